@@ -1,0 +1,4 @@
+//! Not written yet.
+
+#[cfg(feature = "ompi-observer")]
+pub mod observer;

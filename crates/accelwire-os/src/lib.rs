@@ -1,0 +1,30 @@
+//! The few lines that accelwire's adapters share: a clock, `poll()` with a deadline, and a random
+//! key. They are also enough for an event loop of your own.
+//!
+//! ```
+//! use accelwire_os::{Clock, Watch};
+//! use std::{io::Write, os::fd::AsFd, os::unix::net::UnixStream, time::Duration};
+//!
+//! let (mut theirs, ours) = UnixStream::pair()?;
+//! theirs.write_all(b"hello")?;
+//!
+//! let clock = Clock::new();
+//! let mut watches = [Watch::new(ours.as_fd(), true, false)];
+//! let deadline = clock.after(Some(Duration::from_secs(1)));
+//! assert_eq!(accelwire_os::poll(&mut watches, &clock, deadline)?, 1);
+//! assert!(watches[0].readable());
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod clock;
+mod poll;
+
+use std::hash::{BuildHasher, RandomState};
+
+pub use clock::{Clock, earliest};
+pub use poll::{Watch, poll};
+
+/// A number that a peer cannot guess, for the machines that take a hash key or a seed.
+pub fn random_key() -> u64 {
+    RandomState::new().hash_one(0_u8)
+}

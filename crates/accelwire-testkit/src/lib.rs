@@ -1,0 +1,52 @@
+//! What accelwire's tests, fuzz targets and benchmarks share.
+
+pub mod armnn;
+pub mod capture;
+pub mod cdi;
+pub mod iaf;
+pub mod ompi;
+pub mod process;
+pub mod ratio;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// Where the recording `name` lies, such as `"armnn/basic.bin"`.
+pub fn recording_path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("recordings").join(name)
+}
+
+/// The bytes of a recording, unpacked if its name ends in `.gz`.
+pub fn recording(name: &str) -> Vec<u8> {
+    let mut file = File::open(recording_path(name)).unwrap_or_else(|e| panic!("{name}: {e}"));
+    let mut bytes = Vec::new();
+    let read = if name.ends_with(".gz") {
+        flate2::read::MultiGzDecoder::new(file).read_to_end(&mut bytes)
+    } else {
+        file.read_to_end(&mut bytes)
+    };
+    read.unwrap_or_else(|e| panic!("{name}: {e}"));
+    bytes
+}
+
+/// A recording's JSON file.
+pub fn recording_json(name: &str) -> serde_json::Value {
+    serde_json::from_slice(&recording(name)).unwrap_or_else(|e| panic!("{name}: {e}"))
+}
+
+/// Cuts `stream` into pieces of 1 to `longest` bytes, the same way for the same `seed`.
+pub fn split(mut stream: &[u8], longest: usize, seed: u64) -> impl Iterator<Item = &[u8]> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    std::iter::from_fn(move || {
+        let length = rng.usize(1..=longest).min(stream.len());
+        stream.split_off(..length).filter(|piece| !piece.is_empty())
+    })
+}
+
+/// Settings for a property test that runs the same `cases` every time.
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,5 @@
+//! Not written yet.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|_data: &[u8]| {});
