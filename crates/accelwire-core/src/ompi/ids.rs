@@ -1,0 +1,51 @@
+use core::fmt;
+
+/// A process's number, from 0. Unless a doc says otherwise, it is the one in `MPI_COMM_WORLD`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Rank(pub u32);
+
+/// A communicator's number. Messages match only within one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Context(pub u16);
+
+/// A message's label. Programs use 0 and up; the negative ones are for MPI's collectives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Tag(pub i32);
+
+/// What a process calls itself when it connects. If both ends dial, the lower name wins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name {
+    /// The same for all processes of one `mpirun`.
+    pub job: u32,
+    /// The rank in `MPI_COMM_WORLD`.
+    pub rank: Rank,
+}
+
+impl Context {
+    /// `MPI_COMM_WORLD`.
+    pub const WORLD: Self = Self(0);
+}
+
+impl fmt::Display for Rank {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {} of job {}", self.rank, self.job)
+    }
+}

@@ -1,0 +1,35 @@
+use alloc::vec::Vec;
+
+use crate::ompi::wire::fields::{Reader, Writer};
+use crate::ompi::wire::{ByteOrder, Error};
+use crate::ompi::{Name, Rank};
+
+/// Open MPI compares only these letters. The bytes after them are often not zero.
+const MAGIC: &[u8; 12] = b"OPAL-TCP-BTL";
+
+/// The first bytes in each direction. The dialer sends no frame until it has the listener's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hello {
+    /// The sender.
+    pub name: Name,
+}
+
+impl Hello {
+    /// Its size on the wire.
+    pub const LEN: usize = 24;
+
+    /// Reads the hello at the front of `bytes`. It fails at the first wrong letter.
+    pub fn decode(bytes: &[u8], order: ByteOrder) -> Result<Option<Self>, Error> {
+        if bytes.iter().skip(8).zip(MAGIC).any(|(got, wanted)| got != wanted) {
+            return Err(Error::NotAHello);
+        }
+        let fields = bytes.get(..Self::LEN).map(|bytes| Reader(bytes, order));
+        Ok(fields.map(|f| Self { name: Name { job: f.u32(0), rank: Rank(f.u32(4)) } }))
+    }
+
+    /// Appends it to `out`.
+    pub fn encode(&self, order: ByteOrder, out: &mut Vec<u8>) {
+        let mut fields = Writer::append(out, Self::LEN, order);
+        fields.u32(0, self.name.job).u32(4, self.name.rank.0).bytes(8, MAGIC);
+    }
+}
