@@ -1,5 +1,8 @@
-//! Not written yet.
+//! Any facts, in any order, give a fence set the verdicts of a simple model.
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|_data: &[u8]| {});
+#[path = "../../crates/accelwire-core/tests/fence/model.rs"]
+mod model;
+
+libfuzzer_sys::fuzz_target!(|script: &[u8]| model::check(script));

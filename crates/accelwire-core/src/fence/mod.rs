@@ -1,1 +1,31 @@
-//! Not written yet.
+//! The state of a set of fences, for an event loop of your own.
+//!
+//! A fence is a descriptor that becomes readable, once and for good, when some work has finished.
+//! Finished is not the same as succeeded, so a [`Set`] takes each fence's [`Readiness`], says what
+//! more it [`Need`]s to know, and gives the verdicts that `accelwire-fence` gives.
+//!
+//! ```
+//! use accelwire_core::Time;
+//! use accelwire_core::fence::{Error, Need, Readiness, Set};
+//! use core::task::Poll;
+//!
+//! let deadline = Some(Time(16_000_000));
+//! let mut set = Set::new(3);
+//! set.no_fence(0);
+//! assert_eq!(set.any(Time(0), deadline), Poll::Ready(Ok(0)));
+//! assert_eq!(set.all(Time(0), deadline), Poll::Pending);
+//!
+//! // epoll reports fence 2. It is a sync file, and one of its two members failed with EIO.
+//! assert_eq!(set.ready(2, Readiness::READABLE), Need::Status);
+//! set.status(2, [1, -5]);
+//! let verdict = set.all(Time(900), deadline);
+//! assert!(matches!(verdict, Poll::Ready(Err(Error::Failed { index: 2, errno: 5, .. }))));
+//! ```
+
+mod readiness;
+mod set;
+mod state;
+
+pub use readiness::Readiness;
+pub use set::{Completion, Need, Set, Stats};
+pub use state::{Error, State};
