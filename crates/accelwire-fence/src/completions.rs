@@ -1,0 +1,93 @@
+use std::os::fd::{AsFd, BorrowedFd};
+use std::task::Poll;
+use std::time::Duration;
+
+use accelwire_core::Time;
+use accelwire_core::fence::{Set, Stats};
+use accelwire_os::Clock;
+
+use crate::epoll::Watcher;
+use crate::poll::look_at_all;
+use crate::{AsFence, Error};
+
+/// Gives each of some fences once, in the order in which they finish, however they finish.
+///
+/// Those that had finished before [`new`](Self::new) come first, in no particular order. The
+/// descriptor that it lends becomes readable when more have finished; in an event loop, call
+/// [`wait`](Self::wait) with a zero timeout until it times out, and only then sleep.
+///
+/// ```
+/// use accelwire_fence::{Completions, Fence};
+///
+/// let ((slow, slow_producer), (fast, fast_producer)) = (Fence::pair()?, Fence::pair()?);
+/// let fences = [slow, fast];
+/// let mut completions = Completions::new(&fences)?;
+/// fast_producer.signal()?;
+/// slow_producer.signal()?;
+///
+/// let mut order = Vec::new();
+/// while let Some(completion) = completions.wait(None)? {
+///     completion.result?;
+///     order.push(completion.index);
+/// }
+/// assert_eq!(order, [1, 0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Completions<'a, F> {
+    fences: &'a [F],
+    set: Set,
+    watcher: Watcher,
+}
+
+/// A fence that has finished, and how.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Completion {
+    /// Its place in the slice.
+    pub index: usize,
+    /// `Ok` if it signalled; otherwise it failed, was abandoned or is a bad descriptor.
+    pub result: Result<(), Error>,
+}
+
+impl<'a, F: AsFence> Completions<'a, F> {
+    /// Starts to watch `fences`, which takes one descriptor for `epoll`.
+    pub fn new(fences: &'a [F]) -> Result<Self, Error> {
+        let mut set = Set::new(fences.len());
+        look_at_all(&mut set, fences)?;
+        let watcher = Watcher::new(&set, fences)?;
+        Ok(Self { fences, set, watcher })
+    }
+
+    /// Waits for the next fence to finish. `None` means that every one has been given.
+    ///
+    /// The timeout is rounded up to a millisecond. After [`Error::TimedOut`] it can be called again.
+    pub fn wait(&mut self, timeout: Option<Duration>) -> Result<Option<Completion>, Error> {
+        let clock = Clock::new();
+        let deadline = timeout.map(|timeout| Time(0) + timeout);
+        // With no deadline at first, so that even a zero timeout asks the kernel once.
+        let mut next = self.set.next_finished(Time(0), None);
+        loop {
+            if let Poll::Ready(next) = next {
+                return Ok(next?.map(|finished| Completion {
+                    index: finished.index,
+                    result: finished.result.map_err(Error::from),
+                }));
+            }
+            let left = deadline.map(|deadline| clock.until(deadline));
+            self.watcher.wait(&mut self.set, self.fences, left)?;
+            next = self.set.next_finished(clock.now(), deadline);
+        }
+    }
+
+    /// How many fences have been seen to finish, and how.
+    pub fn stats(&self) -> Stats {
+        self.set.stats()
+    }
+}
+
+impl<F> AsFd for Completions<'_, F> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.watcher.as_fd()
+    }
+}

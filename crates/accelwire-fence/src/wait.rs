@@ -1,0 +1,112 @@
+use std::io;
+use std::task::Poll;
+use std::time::Duration;
+
+use accelwire_core::Time;
+use accelwire_core::fence::Set;
+use accelwire_os::{Clock, Watch, earliest};
+
+use crate::epoll::Watcher;
+use crate::poll::{BATCH, look, look_at_all};
+use crate::{AsFence, Error};
+
+/// When a long wait on a large set first looks at every fence again. Each later sweep comes when
+/// the wait has lasted twice as long, which keeps their cost small and lets an idle thread sleep.
+const FIRST_SWEEP: Time = Time(100_000_000);
+
+/// Waits until every fence has signalled, or until `timeout` has passed (`None` is for ever).
+///
+/// This is TFLite's `WaitForAllFds`. No fences at all is success, and duplicates are fine. A signal
+/// handler neither ends the wait nor lengthens it.
+///
+/// # Errors
+///
+/// A fence that failed, was abandoned or is a bad descriptor ends the wait while others may still
+/// be pending; [`Completions`](crate::Completions) waits those out. With at most 16 pending, that
+/// is noticed at once. With more, it may take 100 ms or as long again as the wait had lasted, but
+/// never past the timeout.
+pub fn wait_all<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(), Error> {
+    let deadline = timeout.map(|timeout| Time(0) + timeout);
+    let mut set = Set::new(fences.len());
+    look_at_all(&mut set, fences)?;
+    if let Poll::Ready(verdict) = set.all(Time(0), deadline) {
+        return Ok(verdict?);
+    }
+
+    let clock = Clock::new();
+    let mut sweep = FIRST_SWEEP;
+    loop {
+        let next: Vec<usize> = set.pending().take(BATCH + 1).collect();
+        // Every fence must signal anyway, so in a large set one is enough to sleep on.
+        let (watched, wake) = match next.len() {
+            ..=BATCH => (&next[..], deadline),
+            _ => (&next[..1], earliest(deadline, Some(sweep))),
+        };
+        sleep(fences, watched, &clock, wake)?;
+        let now = clock.now();
+        if wake.is_some_and(|wake| wake <= now) {
+            look_at_all(&mut set, fences)?;
+            sweep = Time(now.0.saturating_mul(2));
+        } else {
+            look(&mut set, fences, next.into_iter().take(BATCH))?;
+        }
+        if let Poll::Ready(verdict) = set.all(now, deadline) {
+            return Ok(verdict?);
+        }
+    }
+}
+
+/// Tells, without sleeping, whether every fence has signalled.
+///
+/// This is TFLite's `AreAllFdsSignalled`. `Ok(false)` means that all of them still can; a fence
+/// that never will is an error.
+pub fn all_signalled<F: AsFence>(fences: &[F]) -> Result<bool, Error> {
+    match wait_all(fences, Some(Duration::ZERO)) {
+        Ok(()) => Ok(true),
+        Err(Error::TimedOut { .. }) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// Waits until some fence has signalled, and gives its index.
+///
+/// Each call looks at every fence. To take them one after another, use
+/// [`Completions`](crate::Completions).
+///
+/// # Errors
+///
+/// If none has signalled, a fence that failed, was abandoned or is a bad descriptor ends the wait.
+/// An empty slice is [`Error::Empty`].
+pub fn wait_any<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<usize, Error> {
+    let deadline = timeout.map(|timeout| Time(0) + timeout);
+    let mut set = Set::new(fences.len());
+    look_at_all(&mut set, fences)?;
+    if let Poll::Ready(verdict) = set.any(Time(0), deadline) {
+        return Ok(verdict?);
+    }
+
+    let clock = Clock::new();
+    let mut watcher = (fences.len() > BATCH).then(|| Watcher::new(&set, fences)).transpose()?;
+    loop {
+        if let Some(watcher) = &mut watcher {
+            watcher.wait(&mut set, fences, deadline.map(|deadline| clock.until(deadline)))?;
+        } else {
+            sleep(fences, &Vec::from_iter(set.pending()), &clock, deadline)?;
+            look_at_all(&mut set, fences)?;
+        }
+        if let Poll::Ready(verdict) = set.any(clock.now(), deadline) {
+            return Ok(verdict?);
+        }
+    }
+}
+
+fn sleep<F: AsFence>(
+    fences: &[F],
+    watched: &[usize],
+    clock: &Clock,
+    deadline: Option<Time>,
+) -> io::Result<()> {
+    let fds = watched.iter().filter_map(|&index| fences[index].as_fence());
+    let mut watches: Vec<_> = fds.map(|fd| Watch::new(fd, true, false)).collect();
+    accelwire_os::poll(&mut watches, clock, deadline).map(drop)
+}
