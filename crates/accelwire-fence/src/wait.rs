@@ -10,9 +10,10 @@ use crate::epoll::Watcher;
 use crate::poll::{BATCH, look, look_at_all};
 use crate::{AsFence, Error};
 
-/// When a long wait on a large set first looks at every fence again. Each later sweep comes when
-/// the wait has lasted twice as long, which keeps their cost small and lets an idle thread sleep.
-const FIRST_SWEEP: Time = Time(100_000_000);
+/// A wait on a large set looks at every fence again after this long for each fence in the set, and
+/// then whenever it has lasted twice as long. That keeps the cost of those sweeps small.
+const FIRST_SWEEP_PER_FENCE: Duration = Duration::from_millis(1);
+const LATEST_FIRST_SWEEP: Duration = Duration::from_secs(1);
 
 /// Waits until every fence has signalled, or until `timeout` has passed (`None` is for ever).
 ///
@@ -23,8 +24,8 @@ const FIRST_SWEEP: Time = Time(100_000_000);
 ///
 /// A fence that failed, was abandoned or is a bad descriptor ends the wait while others may still
 /// be pending; [`Completions`](crate::Completions) waits those out. With at most 16 pending, that
-/// is noticed at once. With more, it may take 100 ms or as long again as the wait had lasted, but
-/// never past the timeout.
+/// is noticed at once. With more, it may take 1 ms for each fence (a second at most) or as long
+/// again as the wait had lasted, but never past the timeout.
 pub fn wait_all<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(), Error> {
     let deadline = timeout.map(|timeout| Time(0) + timeout);
     let mut set = Set::new(fences.len());
@@ -34,7 +35,8 @@ pub fn wait_all<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(
     }
 
     let clock = Clock::new();
-    let mut sweep = FIRST_SWEEP;
+    let count = u32::try_from(fences.len()).unwrap_or(u32::MAX);
+    let mut sweep = Time(0) + (FIRST_SWEEP_PER_FENCE * count).min(LATEST_FIRST_SWEEP);
     loop {
         let next: Vec<usize> = set.pending().take(BATCH + 1).collect();
         // Every fence must signal anyway, so in a large set one is enough to sleep on.

@@ -1,0 +1,148 @@
+//! The waiting thread's CPU time, beside TFLite's algorithm and beside one bare `poll`.
+
+#![expect(unsafe_code, reason = "the baseline calls poll() as C does")]
+
+use std::hint::black_box;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::thread;
+use std::time::Duration;
+
+use accelwire_fence::{AsFence, Completions, Plain, all_signalled, wait_all};
+use accelwire_testkit::ratio::{Target, report, rounds};
+use nix::libc;
+use nix::sys::eventfd::EventFd;
+use nix::time::ClockId;
+
+/// Between two signals. It lets TFLite's algorithm finish a round over 1,000 fences.
+const PAUSE: Duration = Duration::from_micros(200);
+
+fn main() {
+    raise_descriptor_limit();
+    for count in [1, 16] {
+        already_signalled(count);
+    }
+    against_tflite();
+    growth();
+}
+
+fn already_signalled(count: usize) {
+    let eventfds: Vec<OwnedFd> =
+        (0..count).map(|_| EventFd::from_value(1).unwrap().into()).collect();
+    let mut pipes: Vec<_> = (0..count).map(|_| io::pipe().unwrap()).collect();
+    pipes.iter_mut().for_each(|(_, writer)| writer.write_all(b"x").unwrap());
+    let readers: Vec<_> = pipes.iter().map(|(reader, _)| reader.as_fd()).collect();
+    let plain: Vec<_> = readers.iter().map(Plain).collect();
+
+    against_poll(&format!("{count} eventfds"), &eventfds, Target::AtMost(1.5));
+    against_poll(&format!("{count} open pipes as Plain"), &plain, Target::AtMost(1.5));
+    against_poll(&format!("{count} open pipes, status checked"), &readers, Target::None);
+}
+
+fn against_poll<F: AsFence>(name: &str, fences: &[F], target: Target) {
+    fn nanoseconds_each(mut call: impl FnMut()) -> f64 {
+        cpu_seconds(|| (0..4000).for_each(|_| call())) * 1e9 / 4000.0
+    }
+    let mut entries = entries(fences);
+    let timeout = Some(Duration::from_secs(1));
+    let [bare, wait, check] = rounds(
+        31,
+        [
+            &mut || nanoseconds_each(|| assert_eq!(poll(&mut entries, 0), fences.len())),
+            &mut || nanoseconds_each(|| wait_all(black_box(fences), timeout).unwrap()),
+            &mut || nanoseconds_each(|| assert!(all_signalled(black_box(fences)).unwrap())),
+        ],
+    );
+    report(&format!("wait_all : poll, {name}"), &wait, &bare, "ns", target);
+    report(&format!("all_signalled : poll, {name}"), &check, &bare, "ns", target);
+}
+
+fn against_tflite() {
+    let [theirs, all, each, theirs_sorted, all_sorted] = rounds(
+        5,
+        [
+            &mut || one_at_a_time(1000, true, tflite),
+            &mut || one_at_a_time(1000, true, ours),
+            &mut || one_at_a_time(1000, true, completion_order),
+            &mut || one_at_a_time(1000, false, tflite),
+            &mut || one_at_a_time(1000, false, ours),
+        ],
+    );
+    report("TFLite : wait_all, 1,000 in random order", &theirs, &all, "ms", Target::AtLeast(100.0));
+    // These two sleep and wake once for each fence, which is most of their cost.
+    let name = "TFLite : wait_all, 1,000 in index order";
+    report(name, &theirs_sorted, &all_sorted, "ms", Target::None);
+    report("TFLite : Completions, 1,000 in random order", &theirs, &each, "ms", Target::None);
+}
+
+fn growth() {
+    for (name, wait) in [("wait_all", ours as fn(&[OwnedFd])), ("Completions", completion_order)] {
+        let small = &mut || one_at_a_time(1000, true, wait);
+        let [small, large] = rounds(3, [small, &mut || one_at_a_time(10_000, true, wait)]);
+        // Linear is 10 and quadratic is 100.
+        report(&format!("{name}, 10,000 : 1,000"), &large, &small, "ms", Target::AtMost(20.0));
+    }
+}
+
+/// Milliseconds of CPU that `wait` takes while another thread signals `count` eventfds.
+fn one_at_a_time(count: usize, shuffled: bool, wait: fn(&[OwnedFd])) -> f64 {
+    let fences: Vec<OwnedFd> = (0..count).map(|_| EventFd::new().unwrap().into()).collect();
+    let mut order: Vec<BorrowedFd<'_>> = fences.iter().map(AsFd::as_fd).collect();
+    if shuffled {
+        fastrand::shuffle(&mut order);
+    }
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            for fence in &order {
+                thread::sleep(PAUSE);
+                nix::unistd::write(fence, &1_u64.to_ne_bytes()).unwrap();
+            }
+        });
+        cpu_seconds(|| wait(&fences)) * 1e3
+    })
+}
+
+fn ours(fences: &[OwnedFd]) {
+    wait_all(fences, None).unwrap();
+}
+
+fn completion_order(fences: &[OwnedFd]) {
+    let mut completions = Completions::new(fences).unwrap();
+    while let Some(done) = completions.wait(None).unwrap() {
+        done.result.unwrap();
+    }
+}
+
+/// Polls the whole array again after each wake-up, with finished entries set to -1.
+fn tflite(fences: &[OwnedFd]) {
+    let (mut entries, mut pending) = (entries(fences), fences.len());
+    while pending > 0 {
+        pending -= poll(&mut entries, -1);
+        entries.iter_mut().filter(|entry| entry.revents != 0).for_each(|entry| entry.fd = -1);
+    }
+}
+
+fn entries<F: AsFence>(fences: &[F]) -> Vec<libc::pollfd> {
+    let fds = fences.iter().map(|fence| fence.as_fence().unwrap().as_raw_fd());
+    fds.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 }).collect()
+}
+
+fn poll(entries: &mut [libc::pollfd], timeout: i32) -> usize {
+    // SAFETY: the pointer and the length are those of one slice.
+    let ready = unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, timeout) };
+    ready.try_into().expect("poll succeeds")
+}
+
+fn cpu_seconds(work: impl FnOnce()) -> f64 {
+    let now = || Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now().unwrap());
+    let start = now();
+    work();
+    (now() - start).as_secs_f64()
+}
+
+fn raise_descriptor_limit() {
+    let limit = libc::rlimit { rlim_cur: 10_100, rlim_max: 10_100 };
+    // SAFETY: the kernel only reads `limit`.
+    let result = unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit) };
+    assert_eq!(result, 0, "`ulimit -Hn` must allow 10,100 descriptors");
+}
