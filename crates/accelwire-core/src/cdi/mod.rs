@@ -1,1 +1,38 @@
-//! Not written yet.
+//! AWS Cloud Digital Interface (CDI): a one-way connection that carries video, audio and other
+//! payloads from a transmitter to a receiver.
+//!
+//! A connection has two channels. Control datagrams on UDP bring it up and watch it; a *fabric*
+//! carries the payloads.
+//!
+//! | You have | Use |
+//! |---|---|
+//! | Plain sockets | [`endpoint`], which joins the next three |
+//! | Your own fabric, such as libfabric on EFA | [`probe`] for the control channel, and [`payload`] |
+//! | A peer on libfabric's `sockets` provider | [`fabric`], its framing on TCP |
+//! | A peer on the SDK's plain `SOCKET` adapter | [`udp`] |
+//! | Bytes to decode or to fuzz | [`wire`] |
+//!
+//! ```
+//! use accelwire_core::Time;
+//! use accelwire_core::cdi::endpoint::{Channel, Config, Step, Transmitter};
+//! use accelwire_core::cdi::wire::{Body, Command, Datagram};
+//!
+//! let (local, receiver) = ("10.0.0.1:40000".parse()?, "10.0.0.2:5000".parse()?);
+//! let mut transmitter = Transmitter::new(local, receiver, Config::default());
+//!
+//! // A transmitter calls its receiver until that answers.
+//! assert_eq!(transmitter.poll(Time(0)), Step::Write(Channel::Control));
+//! assert_eq!(transmitter.write_to(), Some(receiver));
+//! let call = Datagram::decode(transmitter.write_buf(Channel::Control))?;
+//! assert!(matches!(call.body, Body::Command { command: Command::Reset, .. }));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod endpoint;
+pub mod fabric;
+pub mod payload;
+pub mod probe;
+pub mod udp;
+pub mod wire;
+
+mod timers;

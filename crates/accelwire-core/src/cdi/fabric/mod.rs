@@ -1,0 +1,97 @@
+//! Reliable messages on one TCP connection, framed as libfabric's `sockets` provider frames them.
+//!
+//! This reaches an SDK peer that uses the `SOCKET_LIBFABRIC` adapter, with no C library. It does not
+//! reach one on EFA. The [`Sender`] dials, and the [`Receiver`] answers each message with a
+//! completion. After an error, close the connection.
+//!
+//! ```
+//! use accelwire_core::cdi::fabric::{Receiver, Sender};
+//! use accelwire_core::cdi::wire::Gid;
+//!
+//! let (mut sender, mut receiver) = (Sender::new(Gid::default()), Receiver::new(8961));
+//! sender.send(&[b"header and ", b"data"])?;
+//!
+//! let n = sender.write_buf().len();
+//! receiver.read_buf().unwrap()[..n].copy_from_slice(sender.write_buf());
+//! receiver.read_done(n);
+//! sender.write_done(n);
+//! assert_eq!(receiver.next_message()?, Some(&b"header and data"[..]));
+//!
+//! let n = receiver.write_buf().len();
+//! sender.read_buf().unwrap()[..n].copy_from_slice(receiver.write_buf());
+//! sender.read_done(n);
+//! receiver.write_done(n);
+//! sender.take_completions()?;
+//! assert_eq!(sender.completed(), 1);
+//! # Ok::<(), accelwire_core::cdi::fabric::Error>(())
+//! ```
+
+mod receiver;
+mod sender;
+
+pub use receiver::Receiver;
+pub use sender::Sender;
+
+use super::wire::{self, Frame};
+use crate::support::Inbox;
+
+/// Why the connection cannot go on, or a message cannot be sent yet.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The stream has ended.
+    #[error("the peer closed the fabric connection")]
+    Ended,
+    /// A frame is not valid, or is longer than the limit.
+    #[error(transparent)]
+    Malformed(#[from] wire::Error),
+    /// The peer sent a frame that belongs to our role, or completed a message that is not open.
+    #[error("the peer sent a fabric frame out of turn")]
+    Unexpected,
+    /// The peer has sent more messages than it has ids for, without reading their completions.
+    #[error("the peer does not read its completions")]
+    Unread,
+    /// Too many of our messages are open. This one was not sent; try again after a completion.
+    #[error("too many messages await their completion")]
+    Busy,
+}
+
+/// The incoming half of a connection.
+#[derive(Debug)]
+struct Frames {
+    inbox: Inbox,
+    max_message_size: usize,
+    ended: bool,
+}
+
+impl Frames {
+    fn new(read_size: usize, max_message_size: usize) -> Self {
+        Self { inbox: Inbox::new(read_size), max_message_size, ended: false }
+    }
+
+    fn read_buf(&mut self) -> Option<&mut [u8]> {
+        let length = Frame::length(self.inbox.data(), self.max_message_size).ok()?;
+        self.inbox.space(length.unwrap_or(0)).filter(|_| !self.ended)
+    }
+
+    fn read_done(&mut self, n: usize) {
+        self.ended |= n == 0;
+        self.inbox.fill(n);
+    }
+
+    /// The next whole frame, other than a greeting.
+    fn next(&mut self) -> Result<Option<Frame<'_>>, Error> {
+        loop {
+            let held = self.inbox.data();
+            let length = Frame::length(held, self.max_message_size)?;
+            let Some(bytes) = length.and_then(|length| held.get(..length)) else {
+                return if self.ended { Err(Error::Ended) } else { Ok(None) };
+            };
+            let length = bytes.len();
+            if !matches!(Frame::decode(bytes)?, Frame::Hello { .. }) {
+                return Ok(Some(Frame::decode(self.inbox.take(length))?));
+            }
+            self.inbox.take(length);
+        }
+    }
+}

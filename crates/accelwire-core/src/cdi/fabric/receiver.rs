@@ -1,0 +1,58 @@
+use super::{Error, Frames};
+use crate::cdi::wire::Frame;
+use crate::support::Outbox;
+
+/// Few system calls for a video frame, and still within a core's own cache.
+const READ_SIZE: usize = 256 << 10;
+
+/// A sender has 16 bits for naming its open messages, so it cannot be owed more than this.
+const MAX_UNREAD: usize = Frame::COMPLETE_LENGTH << 16;
+
+/// The end that accepts and receives messages.
+#[derive(Debug)]
+pub struct Receiver {
+    frames: Frames,
+    pub(crate) outbox: Outbox,
+}
+
+impl Receiver {
+    /// Starts a connection on which a message longer than `max_message_size` is an error.
+    pub fn new(max_message_size: usize) -> Self {
+        Self { frames: Frames::new(READ_SIZE, max_message_size), outbox: Outbox::default() }
+    }
+
+    /// Lends the next whole message that was read, and queues its completion.
+    pub fn next_message(&mut self) -> Result<Option<&[u8]>, Error> {
+        let Some(frame) = self.frames.next()? else { return Ok(None) };
+        let Frame::Send { id, wants_completion, message } = frame else {
+            return Err(Error::Unexpected);
+        };
+        if wants_completion {
+            if self.outbox.data().len() >= MAX_UNREAD {
+                return Err(Error::Unread);
+            }
+            Frame::Complete { id }.encode(self.outbox.tail());
+        }
+        Ok(Some(message))
+    }
+
+    /// Room for the next read, or `None` if messages have to be taken first or the stream is over.
+    pub fn read_buf(&mut self) -> Option<&mut [u8]> {
+        self.frames.read_buf()
+    }
+
+    /// `n` bytes were read. 0 means that the stream has ended.
+    pub fn read_done(&mut self, n: usize) {
+        self.frames.read_done(n);
+    }
+
+    /// The completions to write next. There may be none.
+    pub fn write_buf(&self) -> &[u8] {
+        self.outbox.data()
+    }
+
+    /// `n` bytes were written.
+    pub fn write_done(&mut self, n: usize) {
+        self.outbox.advance(n);
+    }
+}

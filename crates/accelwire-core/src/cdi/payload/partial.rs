@@ -1,0 +1,113 @@
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::fmt;
+
+use super::{Error, Payload};
+use crate::cdi::wire::Metadata;
+use crate::support::Ranges;
+
+/// What keeping one early packet costs besides its bytes.
+const PACKET_OVERHEAD: usize = 96;
+
+/// A payload that has not been delivered.
+///
+/// Packets that come early are set aside rather than placed, so memory and time follow the bytes
+/// that really arrive and not the offsets that a peer claims.
+#[derive(Default)]
+pub(super) struct Partial {
+    /// The total size and the metadata, from the first packet.
+    head: Option<(usize, Metadata)>,
+    /// The bytes from the start, as far as there is no hole.
+    data: Vec<u8>,
+    early: BTreeMap<usize, Vec<u8>>,
+    arrived: Ranges,
+    /// What it counts for in the budget.
+    pub(super) cost: usize,
+    pub(super) doomed: Option<Error>,
+}
+
+impl Partial {
+    pub(super) fn doomed_by(error: Error) -> Self {
+        Self { doomed: Some(error), ..Self::default() }
+    }
+
+    pub(super) fn has_head(&self) -> bool {
+        self.head.is_some()
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.head.as_ref().is_some_and(|(size, _)| *size == self.data.len())
+    }
+
+    /// Takes the first packet, whose `data` is within `size`. The payload is built in `buffer`.
+    pub(super) fn begin(
+        &mut self,
+        size: usize,
+        metadata: Metadata,
+        data: &[u8],
+        buffer: Vec<u8>,
+    ) -> Result<(), Error> {
+        if self.early.last_key_value().is_some_and(|(offset, data)| offset + data.len() > size) {
+            *self = Self::doomed_by(Error::OutOfBounds);
+            return Ok(());
+        }
+        self.claim(0, data)?;
+        self.cost += metadata.extra.len();
+        (self.head, self.data) = (Some((size, metadata)), buffer);
+        self.append(size, data);
+        Ok(())
+    }
+
+    /// Takes any later packet.
+    pub(super) fn place(&mut self, offset: usize, data: &[u8]) -> Result<(), Error> {
+        let size = self.head.as_ref().map(|(size, _)| *size);
+        if size.is_some_and(|size| offset + data.len() > size) {
+            return Err(Error::OutOfBounds);
+        }
+        self.claim(offset, data)?;
+        match size {
+            _ if data.is_empty() => {}
+            Some(size) if offset == self.data.len() => self.append(size, data),
+            _ => {
+                self.cost += PACKET_OVERHEAD;
+                self.early.insert(offset, data.to_vec());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self, number: u64) -> Result<Payload, Option<Error>> {
+        match self.head {
+            Some((size, metadata)) if size == self.data.len() => {
+                Ok(Payload { number, metadata, data: self.data })
+            }
+            _ => Err(self.doomed),
+        }
+    }
+
+    fn claim(&mut self, offset: usize, data: &[u8]) -> Result<(), Error> {
+        let range = offset as u64..(offset + data.len()) as u64;
+        self.arrived.insert(range).map_err(|_| Error::Duplicate)?;
+        self.cost += data.len();
+        Ok(())
+    }
+
+    /// Appends `data`, and the early packets that now follow on.
+    fn append(&mut self, size: usize, data: &[u8]) {
+        let needed = self.arrived.prefix() as usize;
+        if needed > self.data.capacity() {
+            self.data.reserve_exact(needed.saturating_mul(2).min(size) - self.data.len());
+        }
+        self.data.extend_from_slice(data);
+        while let Some(next) = self.early.first_entry().filter(|next| *next.key() < needed) {
+            self.data.extend_from_slice(&next.remove());
+            self.cost -= PACKET_OVERHEAD;
+        }
+    }
+}
+
+impl fmt::Debug for Partial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Partial({} bytes and {} early packets)", self.data.len(), self.early.len())
+    }
+}

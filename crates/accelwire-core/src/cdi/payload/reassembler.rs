@@ -1,0 +1,243 @@
+use alloc::collections::{BTreeMap, VecDeque};
+use alloc::vec::Vec;
+use core::fmt;
+
+use super::partial::Partial;
+use super::{Config, Error, Event, Loss, Step};
+use crate::Time;
+use crate::cdi::wire::{Layout, Packet, PacketKind, Position};
+
+/// One being filled while another is on its way back.
+const MAX_SPARE_BUFFERS: usize = 2;
+
+/// Puts one connection's packets together, in whatever order they come, and gives its payloads in
+/// number order and never with a hole.
+pub struct Reassembler {
+    layout: Layout,
+    config: Config,
+    /// The number of the payload that is due. `None` takes it from the first packet.
+    due: Option<u64>,
+    open: BTreeMap<u64, Partial>,
+    buffered: usize,
+    /// Complete payloads that wait for earlier ones, and until when.
+    held: VecDeque<(u64, Option<Time>)>,
+    events: VecDeque<Event>,
+    spare: Vec<Vec<u8>>,
+    /// The longest payload so far. A claim of up to this size is believed and reserved at once.
+    proven_size: usize,
+}
+
+impl Reassembler {
+    /// A reassembler that expects payload 0 first.
+    pub fn new(layout: Layout, config: Config) -> Self {
+        Self { due: Some(0), ..Self::joining(layout, config) }
+    }
+
+    /// For a stream that may have begun earlier.
+    pub(crate) fn joining(layout: Layout, config: Config) -> Self {
+        Self {
+            layout,
+            config,
+            due: None,
+            open: BTreeMap::new(),
+            buffered: 0,
+            held: VecDeque::new(),
+            events: VecDeque::new(),
+            spare: Vec::new(),
+            proven_size: 0,
+        }
+    }
+
+    /// Takes one fabric message, with its prefix. On an error the packet is dropped and its payload
+    /// can still be completed.
+    pub fn push(&mut self, message: &[u8]) -> Result<(), Error> {
+        let packet = message.get(self.config.prefix_size..).unwrap_or_default();
+        let packet = Packet::decode(packet, self.layout)?;
+        self.check(&packet)?;
+        let number = self.widen(packet.payload_number)?;
+
+        let mut partial = self.open.remove(&number).unwrap_or_default();
+        self.buffered -= partial.cost;
+        let placed = self.place(number, &mut partial, packet);
+        self.buffered += partial.cost;
+        if placed.is_ok() && partial.is_complete() && Some(number) != self.due {
+            self.held.push_back((number, None));
+        }
+        self.open.insert(number, partial);
+
+        self.deliver();
+        self.give_up_before((number + 1).saturating_sub(self.window()), &Error::Crowded);
+        while self.buffered > self.config.max_buffered_size {
+            self.give_up_oldest(&Error::Crowded);
+        }
+        placed
+    }
+
+    /// Gives the next payload or loss. Call it until it gives [`Step::Wait`], and again after any
+    /// other call.
+    pub fn poll(&mut self, now: Time) -> Step {
+        for (_, until) in self.held.iter_mut().rev().take_while(|(_, until)| until.is_none()) {
+            *until = Some(now + self.config.hold_timeout);
+        }
+        loop {
+            if let Some(event) = self.events.pop_front() {
+                return Step::Event(event);
+            }
+            match self.held.front() {
+                None => return Step::Wait(None),
+                Some(&(number, until)) if Some(number) >= self.due && until > Some(now) => {
+                    return Step::Wait(until);
+                }
+                Some(&(number, _)) => {
+                    self.held.pop_front();
+                    self.give_up_before(number, &Error::Incomplete);
+                }
+            }
+        }
+    }
+
+    /// No more packets will come. `poll` then gives the complete payloads and reports the others.
+    pub fn finish(&mut self) {
+        while !self.open.is_empty() {
+            self.give_up_oldest(&Error::Incomplete);
+        }
+    }
+
+    /// Takes back a delivered payload's `data`, to build a later one in it without allocating.
+    pub fn recycle(&mut self, mut buffer: Vec<u8>) {
+        if self.spare.len() < MAX_SPARE_BUFFERS {
+            buffer.clear();
+            self.spare.push(buffer);
+        }
+    }
+
+    /// Refuses what can be refused from the packet alone.
+    fn check(&self, packet: &Packet<'_>) -> Result<(), Error> {
+        if !matches!(packet.kind, PacketKind::Data | PacketKind::DataWithOffset) {
+            return Err(Error::NotData);
+        }
+        let length = packet.data.len() as u64;
+        match packet.position {
+            Position::Unstated => Err(Error::NotData),
+            Position::First { total_size, .. } if length > total_size.into() => {
+                Err(Error::OutOfBounds)
+            }
+            Position::Offset(offset) if u64::from(offset) + length > u32::MAX.into() => {
+                Err(Error::OutOfBounds)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Undoes the wrap. Half of the numbers lie ahead of the payload that is due, and half behind.
+    fn widen(&mut self, number: u16) -> Result<u64, Error> {
+        let due = *self.due.get_or_insert(number.into());
+        let ahead = u64::from(number).wrapping_sub(due) % self.numbers();
+        if ahead < self.numbers() / 2 { Ok(due + ahead) } else { Err(Error::Late) }
+    }
+
+    fn numbers(&self) -> u64 {
+        match self.layout {
+            Layout::V1 => 1 << 8,
+            Layout::V2 => 1 << 16,
+        }
+    }
+
+    fn window(&self) -> u64 {
+        (self.config.max_open_payloads as u64).clamp(1, self.numbers() / 4)
+    }
+
+    fn place(
+        &mut self,
+        number: u64,
+        partial: &mut Partial,
+        packet: Packet<'_>,
+    ) -> Result<(), Error> {
+        if partial.doomed.is_some() {
+            return Err(Error::Late);
+        }
+        if partial.is_complete() {
+            return Err(Error::Duplicate);
+        }
+        let limit = self.config.max_payload_size as u64;
+        let size = match packet.position {
+            Position::First { .. } if partial.has_head() => return Err(Error::Duplicate),
+            Position::First { total_size, metadata } if u64::from(total_size) <= limit => {
+                let size = total_size as usize;
+                let mut buffer = self.spare.pop().unwrap_or_default();
+                if Some(number) == self.due {
+                    buffer.reserve_exact(size.min(self.proven_size));
+                }
+                return partial.begin(size, metadata, packet.data, buffer);
+            }
+            Position::First { total_size, .. } => total_size.into(),
+            Position::Offset(offset) => {
+                let end = u64::from(offset) + packet.data.len() as u64;
+                if end <= limit || partial.has_head() {
+                    return partial.place(offset as usize, packet.data);
+                }
+                end
+            }
+            Position::Unstated => return Err(Error::NotData),
+        };
+        *partial = Partial::doomed_by(Error::TooLarge { size, limit });
+        Ok(())
+    }
+
+    /// Hands over the payloads at the front whose fate is known.
+    fn deliver(&mut self) {
+        while let Some((&number, partial)) = self.open.first_key_value()
+            && Some(number) == self.due
+            && (partial.is_complete() || partial.doomed.is_some())
+        {
+            self.settle_due(&Error::Incomplete);
+        }
+    }
+
+    fn give_up_oldest(&mut self, error: &Error) {
+        if let Some((&oldest, _)) = self.open.first_key_value() {
+            self.give_up_before(oldest, error);
+            if self.open.contains_key(&oldest) {
+                self.give_up_before(oldest + 1, error);
+            }
+        }
+    }
+
+    fn give_up_before(&mut self, end: u64, error: &Error) {
+        while let Some(due) = self.due.filter(|&due| due < end) {
+            let next_seen = self.open.first_key_value().map_or(end, |(&number, _)| number.min(end));
+            if next_seen > due {
+                let loss = Loss { number: due, count: next_seen - due, error: error.clone() };
+                self.events.push_back(Event::Lost { loss });
+                self.due = Some(next_seen);
+            } else {
+                self.settle_due(error);
+            }
+            self.deliver();
+        }
+    }
+
+    /// Delivers the first open payload, or reports it lost with its own error or else `error`.
+    fn settle_due(&mut self, error: &Error) {
+        let Some((number, partial)) = self.open.pop_first() else { return };
+        self.buffered -= partial.cost;
+        self.due = Some(number + 1);
+        self.events.push_back(match partial.finish(number) {
+            Ok(payload) => {
+                self.proven_size = self.proven_size.max(payload.data.len());
+                Event::Payload { payload }
+            }
+            Err(own) => {
+                let error = own.unwrap_or_else(|| error.clone());
+                Event::Lost { loss: Loss { number, count: 1, error } }
+            }
+        });
+    }
+}
+
+impl fmt::Debug for Reassembler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Reassembler");
+        fields.field("due", &self.due).field("open", &self.open).finish_non_exhaustive()
+    }
+}

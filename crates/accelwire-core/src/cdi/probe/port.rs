@@ -1,0 +1,160 @@
+//! What both roles need: the control channel's buffers, and the queue behind `poll`.
+
+use alloc::collections::VecDeque;
+use alloc::string::ToString;
+use alloc::vec;
+use alloc::vec::Vec;
+use core::net::SocketAddrV4;
+use core::{fmt, mem};
+
+use super::{Config, Error, Event, Link, Reason, Remote, State, Stats, Step};
+use crate::Time;
+use crate::cdi::wire::{Body, Command, Datagram, Gid, Version};
+
+/// Longer than any control datagram, so that an overlong one shows as such.
+const READ_SIZE: usize = 512;
+
+/// Datagrams that may wait to be written, besides one for each peer.
+const SPARE_QUEUE: usize = 16;
+
+pub(super) struct Port {
+    pub(super) config: Config,
+    pub(super) stats: Stats,
+    pub(super) steps: VecDeque<Step>,
+    local: SocketAddrV4,
+    input: Vec<u8>,
+    arrived: Option<(usize, SocketAddrV4)>,
+    output: VecDeque<(SocketAddrV4, Vec<u8>)>,
+    announced: bool,
+    links_made: u64,
+}
+
+/// Our side of the conversation with one peer.
+#[derive(Debug)]
+pub(super) struct Voice {
+    pub(super) peer: SocketAddrV4,
+    pub(super) gid: Gid,
+    /// The number of our latest datagram.
+    pub(super) number: u16,
+}
+
+impl Voice {
+    pub(super) fn new(peer: SocketAddrV4) -> Self {
+        Self { peer, gid: Gid::default(), number: 0 }
+    }
+}
+
+impl Port {
+    pub(super) fn new(local: SocketAddrV4, mut config: Config) -> Self {
+        config.stream_name.truncate(config.stream_name.floor_char_boundary(Datagram::LONGEST_NAME));
+        Self {
+            config,
+            stats: Stats::default(),
+            steps: VecDeque::new(),
+            local,
+            input: vec![0; READ_SIZE],
+            arrived: None,
+            output: VecDeque::new(),
+            announced: false,
+            links_made: 0,
+        }
+    }
+
+    pub(super) fn read_buf(&mut self) -> Option<&mut [u8]> {
+        self.arrived.is_none().then_some(&mut self.input)
+    }
+
+    pub(super) fn read_done(&mut self, n: usize, from: SocketAddrV4) {
+        self.arrived = Some((n.min(READ_SIZE), from));
+    }
+
+    /// The datagram that was read, and the peer that it is from. A malformed one is reported.
+    pub(super) fn take_input(&mut self) -> Option<(Datagram, SocketAddrV4)> {
+        let (n, from) = self.arrived.take()?;
+        let decoded = Datagram::decode(&self.input[..n]);
+        let datagram = decoded.map_err(|error| self.refuse(from, error.into())).ok()?;
+        let peer = datagram.sender(from);
+        Some((datagram, peer))
+    }
+
+    pub(super) fn refuse(&mut self, from: SocketAddrV4, error: Error) {
+        self.stats.dropped_refused += 1;
+        self.steps.push_back(Step::Event(Event::Dropped { from, error }));
+    }
+
+    pub(super) fn send(&mut self, voice: &mut Voice, version: Version, body: Body) {
+        voice.number = voice.number.wrapping_add(1);
+        if self.output.len() >= self.config.max_peers.saturating_add(SPARE_QUEUE) {
+            self.stats.dropped_unsent += 1;
+            return;
+        }
+        let datagram = Datagram {
+            version,
+            senders_ip: self.local.ip().to_string().into_bytes(),
+            gid: voice.gid,
+            stream_name: self.config.stream_name.as_bytes().to_vec(),
+            stream_id: -1,
+            control_port: self.local.port(),
+            number: voice.number,
+            body,
+        };
+        let mut bytes = Vec::with_capacity(READ_SIZE);
+        datagram.encode(&mut bytes);
+        self.output.push_back((voice.peer, bytes));
+    }
+
+    /// A Reset goes out in the form that every release reads: the peer may have been replaced.
+    pub(super) fn send_reset(&mut self, voice: &mut Voice, requires_ack: bool) {
+        let body = Body::Command { command: Command::Reset, requires_ack };
+        self.send(voice, self.config.version.lowest_form(), body);
+    }
+
+    pub(super) fn write_buf(&self) -> &[u8] {
+        self.output.front().map_or(&[], |(_, bytes)| bytes)
+    }
+
+    pub(super) fn write_to(&self) -> Option<SocketAddrV4> {
+        self.output.front().map(|&(to, _)| to)
+    }
+
+    pub(super) fn write_done(&mut self) {
+        self.output.pop_front();
+        self.announced = false;
+    }
+
+    /// The last steps of a `poll`.
+    pub(super) fn write_or_wait(&mut self, deadline: Option<Time>) -> Step {
+        if !self.output.is_empty() && !mem::replace(&mut self.announced, true) {
+            return Step::Write;
+        }
+        Step::Wait(deadline)
+    }
+
+    pub(super) fn open(&mut self, remote: Remote) -> Link {
+        self.links_made += 1;
+        let link = Link(self.links_made);
+        self.steps.push_back(Step::Open(link, remote));
+        link
+    }
+
+    pub(super) fn report_up(&mut self, peer: SocketAddrV4, link: Link) {
+        self.stats.connections += 1;
+        self.steps.push_back(Step::Event(Event::Up { peer, link }));
+    }
+
+    /// Reports the end of a connection or of a handshake, whichever `stage` was part of.
+    pub(super) fn report_end(&mut self, peer: SocketAddrV4, reason: Reason, stage: State) {
+        if stage.is_up() {
+            self.steps.push_back(Step::Event(Event::Down { peer, reason, stage }));
+        } else if reason != Reason::Closed {
+            self.stats.failed_handshakes += 1;
+            self.steps.push_back(Step::Event(Event::Failed { peer, reason, stage }));
+        }
+    }
+}
+
+impl fmt::Debug for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Port({}, {} datagrams to write)", self.local, self.output.len())
+    }
+}

@@ -1,0 +1,192 @@
+use alloc::collections::BTreeMap;
+use core::net::SocketAddrV4;
+
+use super::peer::{Peer, Shared};
+use super::port::{Port, Voice};
+use super::{Config, Error, Link, Reason, Remote, State, Stats, Step};
+use crate::Time;
+use crate::cdi::timers::Timers;
+use crate::cdi::wire::{Body, Command, Datagram, Gid};
+
+/// The receiving end of the control channel: one UDP port, and every transmitter that calls it.
+#[derive(Debug)]
+pub struct Receiver {
+    shared: Shared,
+    peers: BTreeMap<SocketAddrV4, Peer>,
+    closed: bool,
+}
+
+impl Receiver {
+    /// A receiver whose control socket is bound to `local`. It is silent until it is called.
+    pub fn new(local: SocketAddrV4, config: Config) -> Self {
+        let port = Port::new(local, config);
+        let shared = Shared { port, timers: Timers::new(), links: BTreeMap::new() };
+        Self { shared, peers: BTreeMap::new(), closed: false }
+    }
+
+    /// Does all the work. Call it until it gives [`Step::Wait`], and again after any other call.
+    pub fn poll(&mut self, now: Time) -> Step {
+        if let Some((datagram, sender)) = self.shared.port.take_input()
+            && let Err(error) = self.receive(&datagram, sender, now)
+        {
+            self.shared.port.refuse(sender, error);
+        }
+        loop {
+            if let Some(step) = self.shared.port.steps.pop_front() {
+                return step;
+            }
+            match self.shared.timers.expired(now) {
+                Some(address) => self.with_peer(address, Peer::time_out),
+                None => return self.shared.port.write_or_wait(self.shared.timers.next()),
+            }
+        }
+    }
+
+    /// Room for one datagram, or `None` until `poll` has taken the last one.
+    pub fn read_buf(&mut self) -> Option<&mut [u8]> {
+        self.shared.port.read_buf()
+    }
+
+    /// A datagram of `n` bytes was read from `from`.
+    pub fn read_done(&mut self, n: usize, from: SocketAddrV4) {
+        self.shared.port.read_done(n, from);
+    }
+
+    /// The next datagram to send, or nothing.
+    pub fn write_buf(&self) -> &[u8] {
+        self.shared.port.write_buf()
+    }
+
+    /// Where that datagram goes.
+    pub fn write_to(&self) -> Option<SocketAddrV4> {
+        self.shared.port.write_to()
+    }
+
+    /// That datagram was sent. If sending failed, call this too: it counts as lost.
+    pub fn write_done(&mut self, _n: usize) {
+        self.shared.port.write_done();
+    }
+
+    /// The fabric endpoint is open and ready for messages. The transmitter will send to `gid`.
+    pub fn opened(&mut self, link: Link, gid: Gid) {
+        self.with_link(link, |peer, shared| peer.opened(shared, gid));
+    }
+
+    /// `count` more probe messages have arrived.
+    pub fn probes_received(&mut self, link: Link, count: usize) {
+        self.with_link(link, |peer, shared| peer.probes_received(shared, count));
+    }
+
+    /// Data has arrived, which shows that the peer lives even if its Pings are lost. Once for a
+    /// batch of packets is enough.
+    pub fn data_received(&mut self, link: Link) {
+        self.with_link(link, Peer::show_life);
+    }
+
+    /// The fabric endpoint broke or could not be opened. A [`Step::Close`] follows.
+    pub fn failed(&mut self, link: Link) {
+        self.with_link(link, |peer, shared| peer.fail(shared, Reason::Fabric));
+    }
+
+    /// The fabric endpoint is closed, as [`Step::Close`] asked.
+    pub fn closed(&mut self, link: Link) {
+        self.with_link(link, Peer::closed);
+    }
+
+    /// Ends for good, at once. `poll` then gives the last steps, with a Reset that tells each
+    /// transmitter, and `Wait(None)`.
+    pub fn close(&mut self) {
+        self.closed = true;
+        while let Some((_, peer)) = self.peers.pop_first() {
+            peer.dismiss(&mut self.shared, Reason::Closed);
+        }
+    }
+
+    /// The present state with the transmitter whose control address is `peer`.
+    pub fn state(&self, peer: SocketAddrV4) -> State {
+        let unknown = if self.closed { State::Closed } else { State::Idle };
+        self.peers.get(&peer).map_or(unknown, |peer| peer.state)
+    }
+
+    /// Every transmitter that is known, with its state.
+    pub fn peers(&self) -> impl Iterator<Item = (SocketAddrV4, State)> {
+        self.peers.iter().map(|(&address, peer)| (address, peer.state))
+    }
+
+    /// Counts since the start.
+    pub fn stats(&self) -> Stats {
+        self.shared.port.stats
+    }
+
+    pub(crate) fn link_of(&self, peer: SocketAddrV4) -> Option<Link> {
+        self.peers.get(&peer)?.link
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.shared.port.config
+    }
+
+    fn receive(
+        &mut self,
+        datagram: &Datagram,
+        sender: SocketAddrV4,
+        now: Time,
+    ) -> Result<(), Error> {
+        if !self.config().allows(sender.ip()) {
+            return Err(Error::Stranger);
+        }
+        let command = match datagram.body {
+            Body::Command { command, .. } if command != Command::Connected => command,
+            _ => return Err(Error::Misdirected),
+        };
+        if self.closed {
+            self.shared.port.stats.dropped_stale += 1;
+            return Ok(());
+        }
+        if !self.peers.contains_key(&sender) {
+            if command != Command::Reset {
+                // It believes in a connection from before our start. Telling it costs no state.
+                self.shared.port.send_reset(&mut Voice::new(sender), false);
+                return Ok(());
+            }
+            self.make_room()?;
+            let remote = Remote::new(sender, datagram, self.config().version);
+            self.peers.insert(sender, Peer::new(remote));
+        }
+        self.with_peer(sender, |peer, shared| {
+            let mattered = peer.receive(shared, datagram, command, now);
+            shared.port.stats.dropped_stale += u64::from(!mattered);
+        });
+        Ok(())
+    }
+
+    /// At the limit, drops the peer that has the least to lose, and never one that is up.
+    fn make_room(&mut self) -> Result<(), Error> {
+        if self.peers.len() < self.config().max_peers {
+            return Ok(());
+        }
+        let candidates = self.peers.iter().filter(|(_, peer)| !peer.state.is_up());
+        let victim = candidates
+            .map(|(&address, peer)| {
+                (peer.link.is_some(), self.shared.timers.deadline(address), address)
+            })
+            .min()
+            .and_then(|(.., address)| self.peers.remove(&address));
+        victim.ok_or(Error::TooManyPeers)?.dismiss(&mut self.shared, Reason::Evicted);
+        Ok(())
+    }
+
+    fn with_link(&mut self, link: Link, action: impl FnOnce(&mut Peer, &mut Shared)) {
+        if let Some(&address) = self.shared.links.get(&link) {
+            self.with_peer(address, action);
+        }
+    }
+
+    fn with_peer(&mut self, address: SocketAddrV4, action: impl FnOnce(&mut Peer, &mut Shared)) {
+        let Some(peer) = self.peers.get_mut(&address) else { return };
+        action(peer, &mut self.shared);
+        if peer.state == State::Idle {
+            self.peers.remove(&address);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The framing of libfabric's `sockets` provider. Unlike CDI's own formats it is big-endian.
+
+use alloc::vec::Vec;
+
+use super::fields::{Fields, put_padded};
+use super::{Error, Gid};
+
+const WIRE_VERSION: u8 = 2;
+const SEND: u8 = 0;
+const COMPLETE: u8 = 2;
+const HELLO: u8 = 12;
+
+/// libfabric's `FI_TRANSMIT_COMPLETE`.
+const WANTS_COMPLETION: u64 = 1 << 27;
+
+/// The provider numbers its operations downward from here.
+const FIRST_ID: u16 = 0x7f;
+
+const HEADER_SIZE: usize = 24;
+const HELLO_SIZE: usize = 48;
+const COMPLETE_SIZE: usize = 16;
+
+/// One frame of the TCP stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Frame<'a> {
+    /// The dialling end's first frame. It has no answer.
+    Hello {
+        /// That end's own fabric address.
+        gid: Gid,
+    },
+    /// One fabric message.
+    Send {
+        /// Names it until its completion comes.
+        id: u16,
+        /// Whether the sender waits for a [`Frame::Complete`].
+        wants_completion: bool,
+        /// A probe message or a data packet.
+        message: &'a [u8],
+    },
+    /// The answer to a [`Frame::Send`].
+    Complete {
+        /// The `id` of that frame.
+        id: u16,
+    },
+}
+
+impl<'a> Frame<'a> {
+    /// The length of a [`Frame::Complete`].
+    pub(crate) const COMPLETE_LENGTH: usize = HEADER_SIZE + COMPLETE_SIZE;
+
+    /// The length of the frame that `stream` starts with, or `None` if its header is not all
+    /// there. A frame with more than `max_message_size` bytes in it is refused.
+    pub fn length(stream: &[u8], max_message_size: usize) -> Result<Option<usize>, Error> {
+        let Some(header) = stream.get(..HEADER_SIZE) else { return Ok(None) };
+        let Header { length, .. } = Header::decode(&mut Fields(header))?;
+        let allowed = HEADER_SIZE..=max_message_size.max(HELLO_SIZE).saturating_add(HEADER_SIZE);
+        match usize::try_from(length) {
+            Ok(length) if allowed.contains(&length) => Ok(Some(length)),
+            _ => Err(Error::Length { length }),
+        }
+    }
+
+    /// Reads one whole frame, as [`length`](Self::length) has measured it.
+    pub fn decode(bytes: &'a [u8]) -> Result<Self, Error> {
+        let mut fields = Fields(bytes);
+        let Header { operation, id, flags, length } = Header::decode(&mut fields)?;
+        if length != bytes.len() as u64 {
+            return Err(Error::Length { length });
+        }
+        match operation {
+            HELLO => Ok(Self::Hello { gid: Gid(fields.array()?) }),
+            COMPLETE => Ok(Self::Complete { id: u16::from_be_bytes(fields.array()?) }),
+            SEND => {
+                let wants_completion = flags & WANTS_COMPLETION != 0;
+                Ok(Self::Send { id, wants_completion, message: fields.0 })
+            }
+            _ => Err(Error::Unknown { field: "fabric operation", value: operation.into() }),
+        }
+    }
+
+    /// Appends the frame.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        match *self {
+            Self::Hello { gid } => {
+                put_header(HELLO, FIRST_ID, 0, HELLO_SIZE, out);
+                put_padded(out, &gid.0, HELLO_SIZE);
+            }
+            Self::Send { id, wants_completion, message } => {
+                Self::encode_send_header(id, wants_completion, message.len(), out);
+                out.extend_from_slice(message);
+            }
+            Self::Complete { id } => {
+                put_header(COMPLETE, 0, 0, COMPLETE_SIZE, out);
+                put_padded(out, &id.to_be_bytes(), COMPLETE_SIZE);
+            }
+        }
+    }
+
+    /// Starts a [`Frame::Send`] whose message the caller appends in parts.
+    pub(crate) fn encode_send_header(
+        id: u16,
+        wants_completion: bool,
+        size: usize,
+        out: &mut Vec<u8>,
+    ) {
+        put_header(SEND, id, if wants_completion { WANTS_COMPLETION } else { 0 }, size, out);
+    }
+}
+
+struct Header {
+    operation: u8,
+    id: u16,
+    flags: u64,
+    length: u64,
+}
+
+impl Header {
+    fn decode(fields: &mut Fields<'_>) -> Result<Self, Error> {
+        let [version, operation, _, _, id_0, id_1, _, _] = fields.array()?;
+        if version != WIRE_VERSION {
+            return Err(Error::Unknown { field: "fabric wire version", value: version.into() });
+        }
+        let flags = u64::from_be_bytes(fields.array()?);
+        let length = u64::from_be_bytes(fields.array()?);
+        Ok(Self { operation, id: u16::from_be_bytes([id_0, id_1]), flags, length })
+    }
+}
+
+fn put_header(operation: u8, id: u16, flags: u64, body_size: usize, out: &mut Vec<u8>) {
+    let [id_0, id_1] = id.to_be_bytes();
+    out.extend([WIRE_VERSION, operation, 0, 0, id_0, id_1, 0, 0]);
+    out.extend(flags.to_be_bytes());
+    out.extend(((HEADER_SIZE + body_size) as u64).to_be_bytes());
+}
