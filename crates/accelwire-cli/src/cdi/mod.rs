@@ -1,10 +1,68 @@
-//! Not written yet.
+//! `accelwire cdi`: a test transmitter and a receiver.
+
+pub mod pattern;
+mod report;
+mod rx;
+mod tx;
+
+use std::net::{SocketAddr, SocketAddrV4, ToSocketAddrs};
+
+use accelwire_core::cdi::endpoint::Config;
+use anyhow::Result;
 
 use crate::output::Output;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub fn run(_: Arguments, _: &mut Output) -> anyhow::Result<()> {
-    anyhow::bail!("not written yet")
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Receive payloads from any number of transmitters
+    Rx(rx::Arguments),
+    /// Connect to a receiver and send test payloads
+    Tx(tx::Arguments),
+}
+
+/// The flags of both roles.
+#[derive(clap::Args)]
+struct Mode {
+    /// Use short timers; only for a link with accelwire at both ends
+    #[arg(long)]
+    fast: bool,
+    /// Use the SDK's plain UDP mode, which has no connection
+    #[arg(long, conflicts_with = "fast")]
+    udp: bool,
+    /// The longest payload to allow, in bytes
+    #[arg(long, value_name = "BYTES", default_value_t = Config::default().payload.max_payload_size)]
+    max_payload_size: usize,
+}
+
+impl Mode {
+    fn config(&self) -> Config {
+        let mut config = if self.fast { Config::fast() } else { Config::default() };
+        let limits = &mut config.payload;
+        limits.max_payload_size = self.max_payload_size;
+        limits.max_buffered_size =
+            limits.max_buffered_size.max(self.max_payload_size.saturating_mul(2));
+        config
+    }
+}
+
+pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
+    match arguments.command {
+        Command::Rx(arguments) => rx::run(&arguments, output),
+        Command::Tx(arguments) => tx::run(&arguments, output),
+    }
+}
+
+fn parse_address(text: &str) -> Result<SocketAddrV4, String> {
+    let mut addresses = text.to_socket_addrs().map_err(|error| error.to_string())?;
+    let ipv4 = addresses.find_map(|address| match address {
+        SocketAddr::V4(address) => Some(address),
+        SocketAddr::V6(_) => None,
+    });
+    ipv4.ok_or_else(|| "CDI needs an IPv4 address".into())
 }

@@ -1,0 +1,77 @@
+//! Making sockets, and telling of what they drop.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, UdpSocket};
+use std::ops::RangeInclusive;
+
+use log::Level;
+
+use super::Error;
+use crate::nonblocking::attempt;
+
+pub(super) const ANYWHERE: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0);
+
+/// All of our sockets are IPv4, as CDI is.
+pub(super) fn v4(address: SocketAddr) -> SocketAddrV4 {
+    match address {
+        SocketAddr::V4(address) => address,
+        SocketAddr::V6(_) => unreachable!("an IPv4 socket gave the address {address}"),
+    }
+}
+
+/// A UDP socket, and the address that it really got.
+pub(super) fn bind(address: SocketAddrV4) -> Result<(UdpSocket, SocketAddrV4), Error> {
+    let socket = UdpSocket::bind(address).map_err(|source| Error::Bind { address, source })?;
+    let bound = v4(socket.local_addr()?);
+    Ok((socket, bound))
+}
+
+/// Our address and the peer's, as each would see the other. Nothing is sent.
+pub(super) fn route(local: Ipv4Addr, peer: SocketAddrV4) -> io::Result<(Ipv4Addr, SocketAddrV4)> {
+    if peer.port() == 0 {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "nothing can listen on port 0"));
+    }
+    let socket = UdpSocket::bind((local, 0))?;
+    socket.connect(peer)?;
+    Ok((*v4(socket.local_addr()?).ip(), v4(socket.peer_addr()?)))
+}
+
+/// Listens on the first of `ports` that is free.
+pub(super) fn listen(ip: Ipv4Addr, ports: RangeInclusive<u16>) -> io::Result<TcpListener> {
+    let taken = |error: &io::Error| error.kind() == ErrorKind::AddrInUse;
+    let Some(listener) = (ports.clone().map(|port| TcpListener::bind((ip, port))))
+        .find(|result| !result.as_ref().is_err_and(taken))
+        .transpose()?
+    else {
+        return Err(io::Error::new(
+            ErrorKind::AddrInUse,
+            format!("TCP ports {ports:?} are in use"),
+        ));
+    };
+    listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+/// Reads one datagram, if there is one and room for it.
+pub(super) fn receive(
+    socket: &UdpSocket,
+    room: Option<&mut [u8]>,
+) -> io::Result<Option<(usize, SocketAddrV4)>> {
+    let Some(room) = room else { return Ok(None) };
+    Ok(attempt(|| socket.recv_from(room))?.map(|(n, from)| (n, v4(from))))
+}
+
+/// Logs drops. Anybody can cause them, so only the 1st, 2nd, 4th, 8th and so on is a warning.
+#[derive(Debug, Default)]
+pub(super) struct DropLog {
+    count: u64,
+}
+
+impl DropLog {
+    pub(super) fn note(&mut self, what: impl Display) {
+        self.count += 1;
+        let level = if self.count.is_power_of_two() { Level::Warn } else { Level::Debug };
+        log::log!(level, "{what} ({} so far)", self.count);
+    }
+}
