@@ -112,6 +112,8 @@ fn errors_name_their_fence() {
 #[test]
 fn a_million_fences_finish_without_allocating() {
     const COUNT: usize = 1_000_000;
+    let memory = allocation_counter::measure(|| drop(Set::new(COUNT)));
+    assert!(memory.bytes_total <= 16 * COUNT as u64, "{memory:?}");
     let mut set = Set::new(COUNT);
     let allocations = allocation_counter::measure(|| {
         for index in 0..COUNT {
