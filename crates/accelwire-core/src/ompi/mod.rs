@@ -1,8 +1,33 @@
-//! Open MPI's point-to-point messages over TCP.
+//! Open MPI's point-to-point messages over TCP, as 4.1 and 5.0 send them and as 2005 did.
+//!
+//! This is not a full MPI. Messages are bytes: there are no datatypes and no collectives.
+//!
+//! | Module | Is |
+//! |---|---|
+//! | [`endpoint`] | A whole rank, for your event loop to drive. Start here |
+//! | [`reassembly`] | Its receive path, for use with your own memory and matcher |
+//! | [`matching`] | Its matcher, for use with your own transport |
+//! | [`wire`] | The byte formats |
+//!
+//! ```
+//! use accelwire_core::ompi::{Envelope, Pattern, Rank, Tag};
+//!
+//! assert!(Pattern::ANY.fits(Envelope::new(Rank(3), Tag(7))));
+//! // MPI's own traffic has negative tags, which the wildcard leaves alone.
+//! assert!(!Pattern::ANY.fits(Envelope::new(Rank(3), Tag(-16))));
+//! ```
 
+mod dialect;
+pub mod endpoint;
+mod envelope;
+mod handles;
 mod ids;
+pub mod matching;
 #[cfg(feature = "ompi-observer")]
 pub mod observer;
+pub mod reassembly;
 pub mod wire;
 
+pub use dialect::Dialect;
+pub use envelope::{Envelope, Pattern};
 pub use ids::{Context, Name, Rank, Tag};

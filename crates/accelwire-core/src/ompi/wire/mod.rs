@@ -1,4 +1,4 @@
-//! The byte formats: today's [`ob1`] and the 2005 [`ptl`].
+//! The byte formats: today's [`ob1`] with its [`modex`], and the 2005 [`ptl`].
 //!
 //! Both are C structs written to a socket. Their padding holds leftover memory, so decoders ignore
 //! it and encoders write zeros. A decoder gives `Ok(None)` while it needs more bytes. It reads
@@ -16,6 +16,7 @@
 //! ```
 
 mod fields;
+pub mod modex;
 pub mod ob1;
 pub mod ptl;
 
@@ -78,4 +79,7 @@ pub enum Error {
     /// A frame's payload goes past the end of its message, or past 2^64.
     #[error("the peer sent a fragment that ends beyond its message")]
     FragmentTooLong,
+    /// A published address is cut short or of an unknown family.
+    #[error("the peer published an address in a form other than that of Open MPI 4.1 or 5.0")]
+    BadAddress,
 }

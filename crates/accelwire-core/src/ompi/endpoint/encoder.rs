@@ -1,0 +1,136 @@
+//! The frames that a sender writes, in both dialects.
+
+use alloc::vec::Vec;
+
+use super::Config;
+use crate::ompi::wire::{Handle, ob1, ptl};
+use crate::ompi::{Dialect, Envelope, Rank};
+
+/// 5.0's eager limit, which is just under 4.1's.
+const OB1_EAGER_LEN: usize = 65_456;
+/// Open MPI does not check a frame against its 128 KiB buffer, so this must not grow.
+const OB1_FRAGMENT_LEN: usize = 131_040;
+const PTL_EAGER_LEN: usize = 65_536;
+/// The PTL has no limit. This one lets our replies pass between fragments.
+const PTL_FRAGMENT_LEN: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+pub(super) struct Encoder {
+    pub dialect: Dialect,
+    source: Rank,
+    use_put: bool,
+}
+
+/// The start of a message.
+pub(super) struct First<'a> {
+    pub envelope: Envelope,
+    pub sequence: u16,
+    pub send: Handle,
+    pub payload: &'a [u8],
+    pub wants_answer: bool,
+}
+
+impl Encoder {
+    pub(super) fn new(source: Rank, config: &Config) -> Self {
+        Self { dialect: config.dialect, source, use_put: config.reassembly.use_put }
+    }
+
+    /// The longest message that goes without waiting for its receive.
+    #[inline]
+    pub(super) fn eager_len(self) -> usize {
+        match self.dialect {
+            Dialect::Ob1(_) => OB1_EAGER_LEN,
+            Dialect::Ptl(_) => PTL_EAGER_LEN,
+        }
+    }
+
+    /// How much of a message goes with its header.
+    #[inline]
+    pub(super) fn first_len(self, len: usize) -> usize {
+        if self.offers_put(len) { 0 } else { len.min(self.eager_len()) }
+    }
+
+    pub(super) fn fragment_len(self) -> usize {
+        match self.dialect {
+            Dialect::Ob1(_) => OB1_FRAGMENT_LEN,
+            Dialect::Ptl(_) => PTL_FRAGMENT_LEN,
+        }
+    }
+
+    /// Appends the header and the first fragment.
+    #[inline]
+    pub(super) fn first(self, first: First<'_>, out: &mut Vec<u8>) {
+        let First { envelope: Envelope { context, rank, tag }, sequence, send, payload, .. } =
+            first;
+        let (source, first_len) = (self.source, self.first_len(payload.len()));
+        let message_len = payload.len() as u64;
+        match self.dialect {
+            Dialect::Ob1(layout) => {
+                let envelope = ob1::Envelope { context, source, tag, sequence };
+                let header = if first.wants_answer {
+                    let put = self.offers_put(payload.len());
+                    let flags = if put { ob1::PIN | ob1::CONTIGUOUS } else { 0 };
+                    ob1::Header::Rendezvous { envelope, flags, message_len, send }
+                } else {
+                    ob1::Header::Match { envelope }
+                };
+                ob1::Frame::new(header, first_len as u32).encode(layout, out);
+            }
+            Dialect::Ptl(order) => {
+                let kind =
+                    if first.wants_answer { ptl::Header::Match } else { ptl::Header::Rendezvous };
+                let fields = ptl::First {
+                    ack_wanted: first.wants_answer,
+                    context,
+                    source,
+                    destination: rank,
+                    tag,
+                    message_len,
+                    sequence,
+                    payload_len: first_len as u64,
+                    send,
+                };
+                kind(fields).encode(order, out);
+            }
+        }
+        out.extend_from_slice(&payload[..first_len]);
+    }
+
+    /// Appends the header of a later fragment.
+    pub(super) fn fragment(
+        self,
+        (send, receive): (Handle, Handle),
+        offset: usize,
+        len: usize,
+        out: &mut Vec<u8>,
+    ) {
+        let offset = offset as u64;
+        match self.dialect {
+            Dialect::Ob1(_) => self.ob1(ob1::Header::Frag { offset, send, receive }, len, out),
+            Dialect::Ptl(order) => {
+                ptl::Header::Frag { payload_len: len as u64, offset, send, receive }
+                    .encode(order, out);
+            }
+        }
+    }
+
+    pub(super) fn put_data(self, address: Handle, len: usize, out: &mut Vec<u8>) {
+        self.ob1(ob1::Header::PutData { address }, len, out);
+    }
+
+    pub(super) fn put_done(self, transfer: Handle, len: usize, out: &mut Vec<u8>) {
+        self.ob1(ob1::Header::Fin { size: len as i64, transfer }, 0, out);
+    }
+
+    #[inline]
+    fn offers_put(self, len: usize) -> bool {
+        len > OB1_EAGER_LEN && self.use_put && matches!(self.dialect, Dialect::Ob1(_))
+    }
+
+    /// Only an ob1 peer can ask for a PUT.
+    fn ob1(self, header: ob1::Header, payload_len: usize, out: &mut Vec<u8>) {
+        if let Dialect::Ob1(layout) = self.dialect {
+            ob1::Frame::new(header, payload_len as u32).encode(layout, out);
+        }
+    }
+}

@@ -1,0 +1,133 @@
+use super::Status;
+use crate::ompi::{Name, Rank, reassembly};
+
+/// Why a send or a receive failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The rank that it waited on has gone.
+    #[error("rank {peer} has gone: {cause}")]
+    #[non_exhaustive]
+    Peer {
+        /// Which one.
+        peer: Rank,
+        /// Why.
+        cause: Cause,
+    },
+    /// The message was longer than the buffer, which holds its front. The sender succeeded.
+    #[error(
+        "rank {} sent {} bytes to a buffer of {capacity}; probe for the length first",
+        status.envelope.rank, status.len
+    )]
+    #[non_exhaustive]
+    Truncated {
+        /// The message.
+        status: Status,
+        /// The buffer's length.
+        capacity: usize,
+    },
+    /// The destination said that it will not receive the message.
+    #[error("rank {peer} refused the message")]
+    #[non_exhaustive]
+    Refused {
+        /// The destination.
+        peer: Rank,
+    },
+    /// The receive was cancelled, or still unmatched at shutdown.
+    #[error("the receive was cancelled")]
+    Cancelled,
+    /// The caller named a rank outside the job.
+    #[error("there is no rank {rank} in a job of {size}")]
+    #[non_exhaustive]
+    NoSuchRank {
+        /// The rank.
+        rank: Rank,
+        /// How many the job has.
+        size: u32,
+    },
+    /// A receive from any source has nobody left to wait for.
+    #[error("every other rank has gone, so no message can come")]
+    NoPeers,
+    /// The request came after [`shutdown`](super::Endpoint::shutdown).
+    #[error("the endpoint was shut down before this request")]
+    ShutDown,
+}
+
+/// Why a peer has gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// It closed its links between frames, as a rank does when it ends.
+    #[error("it closed the connection")]
+    Closed,
+    /// A link ended inside a frame.
+    #[error("its connection ended in the middle of a frame")]
+    CutOff,
+    /// The driver reported that a link failed.
+    #[error("its connection failed")]
+    Lost,
+    /// Every dial failed for [`redial_timeout`](super::Config::redial_timeout).
+    #[error("it cannot be reached; check that it is running, and its addresses and job number")]
+    Unreachable,
+    /// A dial got no hello within [`hello_timeout`](super::Config::hello_timeout).
+    #[error("it did not answer our hello; if it computes for that long, raise `hello_timeout`")]
+    Silent,
+    /// It broke the rules of the receive path.
+    #[error(transparent)]
+    #[non_exhaustive]
+    Protocol {
+        /// How.
+        #[from]
+        error: reassembly::Error,
+    },
+    /// It gave some other rank as its own, in `MPI_COMM_WORLD`.
+    #[error("it sent a message in the name of rank {claimed}")]
+    #[non_exhaustive]
+    WrongSource {
+        /// That rank.
+        claimed: Rank,
+    },
+    /// It repeated a sequence number, or jumped by half of them.
+    #[error("it sent message number {sequence} when {expected} was due")]
+    #[non_exhaustive]
+    OutOfSequence {
+        /// What came.
+        sequence: u16,
+        /// What was due.
+        expected: u16,
+    },
+    /// It answered a send that awaits no answer, or asked for bytes twice or beyond the end.
+    #[error("it asked for data that we had not offered")]
+    BadAnswer,
+}
+
+/// Why a link was closed before it carried anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Rejection {
+    /// The other end sent something other than one hello.
+    #[error("it did not begin with a hello")]
+    NotAHello,
+    /// The other end closed it or was not there. A dial that loses a race ends this way.
+    #[error("it ended before any message")]
+    Ended,
+    /// The hello names no other rank of this job, or not the one that we dialed.
+    #[error("its hello is from {name}, which was not expected")]
+    #[non_exhaustive]
+    Stranger {
+        /// The name in it.
+        name: Name,
+    },
+    /// No hello came within [`hello_timeout`](super::Config::hello_timeout).
+    #[error("it sent no hello within `hello_timeout`")]
+    Silent,
+    /// It was the oldest of more than [`max_pending_links`](super::Config::max_pending_links).
+    #[error("more than `max_pending_links` connections were waiting for a hello")]
+    Crowded,
+    /// The peer already has [`max_links`](super::Config::max_links).
+    #[error("its rank already has `max_links` connections")]
+    TooManyLinks,
+    /// The peer has gone for good, or we are shutting down.
+    #[error("its rank has already gone, or we are shutting down")]
+    TooLate,
+}

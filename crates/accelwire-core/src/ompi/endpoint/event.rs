@@ -1,0 +1,182 @@
+//! What the endpoint tells its driver.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use super::{Cause, Error, Rejection};
+use crate::Time;
+use crate::ompi::wire::Handle;
+use crate::ompi::{Envelope, Rank};
+
+/// Names one TCP connection. Numbers count up from 0 and are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Link(pub u64);
+
+/// Names one send or receive. Later ones are greater, and none is reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Request {
+    pub(super) number: u64,
+    pub(super) place: Place,
+}
+
+/// Where a request's state is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Place {
+    Send(Rank, Handle),
+    Receive(usize),
+    /// It failed at once.
+    Nowhere,
+}
+
+/// What the driver must do next.
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    /// There is news.
+    Event(Event),
+    /// This link has output.
+    Write(Link),
+    /// Start a TCP connection with `TCP_NODELAY`. If it fails, call
+    /// [`link_lost`](super::Endpoint::link_lost). Its first output is offered at once, so treat a
+    /// socket that is still connecting as one that would block.
+    Dial {
+        /// Its name from now on.
+        link: Link,
+        /// Whom to connect to.
+        peer: Rank,
+        /// How many dials to this peer have failed. Use it to take the peer's addresses in turn.
+        attempt: usize,
+    },
+    /// Close this link's socket, if it has one. Every link ends with this step.
+    Close(Link),
+    /// Nothing is left to do until input, room to write, a command or this time.
+    Wait(Option<Time>),
+}
+
+/// News from an endpoint.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A send has ended. If it succeeded, all of it has been written to the link.
+    #[non_exhaustive]
+    Sent {
+        /// Which one.
+        request: Request,
+        /// Its buffer, unchanged.
+        buf: Vec<u8>,
+        /// How it ended.
+        result: Result<(), Error>,
+    },
+    /// A receive has ended.
+    #[non_exhaustive]
+    Received {
+        /// Which one.
+        request: Request,
+        /// Its buffer, at its full length. The message is at the front.
+        buf: Vec<u8>,
+        /// How it ended.
+        result: Result<Status, Error>,
+    },
+    /// Both hellos have passed on a link.
+    #[non_exhaustive]
+    Connected {
+        /// The other end.
+        peer: Rank,
+        /// The link.
+        link: Link,
+    },
+    /// A peer has gone, for good. Its whole messages can still be received.
+    #[non_exhaustive]
+    Disconnected {
+        /// Which one.
+        peer: Rank,
+        /// Why.
+        cause: Cause,
+    },
+    /// A link is closed before it carried anything. No request is affected.
+    #[non_exhaustive]
+    Rejected {
+        /// Which one.
+        link: Link,
+        /// Why.
+        reason: Rejection,
+    },
+    /// A link is no longer read, because its next message has no receive and exceeds
+    /// [`max_unexpected_bytes`](super::Config::max_unexpected_bytes), or is half the sequence space
+    /// ahead of another link. Everything behind it waits until you receive from that peer.
+    #[non_exhaustive]
+    Paused {
+        /// The other end.
+        peer: Rank,
+        /// The link.
+        link: Link,
+    },
+    /// A paused link is read again.
+    #[non_exhaustive]
+    Resumed {
+        /// The other end.
+        peer: Rank,
+        /// The link.
+        link: Link,
+    },
+    /// After [`shutdown`](super::Endpoint::shutdown), every request has ended and every link is
+    /// closed.
+    Finished,
+}
+
+/// A message that was received or probed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its communicator, sender and tag. A reply can be sent with the same.
+    pub envelope: Envelope,
+    /// The length that was sent.
+    pub len: u64,
+}
+
+/// What an unfinished request waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// A send waits for a link.
+    #[non_exhaustive]
+    Connecting {
+        /// To whom.
+        peer: Rank,
+    },
+    /// Output waits for room on a link.
+    #[non_exhaustive]
+    Writing {
+        /// To whom.
+        peer: Rank,
+    },
+    /// A synchronous or large send waits for a matching receive.
+    #[non_exhaustive]
+    AwaitingReceive {
+        /// Where.
+        peer: Rank,
+    },
+    /// A receive waits for a matching message.
+    AwaitingMessage,
+    /// A matched receive waits for the rest of its message.
+    #[non_exhaustive]
+    Reading {
+        /// From whom.
+        peer: Rank,
+    },
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Connecting { peer } => write!(f, "rank {peer} has not answered our dial"),
+            Self::Writing { peer } => {
+                write!(f, "rank {peer} is not reading; it is busy, or full of unreceived messages")
+            }
+            Self::AwaitingReceive { peer } => {
+                write!(f, "rank {peer} has posted no matching receive")
+            }
+            Self::AwaitingMessage => f.write_str("no matching message has come"),
+            Self::Reading { peer } => write!(f, "rank {peer} has not sent the rest of the message"),
+        }
+    }
+}

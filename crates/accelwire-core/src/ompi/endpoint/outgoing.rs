@@ -1,0 +1,318 @@
+//! All that waits to go to one peer. It belongs to no link, so it outlasts a failed dial.
+//!
+//! Output leaves in batches: replies, then new messages, then one piece of a large message. Small
+//! payloads are copied into the batch, and that piece is written from the caller's own buffer.
+
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::mem;
+use core::ops::Range;
+
+use super::encoder::{Encoder, First};
+use super::event::Place;
+use super::mailbox::Mailbox;
+use super::{Cause, Config, Error, Request, Stage};
+use crate::ompi::handles::HandleTable;
+use crate::ompi::reassembly::{Ack, Answer, Token};
+use crate::ompi::wire::Handle;
+use crate::ompi::{Context, Envelope, Rank};
+use crate::support::{KeyedMap, Ranges, keyed_map};
+
+/// A batch takes no further message once it is this long.
+const BATCH_LEN: usize = 128 << 10;
+
+pub(super) struct Outgoing {
+    peer: Rank,
+    encoder: Encoder,
+    max_pieces: usize,
+    sends: HandleTable<Send>,
+    next_sequence: KeyedMap<Context, u16>,
+    replies: VecDeque<(Ack, Option<Token>)>,
+    unstarted: VecDeque<Handle>,
+    pieces: VecDeque<Piece>,
+    /// Who waits for the present batch to be written.
+    batch: Vec<Waiter>,
+    /// What remains of the range that ends the batch.
+    body: Option<(Handle, Range<usize>)>,
+}
+
+struct Send {
+    number: u64,
+    envelope: Envelope,
+    buf: Vec<u8>,
+    progress: Progress,
+    wants_answer: bool,
+    /// The first fragment, and what the peer has asked for.
+    granted: Ranges,
+    /// How many of its frames or pieces are queued or in the batch.
+    unwritten: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Unstarted,
+    Unanswered,
+    Accepted,
+    Refused,
+}
+
+/// A range that the peer has asked for.
+struct Piece {
+    send: Handle,
+    range: Range<usize>,
+    way: Way,
+}
+
+#[derive(Clone, Copy)]
+enum Way {
+    Fragments {
+        receive: Handle,
+    },
+    Put {
+        address: Handle,
+        transfer: Handle,
+    },
+    /// The data has gone, and its FIN is due.
+    PutDone {
+        transfer: Handle,
+    },
+}
+
+enum Waiter {
+    Send(Handle),
+    Receive(Token),
+}
+
+impl Outgoing {
+    pub(super) fn new(ours: Rank, peer: Rank, config: &Config, hash_key: u64) -> Self {
+        Self {
+            peer,
+            encoder: Encoder::new(ours, config),
+            max_pieces: config.reassembly.max_gaps.saturating_add(2),
+            sends: HandleTable::new(),
+            next_sequence: keyed_map(hash_key),
+            replies: VecDeque::new(),
+            unstarted: VecDeque::new(),
+            pieces: VecDeque::new(),
+            batch: Vec::new(),
+            body: None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_work(&self) -> bool {
+        !(self.replies.is_empty() && self.unstarted.is_empty() && self.pieces.is_empty())
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.sends.is_empty() && self.replies.is_empty() && self.batch.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn send(
+        &mut self,
+        number: u64,
+        envelope: Envelope,
+        buf: Vec<u8>,
+        sync: bool,
+    ) -> Request {
+        let wants_answer = sync || buf.len() > self.encoder.eager_len();
+        let (progress, granted) = (Progress::Unstarted, Ranges::default());
+        let send = Send { number, envelope, buf, progress, wants_answer, granted, unwritten: 1 };
+        let handle = self.sends.insert(send);
+        self.unstarted.push_back(handle);
+        Request { number, place: Place::Send(self.peer, handle) }
+    }
+
+    /// `receive` is the one that may not end before this is written.
+    pub(super) fn reply(&mut self, ack: Ack, receive: Option<Token>) {
+        self.replies.push_back((ack, receive));
+    }
+
+    pub(super) fn stage(&self, number: u64, handle: Handle, connected: bool) -> Option<Stage> {
+        let (peer, send) = (self.peer, self.sends.get(handle).filter(|s| s.number == number)?);
+        Some(match send.unwritten {
+            _ if !connected => Stage::Connecting { peer },
+            0 if send.progress == Progress::Unanswered => Stage::AwaitingReceive { peer },
+            _ => Stage::Writing { peer },
+        })
+    }
+
+    pub(super) fn answered(
+        &mut self,
+        handle: Handle,
+        answer: Answer,
+        mailbox: &mut Mailbox,
+    ) -> Result<(), Cause> {
+        let send = self.sends.get_mut(handle).filter(|send| send.wants_answer);
+        let send = send.ok_or(Cause::BadAnswer)?;
+        let (offset, len, way) = match (send.progress, answer) {
+            (Progress::Unanswered, Answer::Refused) => {
+                send.progress = Progress::Refused;
+                self.finish_if_done(handle, mailbox);
+                return Ok(());
+            }
+            (Progress::Unstarted | Progress::Refused, _) => return Err(Cause::BadAnswer),
+            (_, Answer::Fragments { receive, offset, len }) => {
+                let first_len = self.encoder.first_len(send.buf.len()) as u64;
+                (offset.unwrap_or(first_len), len, Way::Fragments { receive })
+            }
+            (_, Answer::Put { transfer, address, offset, len: len @ 1..=0x7fff_ffff }) => {
+                (offset, Some(len), Way::Put { address, transfer })
+            }
+            _ => return Err(Cause::BadAnswer),
+        };
+        let range = send.grant(offset, len, self.max_pieces).ok_or(Cause::BadAnswer)?;
+        send.progress = Progress::Accepted;
+        if !range.is_empty() {
+            send.unwritten += 1;
+            self.pieces.push_back(Piece { send: handle, range, way });
+        }
+        self.finish_if_done(handle, mailbox);
+        Ok(())
+    }
+
+    /// Adds to the batch in `out`, unless a body already ends it.
+    #[inline]
+    pub(super) fn fill(&mut self, out: &mut Vec<u8>) {
+        if self.body.is_some() {
+            return;
+        }
+        // A PUT's FIN follows its data directly.
+        if let Some(&Piece { way: Way::PutDone { .. }, .. }) = self.pieces.front() {
+            self.add_piece(out);
+        }
+        for (ack, receive) in self.replies.drain(..) {
+            ack.encode(out);
+            self.batch.extend(receive.map(Waiter::Receive));
+        }
+        while out.len() < BATCH_LEN
+            && let Some(handle) = self.unstarted.pop_front()
+        {
+            self.add_first(handle, out);
+        }
+        self.add_piece(out);
+    }
+
+    /// The part of a caller's buffer that follows the batch's own bytes.
+    #[inline]
+    pub(super) fn body(&self) -> &[u8] {
+        let Some((handle, range)) = &self.body else { return &[] };
+        self.sends.get(*handle).map_or(&[], |send| &send.buf[range.clone()])
+    }
+
+    pub(super) fn advance_body(&mut self, n: usize) {
+        if let Some((_, range)) = &mut self.body {
+            range.start += n.min(range.len());
+        }
+    }
+
+    /// Ends what waited only for the batch.
+    #[inline]
+    pub(super) fn batch_written(&mut self, mailbox: &mut Mailbox) {
+        self.body = None;
+        let mut batch = mem::take(&mut self.batch);
+        for waiter in batch.drain(..) {
+            match waiter {
+                Waiter::Receive(token) => mailbox.set_owes_ack(token, false),
+                Waiter::Send(handle) => {
+                    self.sends.get_mut(handle).expect("it has unwritten frames").unwritten -= 1;
+                    self.finish_if_done(handle, mailbox);
+                }
+            }
+        }
+        self.batch = batch;
+    }
+
+    /// Nothing more can be written.
+    pub(super) fn abandon(&mut self, error: Error, mailbox: &mut Mailbox) {
+        let in_batch = self.batch.drain(..).filter_map(|waiter| match waiter {
+            Waiter::Receive(token) => Some(token),
+            Waiter::Send(_) => None,
+        });
+        for token in in_batch.chain(self.replies.drain(..).filter_map(|(_, token)| token)) {
+            mailbox.set_owes_ack(token, false);
+        }
+        self.unstarted.clear();
+        self.pieces.clear();
+        self.body = None;
+        let mut sends: Vec<_> =
+            mem::replace(&mut self.sends, HandleTable::new()).into_entries().collect();
+        sends.sort_unstable_by_key(|(_, send)| send.number);
+        for (handle, send) in sends {
+            self.finish(handle, send, Err(error), mailbox);
+        }
+    }
+
+    #[inline]
+    fn add_first(&mut self, handle: Handle, out: &mut Vec<u8>) {
+        let send = self.sends.get_mut(handle).expect("it has unwritten frames");
+        let Send { envelope, wants_answer, .. } = *send;
+        let first_sequence = self.encoder.dialect.first_sequence();
+        let next = self.next_sequence.entry(envelope.context).or_insert(first_sequence);
+        let sequence = mem::replace(next, next.wrapping_add(1));
+        let first = First { envelope, sequence, send: handle, payload: &send.buf, wants_answer };
+        self.encoder.first(first, out);
+        _ = send.granted.insert(0..self.encoder.first_len(send.buf.len()) as u64);
+        send.progress = if wants_answer { Progress::Unanswered } else { Progress::Accepted };
+        self.batch.push(Waiter::Send(handle));
+    }
+
+    /// Adds one frame of the oldest piece. Its send hears of the batch only after the last one.
+    fn add_piece(&mut self, out: &mut Vec<u8>) {
+        let Some(piece) = self.pieces.front_mut() else { return };
+        let (send, range) = (piece.send, piece.range.clone());
+        match piece.way {
+            Way::Put { address, transfer } => {
+                self.encoder.put_data(address, range.len(), out);
+                self.body = Some((send, range));
+                piece.way = Way::PutDone { transfer };
+                return;
+            }
+            Way::PutDone { transfer } => self.encoder.put_done(transfer, range.len(), out),
+            Way::Fragments { receive } => {
+                let len = range.len().min(self.encoder.fragment_len());
+                self.encoder.fragment((send, receive), range.start, len, out);
+                piece.range.start += len;
+                self.body = Some((send, range.start..piece.range.start));
+                if !piece.range.is_empty() {
+                    return;
+                }
+            }
+        }
+        self.pieces.pop_front();
+        self.batch.push(Waiter::Send(send));
+    }
+
+    #[inline]
+    fn finish_if_done(&mut self, handle: Handle, mailbox: &mut Mailbox) {
+        let Some(send) = self.sends.get(handle).filter(|send| send.unwritten == 0) else { return };
+        let result = match send.progress {
+            Progress::Accepted if send.granted.prefix() == send.buf.len() as u64 => Ok(()),
+            Progress::Refused => Err(Error::Refused { peer: self.peer }),
+            _ => return,
+        };
+        if let Some(send) = self.sends.remove(handle) {
+            self.finish(handle, send, result, mailbox);
+        }
+    }
+
+    #[inline]
+    fn finish(&self, handle: Handle, send: Send, result: Result<(), Error>, mailbox: &mut Mailbox) {
+        let request = Request { number: send.number, place: Place::Send(self.peer, handle) };
+        mailbox.sent(request, send.buf, result);
+    }
+}
+
+impl Send {
+    /// Checks a range that the peer asks for. Without `len` it runs to the end.
+    fn grant(&mut self, offset: u64, len: Option<u64>, max_pieces: usize) -> Option<Range<usize>> {
+        let whole = self.buf.len() as u64;
+        let end = len.map_or(Some(whole), |len| offset.checked_add(len))?;
+        if offset > end || end > whole || self.unwritten.max(self.granted.islands()) >= max_pieces {
+            return None;
+        }
+        self.granted.insert(offset..end).ok()?;
+        Some(offset as usize..end as usize)
+    }
+}

@@ -1,0 +1,56 @@
+use slab::Slab;
+
+use super::wire::Handle;
+
+/// Values that a peer names by [`Handle`]. A stale or invented handle finds nothing.
+#[derive(Debug)]
+pub(super) struct HandleTable<T> {
+    slots: Slab<(Handle, T)>,
+    generation: u32,
+}
+
+impl<T> HandleTable<T> {
+    pub(super) fn new() -> Self {
+        Self { slots: Slab::new(), generation: 0 }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    /// The low half of a handle is its slot plus one, because Open MPI gives zero a meaning.
+    #[inline]
+    pub(super) fn insert(&mut self, value: T) -> Handle {
+        self.generation = self.generation.wrapping_add(1);
+        let slot = self.slots.vacant_entry();
+        let handle = Handle(u64::from(self.generation) << 32 | (slot.key() as u64 + 1));
+        slot.insert((handle, value));
+        handle
+    }
+
+    #[inline]
+    pub(super) fn get(&self, handle: Handle) -> Option<&T> {
+        self.slots.get(slot(handle)).filter(|entry| entry.0 == handle).map(|entry| &entry.1)
+    }
+
+    #[inline]
+    pub(super) fn get_mut(&mut self, handle: Handle) -> Option<&mut T> {
+        let entry = self.slots.get_mut(slot(handle)).filter(|entry| entry.0 == handle);
+        entry.map(|entry| &mut entry.1)
+    }
+
+    #[inline]
+    pub(super) fn remove(&mut self, handle: Handle) -> Option<T> {
+        self.get(handle)?;
+        Some(self.slots.remove(slot(handle)).1)
+    }
+
+    pub(super) fn into_entries(self) -> impl Iterator<Item = (Handle, T)> {
+        self.slots.into_iter().map(|(_, entry)| entry)
+    }
+}
+
+#[inline]
+fn slot(handle: Handle) -> usize {
+    (handle.0 as u32).wrapping_sub(1) as usize
+}

@@ -1,0 +1,119 @@
+//! What the ranks of a job publish through their launcher: the "modex". It is in host byte order.
+//!
+//! ```
+//! use accelwire_core::ompi::wire::ByteOrder;
+//! use accelwire_core::ompi::wire::modex::{Address, Release};
+//!
+//! let (release, job) = Release::of_namespace("2382823425").expect("Open MPI started the job");
+//! assert_eq!((release, job), (Release::V4_1, 0x8e07_0001));
+//!
+//! let address = Address { socket: "127.0.0.1:20000".parse()?, interface: 1, prefix_len: 0, bandwidth: 0 };
+//! let mut value = Vec::new();
+//! address.encode(release, ByteOrder::NATIVE, &mut value);
+//! assert_eq!(Address::decode_all(&value, release, ByteOrder::NATIVE), Ok(vec![address]));
+//! # Ok::<(), core::net::AddrParseError>(())
+//! ```
+
+use alloc::vec::Vec;
+use core::net::{IpAddr, SocketAddr};
+
+use super::fields::{Reader, Writer};
+use super::{ByteOrder, Error};
+
+/// The series of Open MPI that started a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Release {
+    /// 4.1.
+    V4_1,
+    /// 5.0.
+    V5_0,
+}
+
+/// One address on which a rank listens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address {
+    /// The IP address and the port.
+    pub socket: SocketAddr,
+    /// The kernel's index of the interface. 4.1 keeps 16 bits of it.
+    pub interface: u32,
+    /// The length of the network's prefix. 4.1 has none, and gives 0.
+    pub prefix_len: u32,
+    /// In Mbit/s, to rank interfaces by. 4.1 has none, and gives 0.
+    pub bandwidth: u32,
+}
+
+impl Release {
+    /// The release, and the job number for hellos, that a PMIx namespace stands for.
+    pub fn of_namespace(namespace: &str) -> Option<(Self, u32)> {
+        let Some((launcher, job)) = namespace.rsplit_once('@') else {
+            return Some((Self::V4_1, namespace.parse().ok()?));
+        };
+        let (hash, job) = (one_at_a_time(launcher), job.parse::<u32>().ok()?);
+        Some((Self::V5_0, (hash ^ hash >> 16) << 16 | job & 0xffff))
+    }
+
+    /// The length of an address record, and the offsets of its port and its family.
+    fn record(self) -> (usize, usize, usize) {
+        match self {
+            Self::V4_1 => (24, 16, 22),
+            Self::V5_0 => (32, 28, 30),
+        }
+    }
+}
+
+impl Address {
+    /// Reads all that one rank published: a record for each interface and link.
+    pub fn decode_all(
+        bytes: &[u8],
+        release: Release,
+        order: ByteOrder,
+    ) -> Result<Vec<Self>, Error> {
+        let (len, port_at, family_at) = release.record();
+        let decode = |record: &[u8]| {
+            let f = Reader(record, order);
+            let ip = match record.get(family_at).filter(|_| record.len() == len) {
+                Some(0) => IpAddr::from(f.bytes::<4>(0)),
+                Some(1) => IpAddr::from(f.bytes::<16>(0)),
+                _ => return Err(Error::BadAddress),
+            };
+            let (interface, prefix_len, bandwidth) = match release {
+                Release::V4_1 => (f.u16(18).into(), 0, 0),
+                Release::V5_0 => (f.u32(16), f.u32(20), f.u32(24)),
+            };
+            let socket = SocketAddr::new(ip, u16::from_be_bytes(f.bytes(port_at)));
+            Ok(Self { socket, interface, prefix_len, bandwidth })
+        };
+        bytes.chunks(len).map(decode).collect()
+    }
+
+    /// Appends its record to `out`.
+    pub fn encode(&self, release: Release, order: ByteOrder, out: &mut Vec<u8>) {
+        let (len, port_at, family_at) = release.record();
+        let mut f = Writer::append(out, len, order);
+        match self.socket.ip() {
+            IpAddr::V4(ip) => f.bytes(0, &ip.octets()),
+            IpAddr::V6(ip) => f.bytes(0, &ip.octets()).bytes(family_at, &[1]),
+        };
+        f.bytes(port_at, &self.socket.port().to_be_bytes());
+        match release {
+            Release::V4_1 => f.u16(18, self.interface as u16),
+            Release::V5_0 => {
+                f.u32(16, self.interface).u32(20, self.prefix_len).u32(24, self.bandwidth)
+            }
+        };
+    }
+}
+
+/// Bob Jenkins's hash.
+fn one_at_a_time(text: &str) -> u32 {
+    let mut hash = 0_u32;
+    for byte in text.bytes() {
+        hash = hash.wrapping_add(byte.into());
+        hash = hash.wrapping_add(hash << 10);
+        hash ^= hash >> 6;
+    }
+    hash = hash.wrapping_add(hash << 3);
+    hash ^= hash >> 11;
+    hash.wrapping_add(hash << 15)
+}

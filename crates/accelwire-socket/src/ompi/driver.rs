@@ -1,0 +1,127 @@
+//! The loop that every blocking call runs.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use accelwire_core::Time;
+use accelwire_core::ompi::Rank;
+use accelwire_core::ompi::endpoint::{Cause, Endpoint, Event, Link, Request, Stage, Step};
+use accelwire_os::{Clock, earliest};
+
+use super::Error;
+use super::ended::Ended;
+use super::sockets::Sockets;
+
+/// While the caller computes, no socket is read. The machine's timers count no more than this of
+/// such a spell, or they would blame a peer whose answer has long been waiting.
+const LONGEST_ABSENCE: Duration = Duration::from_secs(1);
+
+#[derive(Debug)]
+pub(super) struct Driver {
+    pub machine: Endpoint,
+    pub sockets: Sockets,
+    pub ended: Ended,
+    pub finished: bool,
+    paused: BTreeMap<Link, Rank>,
+    clock: Clock,
+    /// When the clock was last read.
+    now: Time,
+    /// How far the machine's time is behind the clock.
+    lag: Duration,
+}
+
+impl Driver {
+    pub(super) fn new(machine: Endpoint, sockets: Sockets) -> Self {
+        Self {
+            machine,
+            sockets,
+            ended: Ended::default(),
+            finished: false,
+            paused: BTreeMap::new(),
+            clock: Clock::new(),
+            now: Time(0),
+            lag: Duration::ZERO,
+        }
+    }
+
+    /// Runs until `goal` gives something, or the time is up and the sockets have been looked at.
+    pub(super) fn run<T>(
+        &mut self,
+        timeout: Option<Duration>,
+        mut goal: impl FnMut(&mut Self) -> Option<T>,
+    ) -> io::Result<Option<T>> {
+        let mut timer = self.work();
+        let deadline = timeout.map(|timeout| self.now + timeout);
+        let mut late = false;
+        loop {
+            let reached = goal(self);
+            if reached.is_some() || late {
+                return Ok(reached);
+            }
+            self.sockets.transfer(&mut self.machine, &self.clock, earliest(timer, deadline))?;
+            self.now = self.clock.now();
+            timer = self.obey();
+            late = deadline.is_some_and(|deadline| deadline <= self.now);
+        }
+    }
+
+    /// Does all that needs no waiting, at the start of a call.
+    pub(super) fn work(&mut self) -> Option<Time> {
+        let now = self.clock.now();
+        self.lag += now.since(self.now).saturating_sub(LONGEST_ABSENCE);
+        self.now = now;
+        self.obey()
+    }
+
+    pub(super) fn timed_out(&self, stage: Option<Stage>, request: Option<Request>) -> Error {
+        let mut paused: Vec<Rank> = self.paused.values().copied().collect();
+        paused.sort_unstable();
+        paused.dedup();
+        Error::TimedOut { stage, paused, request, buf: None }
+    }
+
+    /// Follows the machine's steps, and gives its next deadline by our clock.
+    fn obey(&mut self) -> Option<Time> {
+        let now = Time(0) + self.now.since(Time(0) + self.lag);
+        loop {
+            match self.machine.poll(now) {
+                Step::Event(event) => self.note(event),
+                Step::Write(link) => self.sockets.write(&mut self.machine, link),
+                Step::Dial { link, peer, attempt } => {
+                    if let Err(error) = self.sockets.dial(link, peer, attempt) {
+                        log::debug!("cannot dial rank {peer}: {error}");
+                        self.machine.link_lost(link);
+                    }
+                }
+                Step::Close(link) => {
+                    self.paused.remove(&link);
+                    self.sockets.close(link);
+                }
+                Step::Wait(deadline) => return deadline.map(|deadline| deadline + self.lag),
+            }
+        }
+    }
+
+    fn note(&mut self, event: Event) {
+        match event {
+            Event::Sent { request, .. } | Event::Received { request, .. } => {
+                self.ended.add(request, event);
+            }
+            Event::Paused { peer, link, .. } => {
+                log::debug!("rank {peer} has filled `max_unexpected_bytes`, and is not being read");
+                self.paused.insert(link, peer);
+            }
+            Event::Resumed { link, .. } => _ = self.paused.remove(&link),
+            Event::Disconnected { peer, cause: Cause::Closed, .. } => {
+                log::debug!("rank {peer} left")
+            }
+            Event::Disconnected { peer, cause, .. } => log::warn!("rank {peer} has gone: {cause}"),
+            Event::Rejected { link, reason, .. } => {
+                log::info!("dropped {}: {reason}", self.sockets.describe(link));
+            }
+            Event::Finished => self.finished = true,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,95 @@
+use std::net::SocketAddr;
+use std::{fmt, io};
+
+use accelwire_core::ompi::Rank;
+use accelwire_core::ompi::endpoint::{self, Request, Stage};
+
+/// Why a call on an [`Endpoint`](super::Endpoint) failed.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A send or a receive has ended badly.
+    #[error("{error}")]
+    #[non_exhaustive]
+    Failed {
+        /// Why.
+        error: endpoint::Error,
+        /// Which one.
+        request: Request,
+        /// Its buffer. After a truncation it holds the front of the message.
+        buf: Vec<u8>,
+    },
+    /// No message can come that a probe would find.
+    #[error("{error}")]
+    #[non_exhaustive]
+    Probe {
+        /// Why.
+        error: endpoint::Error,
+    },
+    /// The time ran out.
+    #[error("timed out: {}", explain(*stage, paused))]
+    #[non_exhaustive]
+    TimedOut {
+        /// What the call waited for, if for one thing.
+        stage: Option<Stage>,
+        /// The ranks that we have stopped reading, because their unreceived messages fill
+        /// [`max_unexpected_bytes`](endpoint::Config::max_unexpected_bytes).
+        paused: Vec<Rank>,
+        /// The request, if it goes on. Wait for it again to get its buffer back.
+        request: Option<Request>,
+        /// The buffer, if the timeout cancelled a receive.
+        buf: Option<Vec<u8>>,
+    },
+    /// The request's end was already reported.
+    #[error("that request has already been waited for or cancelled")]
+    UnknownRequest,
+    /// The list of addresses is too short.
+    #[error("the list of addresses has no entry for this rank, {rank}")]
+    #[non_exhaustive]
+    NoAddress {
+        /// Our rank.
+        rank: Rank,
+    },
+    /// This rank's address cannot be listened on.
+    #[error("cannot listen on {address}")]
+    #[non_exhaustive]
+    Bind {
+        /// The address.
+        address: SocketAddr,
+        /// Why not.
+        source: io::Error,
+    },
+    /// The sockets cannot be set up or waited on. Requests go on.
+    #[error("cannot wait on the rank's sockets")]
+    #[non_exhaustive]
+    Io {
+        /// Why not.
+        #[from]
+        source: io::Error,
+    },
+}
+
+fn explain(stage: Option<Stage>, paused: &[Rank]) -> String {
+    let mut text = stage.map_or("no more requests have ended".into(), |stage| stage.to_string());
+    if !paused.is_empty() {
+        let ranks: Vec<_> = paused.iter().map(|rank| format!("rank {rank}")).collect();
+        text += &format!(
+            "; reading from {} is paused, so receive its earlier messages or raise \
+             `max_unexpected_bytes`",
+            ranks.join(" and ")
+        );
+    }
+    text
+}
+
+/// Leaves out the buffer, which can be megabytes long.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut tuple = f.debug_tuple("Error");
+        tuple.field(&self.to_string());
+        if let Some(source) = std::error::Error::source(self) {
+            tuple.field(&source);
+        }
+        tuple.finish()
+    }
+}
