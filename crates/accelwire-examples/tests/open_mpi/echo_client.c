@@ -34,7 +34,7 @@ static void round_trip(int echo, int length, enum mode mode) {
 
     MPI_Type_vector(blocks, block, 2 * block, MPI_BYTE, &strided);
     MPI_Type_commit(&strided);
-    memset(in, 0, (size_t)length * in_step);
+    memset(in, 0, (size_t)(unsigned)length * in_step);
     if (mode == STRIDED_SEND) MPI_Send(out, 1, strided, echo, tag, WORLD);
     else if (mode == SYNCHRONOUS) MPI_Ssend(out, length, MPI_BYTE, echo, tag, WORLD);
     else MPI_Send(out, length, MPI_BYTE, echo, tag, WORLD);

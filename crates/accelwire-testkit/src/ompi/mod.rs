@@ -1,1 +1,3 @@
-//! Not written yet.
+//! Open MPI: real jobs, recorded ones, and endpoints joined through memory.
+
+pub mod mpirun;
