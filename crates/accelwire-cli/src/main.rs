@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use output::{ClosedPipe, Output, escape};
+use output::{ClosedPipe, Output, escape, note};
 
 /// Profile Arm NN, inspect MPI captures, test CDI links and read Xe Link fabrics.
 #[derive(Parser)]
@@ -59,7 +59,7 @@ fn main() -> ExitCode {
         Ok(status) => status,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
         Err(error) => {
-            _ = writeln!(std::io::stderr(), "accelwire: {}", escape(&format!("{error:#}")));
+            note(format_args!("{error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -69,6 +69,11 @@ impl Output {
     }
 }
 
+/// One line on standard error, escaped.
+pub fn note(line: impl Display) {
+    _ = writeln!(io::stderr(), "accelwire: {}", escape(&line.to_string()));
+}
+
 /// Spells out control and direction characters, so that a peer's text cannot steer a terminal.
 pub fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());

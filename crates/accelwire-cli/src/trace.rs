@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 pub struct Trace {
@@ -36,6 +37,14 @@ impl Trace {
     fn write(&mut self, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
         write(&mut self.file).with_context(|| format!("cannot write {}", self.path.display()))
     }
+}
+
+/// A slip of the hand must not replace the only copy of a recording with its trace.
+pub fn refuse_to_overwrite(trace: &Path, input: &Path) -> Result<()> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let is_input = identity(trace).is_some_and(|trace| Some(trace) == identity(input));
+    ensure!(!is_input, "{} is the input; give the trace another name", trace.display());
+    Ok(())
 }
 
 /// The format counts in microseconds, and allows fractions.

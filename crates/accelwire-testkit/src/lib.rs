@@ -46,6 +46,29 @@ pub fn split(mut stream: &[u8], longest: usize, seed: u64) -> impl Iterator<Item
     })
 }
 
+/// A stream that arrives in given pieces, as from a socket.
+#[derive(Debug)]
+pub struct Pieces<'a, I> {
+    current: &'a [u8],
+    later: I,
+}
+
+impl<'a, I: Iterator<Item = &'a [u8]>> Pieces<'a, I> {
+    /// Empty pieces are skipped.
+    pub fn new(pieces: impl IntoIterator<IntoIter = I>) -> Self {
+        Self { current: &[], later: pieces.into_iter() }
+    }
+
+    /// Copies as much of the next piece as fits. Zero is the stream's end.
+    pub fn read(&mut self, buffer: &mut [u8]) -> usize {
+        assert!(!buffer.is_empty(), "a machine never offers an empty buffer");
+        if self.current.is_empty() {
+            self.current = self.later.find(|piece| !piece.is_empty()).unwrap_or_default();
+        }
+        self.current.read(buffer).expect("a slice reads")
+    }
+}
+
 /// Settings for a property test that runs the same `cases` every time.
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }

@@ -1,6 +1,6 @@
 //! Other programs, and facts about running ones.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -19,6 +19,40 @@ pub fn example(name: &str) -> PathBuf {
     let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter();
     let executable = |message: serde_json::Value| Some(message["executable"].as_str()?.into());
     messages.flatten().filter_map(executable).last().expect("cargo names the executable")
+}
+
+/// What a program printed, and how it ended.
+#[derive(Debug)]
+pub struct Finished {
+    /// Its exit code, unless a signal ended it.
+    pub code: Option<i32>,
+    /// Its standard output.
+    pub stdout: String,
+    /// Its standard error.
+    pub stderr: String,
+}
+
+impl Finished {
+    /// Runs `command` to its end, with `input` as its standard input.
+    pub fn run(command: &mut Command, input: &[u8]) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap_or_else(|e| panic!("cannot start {command:?}: {e}"));
+        let mut stdin = child.stdin.take().expect("it was piped");
+        let output = std::thread::scope(|scope| {
+            // A program may end without reading all its input.
+            scope.spawn(move || _ = stdin.write_all(input));
+            child.wait_with_output().expect("it is our child")
+        });
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8(text).expect("it is text"));
+        Self { code: output.status.code(), stdout, stderr }
+    }
+
+    /// The JSON lines whose `type` is `kind`. Every line must be JSON.
+    pub fn objects(&self, kind: &str) -> Vec<serde_json::Value> {
+        let parse = |line| serde_json::from_str(line).unwrap_or_else(|e| panic!("{line}: {e}"));
+        self.stdout.lines().map(parse).filter(|o: &serde_json::Value| o["type"] == kind).collect()
+    }
 }
 
 /// A child process that is killed when a test ends, however it ends.

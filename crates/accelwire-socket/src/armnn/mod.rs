@@ -1,1 +1,51 @@
-//! Not written yet.
+//! Arm NN profiling over Unix sockets, or any other connected stream socket.
+//!
+//! | Type | Is |
+//! |---|---|
+//! | [`Listener`] | The abstract socket that Arm NN connects to |
+//! | [`Profiler`] | The host, with typed events |
+//! | [`Pipe`] | The host, with raw packets, like upstream's `BasePipeServer` |
+//! | [`Reporter`] | The device |
+//!
+//! Dropping a host closes its socket, which can abort the application at the other end. Read to
+//! the end, or call `close`.
+//!
+//! ```
+//! use accelwire_core::armnn::{device::Device, host::Event, host::Host, wire::Metadata};
+//! use accelwire_socket::armnn::{Listener, Profiler, Reporter, connect};
+//!
+//! // Arm NN itself connects to `SOCKET_NAME`.
+//! let name = format!("accelwire-example-{}", std::process::id());
+//! let listener = Listener::bind(&name)?;
+//!
+//! let metadata = Metadata { process_name: "camera".into(), ..Metadata::default() };
+//! let device = Device::new(Default::default(), metadata, Default::default())?;
+//! let mut reporter = Reporter::new(connect(&name)?, device);
+//! let application = std::thread::spawn(move || {
+//!     reporter.next_event(None)?; // The acknowledgement.
+//!     reporter.close(None)
+//! });
+//!
+//! let mut profiler = Profiler::new(listener.accept(None)?, Host::new(Default::default()));
+//! while let Some(event) = profiler.next_event(None)? {
+//!     if let Event::Metadata { metadata, .. } = event {
+//!         assert_eq!(metadata.process_name, "camera");
+//!     }
+//! }
+//! application.join().unwrap()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod echo;
+mod error;
+mod link;
+mod listener;
+mod pipe;
+mod profiler;
+mod reporter;
+
+pub use error::Error;
+pub use listener::{Listener, SOCKET_NAME, connect};
+pub use pipe::Pipe;
+pub use profiler::Profiler;
+pub use reporter::Reporter;

@@ -1,0 +1,127 @@
+//! One connection of a `record` run.
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use accelwire_core::armnn::host::{Event, Host};
+use accelwire_core::armnn::wire::{CounterId, Directory, Metadata, Selection};
+use accelwire_os::Watch;
+use accelwire_socket::armnn::{Error, Profiler};
+
+use super::record::Arguments;
+use super::recording::Files;
+use super::spool::{Drain, Spool, spool};
+use crate::output::note;
+
+/// So that one busy device cannot starve the others.
+const EVENTS_PER_TURN: usize = 256;
+
+pub struct Session {
+    profiler: Profiler,
+    /// The stream so far, until the peer proves to be a device and gets a file.
+    unsaved: Option<Drain>,
+    may_select: bool,
+    pub lost_data: bool,
+}
+
+#[derive(PartialEq)]
+pub enum Turn {
+    Idle,
+    Busy,
+    Closed,
+}
+
+impl Session {
+    pub fn new(socket: UnixStream, echo: Option<Spool>) -> Self {
+        let mut profiler = Profiler::new(socket, Host::new(Default::default()));
+        profiler.machine_mut().set_timeline(true);
+        let (copy, unsaved) = spool();
+        profiler.copy_to(copy);
+        echo.into_iter().for_each(|echo| profiler.echo_to(echo));
+        Self { profiler, unsaved: Some(unsaved), may_select: true, lost_data: false }
+    }
+
+    pub fn is_device(&self) -> bool {
+        self.unsaved.is_none()
+    }
+
+    pub fn watch(&self) -> Watch<'_> {
+        Watch::new(self.profiler.as_fd(), true, false)
+    }
+
+    pub fn quiesce(&mut self) {
+        self.may_select = false;
+        self.profiler.machine_mut().quiesce();
+    }
+
+    /// Handles what has arrived, without waiting.
+    pub fn serve(&mut self, arguments: &Arguments, files: &mut Files) -> Turn {
+        for _ in 0..EVENTS_PER_TURN {
+            match self.profiler.next_event(Some(Duration::ZERO)) {
+                Ok(Some(Event::Metadata { metadata, .. })) => self.save(files, Some(metadata)),
+                Ok(Some(Event::Directory { directory, .. })) => self.select(&directory, arguments),
+                Ok(Some(Event::Failed { error, .. })) => {
+                    note(format_args!("{error}; saving the rest as it comes"));
+                    self.save(files, None);
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return Turn::Closed,
+                Err(Error::TimedOut) => return Turn::Idle,
+                Err(error @ Error::Writer { .. }) => {
+                    note(format_args!("{:#}", anyhow::Error::new(error)));
+                    self.lost_data = true;
+                    self.quiesce();
+                }
+                // `Event::Failed` has told of it.
+                Err(Error::Host { .. }) if self.is_device() => return Turn::Closed,
+                Err(error) => {
+                    note(format_args!("dropped a connection: {:#}", anyhow::Error::new(error)));
+                    return Turn::Closed;
+                }
+            }
+        }
+        Turn::Busy
+    }
+
+    fn save(&mut self, files: &mut Files, metadata: Option<Metadata>) {
+        if let Some(stream) = self.unsaved.take() {
+            files.add(stream, metadata);
+        }
+    }
+
+    fn select(&mut self, directory: &Directory, arguments: &Arguments) {
+        if !std::mem::take(&mut self.may_select) || arguments.counters.is_empty() {
+            return;
+        }
+        let mut chosen = vec![false; 1 << 16];
+        for wanted in &arguments.counters {
+            let ids = matching(directory, wanted.trim());
+            if ids.is_empty() {
+                let names = directory.counters().map(|c| format!("{} ({})", c.name, c.uid.0));
+                let offered = names.collect::<Vec<_>>().join(", ");
+                note(format_args!("the device has no counter {wanted:?}; it offers {offered}"));
+            }
+            ids.iter().for_each(|range| chosen[range.clone()].fill(true));
+        }
+        let counters =
+            (0..=u16::MAX).filter(|&id| chosen[usize::from(id)]).map(CounterId).collect();
+        let selection = Selection { period_us: arguments.period_us, counters };
+        self.profiler.machine_mut().select(Some(selection));
+    }
+}
+
+/// The ids that `all`, a counter's name or one id stands for.
+fn matching(directory: &Directory, wanted: &str) -> Vec<std::ops::Range<usize>> {
+    let ranges = directory.counters().filter_map(|counter| {
+        let first = usize::from(counter.uid.0);
+        let ids = first..first + counter.ids().len();
+        match wanted.parse() {
+            Ok(id) => ids.contains(&id).then(|| id..id + 1),
+            Err(_) => {
+                (wanted == "all" || wanted.eq_ignore_ascii_case(&counter.name)).then_some(ids)
+            }
+        }
+    });
+    ranges.collect()
+}

@@ -1,0 +1,53 @@
+//! A queue in front of a slow writer. Arm NN drops packets if we wait for a disk or a terminal.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+
+/// Minutes of output from the busiest application.
+const MAX_BACKLOG: usize = 512 << 20;
+
+/// The end that never blocks.
+#[derive(Clone)]
+pub struct Spool {
+    chunks: mpsc::Sender<Vec<u8>>,
+    backlog: Arc<AtomicUsize>,
+}
+
+/// The other end. It belongs in another thread.
+pub struct Drain {
+    chunks: mpsc::Receiver<Vec<u8>>,
+    backlog: Arc<AtomicUsize>,
+}
+
+pub fn spool() -> (Spool, Drain) {
+    let ((sender, receiver), backlog) = (mpsc::channel(), Arc::default());
+    (Spool { chunks: sender, backlog: Arc::clone(&backlog) }, Drain { chunks: receiver, backlog })
+}
+
+impl Write for Spool {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.backlog.fetch_add(bytes.len(), Relaxed) > MAX_BACKLOG {
+            return Err(io::Error::other("512 MiB wait to be written; use a faster disk"));
+        }
+        self.chunks.send(bytes.into()).map_err(|_| io::Error::other("its writer has failed"))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drain {
+    /// Writes until every [`Spool`] is dropped, and gives the number of bytes.
+    pub fn feed(self, mut writer: impl Write) -> io::Result<u64> {
+        let mut total = 0;
+        for chunk in self.chunks {
+            writer.write_all(&chunk)?;
+            self.backlog.fetch_sub(chunk.len(), Relaxed);
+            total += chunk.len() as u64;
+        }
+        Ok(total)
+    }
+}

@@ -1,0 +1,165 @@
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use accelwire_core::armnn::wire::{CounterId, Message, Selection};
+use accelwire_socket::armnn::connect;
+use accelwire_testkit::armnn::{device_stream, stream_of};
+use accelwire_testkit::process::{Finished, Running};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::stat::Mode;
+use nix::unistd::{Pid, mkfifo};
+use tempfile::TempDir;
+
+use crate::armnn;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn unique_name() -> String {
+    format!("accelwire-test-{:x}", accelwire_os::random_key())
+}
+
+/// `record` around a command that ends, with status 7, when its standard input does.
+struct Recording {
+    process: Running,
+    socket: String,
+    folder: TempDir,
+}
+
+impl Recording {
+    fn start(folder: TempDir, flags: &[&str]) -> Self {
+        let socket = unique_name();
+        let mut command = armnn(&["record", "-o", "run.bin", "--socket", &socket]);
+        command.args(flags).args(["--", "sh", "-c", "echo started; cat; exit 7"]);
+        command.current_dir(&folder).stdin(Stdio::piped());
+        let mut process =
+            Running::start(command.stderr(File::create(folder.path().join("log")).unwrap()));
+        assert_eq!(process.line().unwrap(), "started");
+        Self { process, socket, folder }
+    }
+
+    /// Sends a recording, and checks the commands that come back.
+    fn play(&self, name: &str, further: &[Message]) -> UnixStream {
+        let mut device = connect(&self.socket).unwrap();
+        device.write_all(&device_stream(name)).unwrap();
+        expect(
+            &mut device,
+            &[&[Message::Acknowledge, Message::ActivateTimeline], further].concat(),
+        );
+        device
+    }
+
+    fn end_command(&mut self) {
+        self.process.child.stdin.take();
+    }
+
+    fn interrupt(&self) {
+        kill(Pid::from_raw(self.process.child.id() as i32), Signal::SIGINT).unwrap();
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+}
+
+fn expect(device: &mut UnixStream, commands: &[Message]) {
+    let wanted = stream_of(commands);
+    let mut received = vec![0; wanted.len()];
+    device.set_read_timeout(Some(PATIENCE)).unwrap();
+    device.read_exact(&mut received).unwrap();
+    assert_eq!(received, wanted);
+}
+
+fn assert_open_and_silent(device: &mut UnixStream) {
+    device.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
+    assert_eq!(device.read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+fn each_runtime_gets_its_own_file_and_strangers_get_none() {
+    let mut recording = Recording::start(TempDir::new().unwrap(), &["--json"]);
+    let _silent: Vec<_> = (0..200).map(|_| connect(&recording.socket).unwrap()).collect();
+    connect(&recording.socket).unwrap().write_all(b"GET / HTTP/1.1\r\n").unwrap();
+    let mut first = recording.play("basic", &[]);
+    drop(recording.play("toggle", &[]));
+    recording.end_command();
+    assert_open_and_silent(&mut first);
+    drop(first);
+
+    assert_eq!(recording.process.wait(PATIENCE).code(), Some(7));
+    assert_eq!(fs::read(recording.path("run.bin")).unwrap(), device_stream("basic"));
+    assert_eq!(fs::read(recording.path("run.2.bin")).unwrap(), device_stream("toggle"));
+    assert_eq!(std::iter::from_fn(|| recording.process.line()).count(), 2);
+}
+
+#[test]
+fn counters_are_selected_by_id_or_name() {
+    let flags = ["--counters", "4,active cycles,Nothing", "--period-us", "20000", "--echo"];
+    let mut recording = Recording::start(TempDir::new().unwrap(), &flags);
+    let selection = Selection { period_us: 20_000, counters: (4..=8).map(CounterId).collect() };
+    drop(recording.play("backend-counters", &[Message::Selection(Some(selection))]));
+    recording.end_command();
+    recording.process.wait(PATIENCE);
+    let log = fs::read_to_string(recording.path("log")).unwrap();
+    assert!(log.contains("no counter \"Nothing\"") && log.contains("TX Data 14 bytes"), "{log}");
+}
+
+#[test]
+fn ctrl_c_silences_the_device_and_only_a_second_one_closes() {
+    let mut recording = Recording::start(TempDir::new().unwrap(), &[]);
+    let mut device = recording.play("basic", &[]);
+    recording.interrupt();
+    expect(&mut device, &[Message::DeactivateTimeline, Message::Selection(None)]);
+    assert_open_and_silent(&mut device);
+    recording.interrupt();
+    assert_eq!(recording.process.wait(PATIENCE).code(), Some(1));
+    assert_eq!(fs::read(recording.path("run.bin")).unwrap(), device_stream("basic"));
+    recording.end_command();
+}
+
+#[test]
+fn a_stalled_disk_does_not_stop_the_reading() {
+    let folder = TempDir::new().unwrap();
+    let fifo = folder.path().join("run.bin");
+    mkfifo(&fifo, Mode::S_IRWXU).unwrap();
+    let opener = std::thread::spawn(|| File::open(fifo).unwrap());
+    let mut recording = Recording::start(folder, &[]);
+    let mut device = recording.play("basic", &[]);
+    device.set_write_timeout(Some(PATIENCE)).unwrap();
+    let more = stream_of(&vec![Message::Timeline(vec![]); 1 << 17]);
+    device.write_all(&more).unwrap();
+    drop(device);
+    recording.end_command();
+    let mut saved = Vec::new();
+    opener.join().unwrap().read_to_end(&mut saved).unwrap();
+    assert!(saved == [device_stream("basic"), more].concat());
+}
+
+#[test]
+fn a_disk_that_is_full_fails_the_run() {
+    let socket = unique_name();
+    let mut command = armnn(&["record", "-o", "/dev/full", "--socket", &socket]);
+    command.args(["--", "sh", "-c", "echo started; cat"]).stdin(Stdio::piped());
+    let mut process = Running::start(&mut command);
+    process.line().unwrap();
+    connect(&socket).unwrap().write_all(&device_stream("basic")).unwrap();
+    process.child.stdin.take();
+    assert_eq!(process.wait(PATIENCE).code(), Some(1));
+}
+
+#[test]
+fn when_nothing_connects_it_says_how_and_keeps_an_older_file() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("old.bin"), "precious").unwrap();
+    for (file, script, code) in [("old.bin", "true", 0), ("new.bin", "kill -9 $$", 137)] {
+        let mut command = armnn(&["record", "-o", file, "--socket", &unique_name()]);
+        let run = Finished::run(command.args(["--", "sh", "-c", script]).current_dir(&folder), b"");
+        assert_eq!(run.code, Some(code));
+        assert!(run.stderr.contains("m_EnableProfiling"));
+    }
+    assert_eq!(fs::read(folder.path().join("old.bin")).unwrap(), b"precious");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}

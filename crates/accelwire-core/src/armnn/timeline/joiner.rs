@@ -1,0 +1,291 @@
+//! Follows relationships from events to executions to inferences.
+
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::mem;
+
+use super::gaps::Gaps;
+use super::recent::Recent;
+use super::structure::{Owner, Structure};
+use super::{Config, Inference, Stats, Workload};
+use crate::armnn::wire::{Guid, Record, Relation, Relationship};
+use crate::armnn::word::Word;
+use crate::support::{KeyedMap, keyed_map};
+
+/// The timeline of one device.
+#[derive(Debug)]
+pub struct Timeline {
+    config: Config,
+    /// Well-known labels and event classes, which are never forgotten.
+    words: KeyedMap<Guid, Word>,
+    labels: Recent<Arc<str>>,
+    /// A running application's records can overtake the well-known labels. They wait here.
+    early: Option<Vec<Record<'static>>>,
+    structure: Structure,
+    events: Recent<Moment>,
+    executions: Recent<Span>,
+    /// By GUID, which is by age.
+    inferences: BTreeMap<Guid, (Span, Vec<Guid>)>,
+    finished: Vec<Inference>,
+    gaps: Gaps,
+    /// The last record was this entity. The next tells whether a jump before it was a loss.
+    untyped_entity: Option<Guid>,
+    stats: Stats,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Moment {
+    timestamp_ns: u64,
+    thread_id: u64,
+}
+
+/// An inference of a network, or an execution of a workload.
+#[derive(Debug, Default)]
+struct Span {
+    of: Option<Guid>,
+    start: Option<Moment>,
+    end_ns: Option<u64>,
+}
+
+impl Span {
+    fn times(&self) -> Option<(Moment, Option<u64>)> {
+        let start = self.start?;
+        Some((start, self.end_ns.and_then(|end| end.checked_sub(start.timestamp_ns))))
+    }
+}
+
+impl Timeline {
+    /// The device chooses the keys of the tables, so `hash_key` should be random.
+    pub fn new(config: Config, hash_key: u64) -> Self {
+        Self {
+            words: keyed_map(hash_key),
+            labels: Recent::new(config.max_described, hash_key),
+            early: Some(Vec::new()),
+            structure: Structure::new(&config, hash_key),
+            events: Recent::new(config.max_open_records, hash_key),
+            executions: Recent::new(config.max_open_records, hash_key),
+            inferences: BTreeMap::new(),
+            finished: Vec::new(),
+            gaps: Gaps::new(),
+            untyped_entity: None,
+            stats: Stats::default(),
+            config,
+        }
+    }
+
+    /// Takes the next records, and gives the inferences that they end.
+    #[must_use = "the inferences are given once"]
+    pub fn push<'a, I>(&mut self, records: I) -> impl Iterator<Item = Inference> + use<'_, I>
+    where
+        I: IntoIterator<Item = Record<'a>>,
+    {
+        for record in records {
+            self.stats.records += 1;
+            match record {
+                Record::Label { guid, text } => self.declare_label(guid, text),
+                Record::EventClass { guid, name } => self.declare_class(guid, name),
+                Record::Entity { guid } => self.hold_or_join(Record::Entity { guid }),
+                Record::Relationship(link) => self.hold_or_join(Record::Relationship(link)),
+                Record::Event { guid, timestamp_ns, thread_id } => {
+                    self.hold_or_join(Record::Event { guid, timestamp_ns, thread_id });
+                }
+            }
+        }
+        self.finished.drain(..)
+    }
+
+    /// At the end of the stream, gives the inferences that never ended.
+    #[must_use = "the inferences are given once"]
+    pub fn finish(&mut self) -> impl Iterator<Item = Inference> {
+        self.release_early();
+        while let Some(&oldest) = self.inferences.keys().next() {
+            self.give_out(oldest);
+        }
+        self.stats.dropped_incomplete += self.executions.clear() as u64;
+        self.finished.drain(..)
+    }
+
+    /// What has passed so far.
+    pub fn stats(&self) -> Stats {
+        let forgotten = self.labels.forgotten + self.events.forgotten + self.executions.forgotten;
+        let dropped_over_limit =
+            self.stats.dropped_over_limit + forgotten + self.structure.forgotten();
+        Stats { missing_guids: self.gaps.missing, dropped_over_limit, ..self.stats }
+    }
+
+    fn declare_label(&mut self, guid: Guid, text: &[u8]) {
+        if text.len() > self.config.max_label_length {
+            self.stats.dropped_over_limit += 1;
+            return;
+        }
+        if let Some(word) = Word::parse(text) {
+            self.declare_word(guid, word);
+        }
+        if self.labels.get(guid).is_none_or(|known| known.as_bytes() != text) {
+            self.labels.insert(guid, String::from_utf8_lossy(text).into());
+        }
+    }
+
+    fn declare_class(&mut self, guid: Guid, name: Guid) {
+        let Some(&word) = self.words.get(&name) else { return };
+        self.declare_word(guid, word);
+        // This is the last of what a device declares when its timeline comes on.
+        if word == Word::EndOfLife {
+            self.release_early();
+            self.gaps.expect_jump();
+        }
+    }
+
+    fn declare_word(&mut self, guid: Guid, word: Word) {
+        if self.words.len() < self.config.max_described.max(2 * Word::ALL.len()) {
+            self.words.insert(guid, word);
+        } else {
+            self.stats.dropped_over_limit += 1;
+        }
+    }
+
+    fn hold_or_join(&mut self, record: Record<'static>) {
+        match &mut self.early {
+            Some(early) if early.len() < self.config.max_open_records => early.push(record),
+            _ => {
+                self.release_early();
+                self.join(record);
+            }
+        }
+    }
+
+    fn release_early(&mut self) {
+        self.early.take().into_iter().flatten().for_each(|record| self.join(record));
+    }
+
+    fn join(&mut self, record: Record<'_>) {
+        let entity = mem::take(&mut self.untyped_entity);
+        let types_network = matches!(record, Record::Relationship(link)
+            if link.relation == Relation::LABEL
+                && self.word(link.attribute) == Some(Word::Type)
+                && self.word(link.tail) == Some(Word::Network));
+        let own_guid = match record {
+            Record::Entity { guid } => {
+                self.untyped_entity = Some(guid);
+                None
+            }
+            Record::Event { guid, timestamp_ns, thread_id } => {
+                self.events.insert(guid, Moment { timestamp_ns, thread_id });
+                Some(guid)
+            }
+            Record::Relationship(link) => {
+                self.stats.dropped_incomplete += u64::from(self.relate(link).is_none());
+                Some(link.guid)
+            }
+            Record::Label { .. } | Record::EventClass { .. } => None,
+        };
+        for guid in entity.into_iter().chain(own_guid) {
+            if types_network {
+                self.gaps.expect_jump();
+            }
+            self.gaps.note(guid);
+        }
+    }
+
+    /// `None` if the relationship is of a kind that matters, and refers to something unknown.
+    fn relate(&mut self, link: Relationship) -> Option<()> {
+        let Relationship { relation, head, tail, attribute, .. } = link;
+        match (relation, self.word(attribute)) {
+            (Relation::LABEL, Some(Word::Type)) => self.declare(head, self.word(tail)),
+            (Relation::LABEL, Some(Word::Name)) => {
+                self.structure.declare_layer(head, Some(self.labels.get(tail)?.clone()));
+            }
+            (Relation::LABEL, Some(Word::BackendId)) => {
+                self.structure.declare_workload(head, Some(self.labels.get(tail)?.clone()));
+            }
+            (Relation::RETENTION, Some(Word::Child)) => match self.inferences.get_mut(&head) {
+                Some((_, children)) if children.len() < self.config.max_open_records => {
+                    children.push(tail);
+                }
+                Some(_) => self.stats.dropped_over_limit += 1,
+                None => self.structure.link(head, tail).then_some(())?,
+            },
+            (Relation::RETENTION, Some(Word::ExecutionOf)) => {
+                self.span(tail)?.of = Some(head);
+                self.structure.network_ran(head);
+            }
+            (Relation::EXECUTION, class) => {
+                let moment = self.events.remove(tail)?;
+                // A network's life has events too, and no span.
+                match (class, self.span(head)) {
+                    (Some(Word::StartOfLife), Some(span)) => span.start = Some(moment),
+                    (Some(Word::EndOfLife), Some(span)) => {
+                        span.end_ns = Some(moment.timestamp_ns);
+                        self.give_out(head);
+                    }
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn declare(&mut self, entity: Guid, kind: Option<Word>) {
+        match kind {
+            Some(Word::Network) => self.structure.declare_network(entity),
+            Some(Word::Layer) => self.structure.declare_layer(entity, None),
+            Some(Word::Workload) => self.structure.declare_workload(entity, None),
+            Some(Word::WorkloadExecution) if self.executions.get(entity).is_none() => {
+                self.executions.insert(entity, Span::default());
+            }
+            Some(Word::Inference) if !self.inferences.contains_key(&entity) => {
+                if self.inferences.len() >= self.config.max_open_inferences
+                    && let Some(&oldest) = self.inferences.keys().next()
+                {
+                    self.give_out(oldest);
+                }
+                self.inferences.insert(entity, Default::default());
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends the inference `guid`, if there is one.
+    fn give_out(&mut self, guid: Guid) {
+        let Some((span, children)) = self.inferences.remove(&guid) else { return };
+        let mut workloads = Vec::with_capacity(children.len());
+        for child in &children {
+            workloads.extend(self.take_workload(*child));
+        }
+        workloads.sort_by_key(|workload| workload.start_ns);
+        self.stats.dropped_incomplete += (children.len() - workloads.len()) as u64;
+        let Some((Moment { timestamp_ns: start_ns, thread_id }, duration_ns)) = span.times() else {
+            self.stats.dropped_incomplete += 1;
+            return;
+        };
+        self.stats.inferences += 1;
+        let network = span.of;
+        self.finished.push(Inference {
+            guid,
+            network,
+            thread_id,
+            start_ns,
+            duration_ns,
+            workloads,
+        });
+    }
+
+    fn take_workload(&mut self, execution: Guid) -> Option<Workload> {
+        let span = self.executions.remove(execution)?;
+        let (Moment { timestamp_ns: start_ns, .. }, duration_ns) = span.times()?;
+        let Owner { layer, layer_guid, backend } =
+            span.of.map(|workload| self.structure.owner(workload)).unwrap_or_default();
+        Some(Workload { layer, layer_guid, backend, start_ns, duration_ns })
+    }
+
+    fn span(&mut self, guid: Guid) -> Option<&mut Span> {
+        self.executions.get(guid).or_else(|| Some(&mut self.inferences.get_mut(&guid)?.0))
+    }
+
+    fn word(&self, guid: Guid) -> Option<Word> {
+        self.words.get(&guid).copied()
+    }
+}

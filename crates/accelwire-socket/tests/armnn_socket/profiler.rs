@@ -1,0 +1,102 @@
+//! The listener, and the typed host and device.
+
+use std::io::{Cursor, Write};
+use std::iter;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::thread;
+use std::time::Duration;
+
+use accelwire_core::armnn::device::{self, Device};
+use accelwire_core::armnn::host::{self, Config, Event, Host};
+use accelwire_socket::armnn::{Error, Listener, Profiler, Reporter, connect};
+use accelwire_testkit::armnn::{Chain, device_stream, host_events, join};
+
+use crate::{AT_ONCE, PATIENCE, Shared};
+
+fn pair(config: Config) -> (UnixStream, Profiler) {
+    let (device, host) = UnixStream::pair().unwrap();
+    (device, Profiler::new(host, Host::new(config)))
+}
+
+fn all_events(profiler: &mut Profiler) -> Vec<Event> {
+    iter::from_fn(|| profiler.next_event(PATIENCE).unwrap()).collect()
+}
+
+#[test]
+fn the_name_is_padded_and_a_second_listener_is_told_why_it_fails() {
+    let name = format!("accelwire-test-{:x}", accelwire_os::random_key());
+    assert!(matches!(connect(&name), Err(Error::Connect { .. })));
+    let listener = Listener::bind(&name).unwrap();
+    assert!(matches!(listener.accept(AT_ONCE), Err(Error::TimedOut)));
+    let dial = |name: &str| UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?);
+    dial(&name).unwrap_err();
+    dial(&format!("{name:\0<107}")).unwrap();
+    listener.accept(PATIENCE).unwrap();
+    assert!(Listener::bind(&name).unwrap_err().to_string().contains(&name));
+    assert!(matches!(Listener::bind(&"x".repeat(108)), Err(Error::Bind { .. })));
+}
+
+#[test]
+fn a_device_that_writes_and_leaves_loses_nothing() {
+    let ((mut device, mut profiler), copy) = (pair(Config::default()), Shared::default());
+    profiler.copy_to(copy.clone());
+    device.write_all(&device_stream("toggle")).unwrap();
+    drop(device);
+    assert_eq!(all_events(&mut profiler), host_events("toggle"));
+    assert_eq!(copy.bytes(), device_stream("toggle"));
+    assert_eq!(profiler.into_parts().1.stats().bytes, 14_451);
+}
+
+#[test]
+fn a_failing_copy_is_reported_once_and_the_connection_goes_on() {
+    let (mut device, mut profiler) = pair(Config::default());
+    profiler.copy_to(Cursor::new([0; 10]));
+    device.write_all(&device_stream("basic")).unwrap();
+    drop(device);
+    assert!(matches!(profiler.next_event(PATIENCE), Err(Error::Writer { .. })));
+    assert_eq!(all_events(&mut profiler), host_events("basic"));
+}
+
+#[test]
+fn a_silent_peer_ends_an_endless_wait() {
+    let mut config = Config::default();
+    config.handshake_timeout = Duration::from_millis(10);
+    let (_stranger, mut profiler) = pair(config);
+    let ended = profiler.next_event(None);
+    assert!(matches!(ended, Err(Error::Host { source: host::Error::Silent, .. })));
+}
+
+#[test]
+fn more_than_the_socket_holds_arrives_whole() {
+    let (socket, mut profiler) = pair(Config::default());
+    let device = Device::new(Default::default(), Default::default(), Default::default()).unwrap();
+    let mut reporter = Reporter::new(socket, device);
+    let application = thread::spawn(move || {
+        assert_eq!(reporter.next_event(PATIENCE).unwrap(), Some(device::Event::Acknowledged));
+        let chain = Chain::load(reporter.machine_mut(), &["in", "blur", "out"]);
+        (0..1000).for_each(|start_ns| chain.run(reporter.machine_mut(), start_ns));
+        reporter.close(PATIENCE).unwrap();
+        reporter.into_parts().1.stats().bytes
+    });
+    let (inferences, stats) = join(Default::default(), &all_events(&mut profiler));
+    assert_eq!((inferences.len(), stats.missing_guids), (1000, 0));
+    assert_eq!(profiler.stats().bytes, application.join().unwrap());
+}
+
+#[test]
+fn closing_turns_the_device_off_and_lets_it_leave_first() {
+    let (socket, mut profiler) = pair(Config::default());
+    let device = Device::new(Default::default(), Default::default(), Default::default()).unwrap();
+    let mut reporter = Reporter::new(socket, device);
+    let application = thread::spawn(move || {
+        let events = [(); 3].map(|()| reporter.next_event(PATIENCE).unwrap().unwrap());
+        assert!(matches!(events[1], device::Event::Timeline { on: false, .. }));
+        assert!(matches!(
+            reporter.next_event(Some(Duration::from_millis(20))),
+            Err(Error::TimedOut)
+        ));
+    });
+    profiler.close(PATIENCE).unwrap();
+    application.join().unwrap();
+}
