@@ -1,1 +1,223 @@
-//! Not written yet.
+//! Follows other processes' ob1 connections, and yields their messages and stalled sends.
+//!
+//! Feed an [`Observer`] both directions of each connection, in the order in which the bytes
+//! passed. It stores no payload. Each send ends in exactly one of [`Event::Message`],
+//! [`Event::Stalled`] and [`Event::Incomplete`], as soon as that is known: nothing waits for its
+//! turn in [`Message::sequence`].
+//!
+//! ```
+//! use accelwire_core::Time;
+//! use accelwire_core::ompi::observer::{Config, Event, Observer, Side, Stage};
+//! use accelwire_core::ompi::wire::ob1::{Envelope, Frame, Header, Hello, Layout};
+//! use accelwire_core::ompi::wire::{ByteOrder, Handle};
+//! use accelwire_core::ompi::{Context, Name, Rank, Tag};
+//!
+//! let mut observer = Observer::new(Config::default());
+//! let link = observer.open();
+//! for (side, rank) in [(Side::A, Rank(0)), (Side::B, Rank(1))] {
+//!     let mut hello = Vec::new();
+//!     Hello { name: Name { job: 7, rank } }.encode(ByteOrder::Little, &mut hello);
+//!     observer.feed(link, side, Time(0), &hello, |_| {})?;
+//! }
+//!
+//! // Rank 0 announces a large message, and rank 1 never answers.
+//! let envelope = Envelope { context: Context::WORLD, source: Rank(0), tag: Tag(9), sequence: 1 };
+//! let header = Header::Rendezvous { envelope, flags: 0, message_len: 1 << 20, send: Handle(1) };
+//! let mut frame = Vec::new();
+//! Frame::new(header, 0).encode(Layout::LITTLE, &mut frame);
+//! observer.feed(link, Side::A, Time(5), &frame, |_| {})?;
+//!
+//! let mut stalled = Vec::new();
+//! observer.close(link, |event| {
+//!     if let Event::Stalled { message, .. } = event {
+//!         stalled.push((message.tag, message.stage));
+//!     }
+//! });
+//! assert_eq!(stalled, [(Tag(9), Stage::Unmatched)]);
+//! # Ok::<(), accelwire_core::ompi::observer::Error>(())
+//! ```
+
+mod communicators;
+mod connection;
+mod event;
+mod headers;
+mod pair;
+mod puts;
+mod scope;
+mod sends;
+
+use slab::Slab;
+
+pub use event::{Event, Flow, Message, MessageId, Stage};
+
+use super::Name;
+use super::wire::{self, ob1::Layout};
+use crate::Time;
+use connection::Connection;
+use pair::Pairs;
+use scope::Scope;
+
+/// Settings of an [`Observer`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// How the observed build lays out its headers. The default is [`Layout::LITTLE`].
+    pub layout: Layout,
+    /// The most sends that may be under way at once. The default is 1,048,576.
+    pub max_open_sends: usize,
+    /// The most separate ranges in which one message may be under way. The default is 65,536.
+    pub max_pieces: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { layout: Layout::LITTLE, max_open_sends: 1 << 20, max_pieces: 1 << 16 }
+    }
+}
+
+/// What an [`Observer`] has counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Sends whose first frame was seen.
+    pub sends: u64,
+    /// Those that ended in [`Event::Message`].
+    pub messages: u64,
+    /// Those that ended in [`Event::Stalled`].
+    pub stalled: u64,
+    /// Those that ended in [`Event::Incomplete`].
+    pub incomplete: u64,
+    /// Those of the incomplete whose communicator was revoked, so that their data never moved.
+    pub revoked: u64,
+    /// Sequence numbers of `MPI_COMM_WORLD` that never came, though later ones did and no gap
+    /// explains it. They took a link that was not fed.
+    pub unseen_sends: u64,
+    /// Frames that belong to no known send.
+    pub dropped_orphan_frames: u64,
+    /// Frames of other layers than ob1, such as one-sided communication.
+    pub dropped_other_frames: u64,
+    /// Bytes that came when the start of a frame was not known.
+    pub dropped_unframed_bytes: u64,
+}
+
+/// Why bytes could not be followed. The observer goes on as it does after a gap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The bytes are not ob1 in the configured layout.
+    #[error(transparent)]
+    #[non_exhaustive]
+    Wire {
+        /// What is wrong with them.
+        #[from]
+        error: wire::Error,
+    },
+    /// [`Config::max_open_sends`] was reached.
+    #[error("the job has too many sends under way at once; raise `max_open_sends`")]
+    TooManySends,
+    /// [`Config::max_pieces`] was reached.
+    #[error("the job has a message under way in too many separate pieces; raise `max_pieces`")]
+    TooManyPieces,
+    /// The link has been closed.
+    #[error("the caller fed a link after closing it")]
+    Closed,
+}
+
+/// One observed connection. Ids are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Link {
+    serial: u64,
+    slot: usize,
+}
+
+/// An end of a connection. The caller picks which is which; it need not know who dialed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    /// One end.
+    A,
+    /// The other end.
+    B,
+}
+
+/// Turns the bytes of any number of connections, from any number of jobs, into messages.
+#[derive(Debug)]
+pub struct Observer {
+    config: Config,
+    stats: Stats,
+    connections: Slab<Connection>,
+    opened: u64,
+    pairs: Pairs,
+}
+
+impl Observer {
+    /// An observer that has seen nothing.
+    pub fn new(config: Config) -> Self {
+        let (stats, connections, pairs) = Default::default();
+        Self { config, stats, connections, opened: 0, pairs }
+    }
+
+    /// Starts to follow a connection from its first byte.
+    pub fn open(&mut self) -> Link {
+        self.opened += 1;
+        let link = Link { serial: self.opened, slot: self.connections.vacant_key() };
+        self.connections.insert(Connection::new(link));
+        link
+    }
+
+    /// Takes the next bytes that `from` sent, which passed at `now`.
+    ///
+    /// How a stream is cut into slices changes no message, except after a [`gap`](Self::gap).
+    pub fn feed(
+        &mut self,
+        link: Link,
+        from: Side,
+        now: Time,
+        bytes: &[u8],
+        mut emit: impl FnMut(Event<'_>),
+    ) -> Result<(), Error> {
+        let (connection, pairs, mut scope) = self.parts(link, &mut emit).ok_or(Error::Closed)?;
+        connection.feed(from, now, bytes, pairs, &mut scope)
+    }
+
+    /// Notes that the next `len` bytes that `from` sent were missed. If there is no telling how
+    /// many, pass [`u64::MAX`].
+    ///
+    /// A gap within one payload costs only that message. One that hides a header leaves every
+    /// open send between the two ranks incomplete, and the stream resumes at the first slice
+    /// that consists of whole frames and nothing else. So feed one TCP segment at a time.
+    pub fn gap(&mut self, link: Link, from: Side, len: u64, mut emit: impl FnMut(Event<'_>)) {
+        if let Some((connection, pairs, mut scope)) = self.parts(link, &mut emit) {
+            connection.gap(from, len, pairs, &mut scope);
+        }
+    }
+
+    /// Notes that the connection, or the watch on it, has ended. When the last link between two
+    /// ranks is closed, the sends that are open between them have stalled.
+    pub fn close(&mut self, link: Link, mut emit: impl FnMut(Event<'_>)) {
+        if let Some((connection, pairs, mut scope)) = self.parts(link, &mut emit) {
+            connection.close(pairs, &mut scope);
+            self.connections.remove(link.slot);
+        }
+    }
+
+    /// Who is at one end of an open link, once its hello has passed.
+    pub fn name(&self, link: Link, side: Side) -> Option<Name> {
+        self.connections.get(link.slot).filter(|found| found.link == link)?.name(side)
+    }
+
+    /// The counts so far.
+    pub fn stats(&self) -> Stats {
+        self.stats
+    }
+
+    #[inline]
+    fn parts<'a>(
+        &'a mut self,
+        link: Link,
+        emit: &'a mut dyn FnMut(Event<'_>),
+    ) -> Option<(&'a mut Connection, &'a mut Pairs, Scope<'a>)> {
+        let connection = self.connections.get_mut(link.slot).filter(|found| found.link == link)?;
+        let scope = Scope { config: &self.config, stats: &mut self.stats, emit };
+        Some((connection, &mut self.pairs, scope))
+    }
+}

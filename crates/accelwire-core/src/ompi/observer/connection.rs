@@ -1,0 +1,297 @@
+//! One connection: where each direction is in its frames, and whom the payload belongs to.
+
+use core::mem;
+
+use super::headers::{Partial, is_whole_frames};
+use super::pair::{Pairs, Route};
+use super::scope::{Piece, Scope};
+use super::{Error, Flow, Link, Message, MessageId, Side, Stage};
+use crate::Time;
+use crate::ompi::Name;
+use crate::ompi::wire::ob1::{Envelope, Frame, Header, Hello};
+
+#[derive(Debug)]
+pub(super) struct Connection {
+    pub link: Link,
+    streams: [Stream; 2],
+}
+
+#[derive(Debug)]
+struct Stream {
+    name: Option<Name>,
+    /// Known once both hellos have passed.
+    route: Option<Route>,
+    partial: Partial,
+    state: State,
+}
+
+#[derive(Debug)]
+enum State {
+    Hello,
+    Header,
+    Payload(Payload),
+    /// Where frames start is unknown. Without a `name`, that is for good.
+    Lost,
+}
+
+#[derive(Debug)]
+struct Payload {
+    owner: Owner,
+    offset: u64,
+    remaining: u64,
+}
+
+#[derive(Debug)]
+enum Owner {
+    /// An eager message depends on no other frame, so it stays with its stream.
+    Eager(Message),
+    Send(MessageId),
+    Nobody,
+}
+
+impl Connection {
+    pub(super) fn new(link: Link) -> Self {
+        const NEW: Stream =
+            Stream { name: None, route: None, partial: Partial::EMPTY, state: State::Hello };
+        Self { link, streams: [NEW; 2] }
+    }
+
+    pub(super) fn name(&self, side: Side) -> Option<Name> {
+        self.streams[side as usize].name
+    }
+
+    pub(super) fn feed(
+        &mut self,
+        from: Side,
+        now: Time,
+        mut bytes: &[u8],
+        pairs: &mut Pairs,
+        scope: &mut Scope<'_>,
+    ) -> Result<(), Error> {
+        while !bytes.is_empty() {
+            if let Err(error) = self.step(from as usize, now, &mut bytes, pairs, scope) {
+                scope.stats.dropped_unframed_bytes += bytes.len() as u64;
+                self.lose(from as usize, pairs, scope);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn gap(&mut self, from: Side, len: u64, pairs: &mut Pairs, scope: &mut Scope<'_>) {
+        let stream = &mut self.streams[from as usize];
+        match &stream.state {
+            _ if len == 0 => {}
+            State::Payload(payload) if len <= payload.remaining => {
+                stream.pass(Piece::Missed { len }, pairs, scope);
+            }
+            _ => self.lose(from as usize, pairs, scope),
+        }
+    }
+
+    pub(super) fn close(&mut self, pairs: &mut Pairs, scope: &mut Scope<'_>) {
+        for stream in &mut self.streams {
+            scope.stats.dropped_unframed_bytes += stream.partial.clear();
+            if let State::Payload(Payload { owner: Owner::Eager(message), offset, .. }) =
+                &stream.state
+            {
+                let saw_all = stream.route.is_some_and(|route| pairs.saw_all_of(route, message));
+                scope.unfinished(message, saw_all && message.transferred == *offset);
+            }
+        }
+        if let Some(route) = self.streams[0].route {
+            pairs.leave(route, scope);
+        }
+    }
+
+    #[inline]
+    fn step(
+        &mut self,
+        from: usize,
+        now: Time,
+        input: &mut &[u8],
+        pairs: &mut Pairs,
+        scope: &mut Scope<'_>,
+    ) -> Result<(), Error> {
+        let layout = scope.config.layout;
+        let stream = &mut self.streams[from];
+        match &stream.state {
+            State::Hello => {
+                let hello = stream.partial.take(input, |bytes| {
+                    Ok(Hello::decode(bytes, layout.byte_order)?.map(|hello| (hello, Hello::LEN)))
+                })?;
+                if let Some(Hello { name }) = hello {
+                    (stream.name, stream.state) = (Some(name), State::Header);
+                    self.join(pairs);
+                }
+            }
+            State::Header => {
+                if let Some(frame) = stream.partial.take(input, |b| Frame::decode(b, layout))? {
+                    self.frame(from, now, &frame, pairs, scope)?;
+                }
+            }
+            State::Payload(payload) => {
+                let bytes;
+                (bytes, *input) =
+                    input.split_at(payload.remaining.min(input.len() as u64) as usize);
+                stream.pass(Piece::Seen { now, bytes }, pairs, scope);
+            }
+            State::Lost if stream.name.is_some() && is_whole_frames(input, layout) => {
+                stream.state = State::Header;
+            }
+            State::Lost => {
+                scope.stats.dropped_unframed_bytes += mem::take(input).len() as u64;
+                self.lose(from, pairs, scope);
+            }
+        }
+        Ok(())
+    }
+
+    /// A refused dial has one hello only, so it never counts as a link.
+    fn join(&mut self, pairs: &mut Pairs) {
+        if let [Some(a), Some(b)] = self.streams.each_ref().map(|stream| stream.name) {
+            let routes = pairs.join([a, b]);
+            (self.streams[0].route, self.streams[1].route) = (Some(routes[0]), Some(routes[1]));
+        }
+    }
+
+    #[inline]
+    fn frame(
+        &mut self,
+        from: usize,
+        now: Time,
+        frame: &Frame,
+        pairs: &mut Pairs,
+        scope: &mut Scope<'_>,
+    ) -> Result<(), Error> {
+        let route = self.streams[from].route;
+        if route.is_none() {
+            self.note_half_seen(pairs);
+        }
+        let remaining = u64::from(frame.payload_len);
+        let (mut owner, mut offset) = (Owner::Nobody, 0);
+        match frame.header {
+            Header::Match { envelope } => {
+                let mut message = self.message(from, now, frame, envelope, pairs, scope);
+                if remaining == 0 {
+                    scope.complete(&mut message);
+                }
+                owner = Owner::Eager(message);
+            }
+            Header::Rendezvous { envelope, message_len, send, .. }
+            | Header::Rget { envelope, message_len, send, .. } => {
+                let message = Message {
+                    length: message_len,
+                    flow: if remaining == message_len {
+                        Flow::Synchronous
+                    } else {
+                        Flow::Rendezvous
+                    },
+                    stage: Stage::Unmatched,
+                    ..self.message(from, now, frame, envelope, pairs, scope)
+                };
+                owner = Owner::Send(message.id);
+                match route {
+                    Some(route) => pairs.sends(route).open(message, send, remaining, scope)?,
+                    None => scope.incomplete(&message),
+                }
+            }
+            Header::Goodbye => {}
+            Header::Other { .. } | Header::GetData { .. } => scope.stats.dropped_other_frames += 1,
+            _ => match route {
+                Some(route) => {
+                    if let Some(place) = pairs.follow(route, self.link, now, frame, scope)? {
+                        (owner, offset) = (Owner::Send(place.id), place.offset);
+                    }
+                }
+                None => scope.stats.dropped_orphan_frames += 1,
+            },
+        }
+        if remaining > 0 {
+            self.streams[from].state = State::Payload(Payload { owner, offset, remaining });
+        }
+        Ok(())
+    }
+
+    /// The message that `frame` starts, taken to be eager.
+    #[inline]
+    fn message(
+        &self,
+        from: usize,
+        now: Time,
+        frame: &Frame,
+        envelope: Envelope,
+        pairs: &mut Pairs,
+        scope: &mut Scope<'_>,
+    ) -> Message {
+        let stream = &self.streams[from];
+        let extended_id = match stream.route {
+            Some(route) => pairs.note_send(route, envelope, frame.extended),
+            None => frame.extended.map(super::communicators::id_of),
+        };
+        Message {
+            id: scope.next_id(),
+            source: stream.name.expect("frames follow the hello"),
+            destination: self.streams[1 - from].name,
+            context: frame.extended.is_none().then_some(envelope.context),
+            extended_id,
+            communicator_rank: envelope.source,
+            tag: envelope.tag,
+            sequence: envelope.sequence,
+            length: frame.payload_len.into(),
+            transferred: 0,
+            flow: Flow::Eager,
+            stage: Stage::Transferring,
+            started: now,
+            matched: None,
+            ended: now,
+        }
+    }
+
+    /// Headers may have passed unseen.
+    fn lose(&mut self, from: usize, pairs: &mut Pairs, scope: &mut Scope<'_>) {
+        let stream = &mut self.streams[from];
+        scope.stats.dropped_unframed_bytes += stream.partial.clear();
+        if let State::Payload(Payload { owner: Owner::Eager(message), .. }) =
+            mem::replace(&mut stream.state, State::Lost)
+        {
+            scope.incomplete(&message);
+        }
+        match stream.route {
+            Some(route) => pairs.lose(route, scope),
+            None => self.note_half_seen(pairs),
+        }
+    }
+
+    fn note_half_seen(&self, pairs: &mut Pairs) {
+        self.streams
+            .iter()
+            .filter_map(|stream| stream.name)
+            .for_each(|name| pairs.note_half_seen(name));
+    }
+}
+
+impl Stream {
+    /// `piece` must lie within the payload that is passing.
+    #[inline]
+    fn pass(&mut self, piece: Piece<'_>, pairs: &mut Pairs, scope: &mut Scope<'_>) {
+        let State::Payload(payload) = &mut self.state else { return };
+        payload.remaining -= piece.len();
+        match (&mut payload.owner, self.route) {
+            (Owner::Eager(message), _) => {
+                scope.payload(message, payload.offset, piece);
+                if payload.remaining == 0 {
+                    scope.complete(message);
+                }
+            }
+            (Owner::Send(id), Some(route)) => {
+                pairs.sends(route).pass(*id, payload.offset, piece, scope);
+            }
+            _ => {}
+        }
+        payload.offset += piece.len();
+        if payload.remaining == 0 {
+            self.state = State::Header;
+        }
+    }
+}
