@@ -1,0 +1,112 @@
+//! One direction of a connection. Positions count bytes from its first, and do not wrap.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use accelwire_core::Time;
+
+/// What a waiting segment costs beyond its bytes.
+const HELD_OVERHEAD: usize = 160;
+
+#[derive(Default)]
+pub(super) struct Half {
+    /// The sequence number of the first byte.
+    pub origin: Option<u32>,
+    pub saw_syn: bool,
+    pub saw_packet: bool,
+    /// Everything before this has been passed on, as bytes or as a gap.
+    pub next: u64,
+    /// Everything before this is known to have been sent.
+    sent: u64,
+    /// Everything before this is known to have arrived.
+    acknowledged: u64,
+    pub fin: Option<u64>,
+    pub had_gap: bool,
+    held: BTreeMap<u64, Piece<Vec<u8>>>,
+    pub held_cost: usize,
+}
+
+/// A segment's data.
+pub(super) struct Piece<B> {
+    pub start: u64,
+    pub bytes: B,
+    /// Where it ends. That is beyond its bytes if it was snapped.
+    pub end: u64,
+    /// How much of the other direction its sender had received.
+    pub after: u64,
+    pub time: Time,
+}
+
+impl Half {
+    /// Where `sequence` lies, taken to be within 2 GiB of the latest byte. It may be negative.
+    #[inline]
+    pub(super) fn position(&self, sequence: u32) -> Option<i64> {
+        let latest = self.origin?.wrapping_add(self.sent as u32);
+        Some(self.sent as i64 + i64::from(sequence.wrapping_sub(latest) as i32))
+    }
+
+    #[inline]
+    pub(super) fn note_sent(&mut self, position: u64) {
+        self.sent = self.sent.max(position);
+    }
+
+    /// Notes an acknowledgement from the other end, and gives its position.
+    #[inline]
+    pub(super) fn acknowledge(&mut self, number: u32) -> u64 {
+        let position = self.position(number).unwrap_or(0).max(0) as u64;
+        self.note_sent(position);
+        self.acknowledged = self.acknowledged.max(position);
+        position
+    }
+
+    /// A FIN takes up a sequence number but is no byte.
+    #[inline]
+    pub(super) fn clamp(&self, position: u64) -> u64 {
+        position.min(self.fin.unwrap_or(u64::MAX))
+    }
+
+    pub(super) fn sent(&self) -> u64 {
+        self.clamp(self.sent)
+    }
+
+    #[inline]
+    pub(super) fn has_reached(&self, position: u64) -> bool {
+        self.next >= self.clamp(position)
+    }
+
+    /// Whether the other end has the next byte, so that it will not be sent again.
+    pub(super) fn next_has_arrived(&self) -> bool {
+        !self.has_reached(self.acknowledged)
+    }
+
+    #[inline]
+    pub(super) fn first_held(&self) -> Option<&Piece<Vec<u8>>> {
+        self.held.first_key_value().map(|(_, piece)| piece)
+    }
+
+    /// Keeps `piece` for later. False means that it was held already.
+    pub(super) fn hold(&mut self, piece: &Piece<&[u8]>) -> bool {
+        let Piece { start, bytes, end, after, time } = *piece;
+        let held = match self.held.entry(start) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                self.held_cost += HELD_OVERHEAD;
+                entry.insert(Piece { start, bytes: Vec::new(), end: start, after, time })
+            }
+        };
+        // A retransmission acknowledges more than the original did.
+        held.after = held.after.min(after);
+        let is_news = (bytes.len(), end) > (held.bytes.len(), held.end);
+        if is_news {
+            self.held_cost += bytes.len() - held.bytes.len();
+            (held.bytes, held.end) = (bytes.to_vec(), end);
+        }
+        is_news
+    }
+
+    pub(super) fn pop_held(&mut self) -> Option<Piece<Vec<u8>>> {
+        let (_, piece) = self.held.pop_first()?;
+        self.held_cost -= HELD_OVERHEAD + piece.bytes.len();
+        Some(piece)
+    }
+}
