@@ -1,0 +1,154 @@
+//! A client for the Xe Link driver: single commands, and the jobs that take several.
+//!
+//! It is driven like the [netlink client](crate::netlink::client) inside it, with the same duties.
+//! Each command starts a job, any number of jobs run at once, and each ends with one [`Event`].
+//!
+//! ```
+//! use accelwire_core::Time;
+//! use accelwire_core::iaf::client::{Client, Config, Event, Step};
+//!
+//! let mut client = Client::new(Config::default());
+//! let job = client.list_ports(None);
+//! assert_eq!(client.poll(Time(0)), Step::Write);
+//!
+//! client.peer_lost(); // the write failed
+//! let Step::Event(Event::Ports { job: ended, result, .. }) = client.poll(Time(0)) else { panic!() };
+//! assert_eq!(ended, job);
+//! assert!(result.unwrap_err().is_retryable());
+//! ```
+
+mod change;
+mod error;
+mod exchanges;
+mod links;
+mod listing;
+mod machine;
+mod throughput;
+
+use alloc::vec::Vec;
+use core::time::Duration;
+
+pub use error::Error;
+pub use links::Link;
+pub use listing::{Listing, Port, Unavailable};
+pub use machine::Client;
+pub use throughput::{Rate, Sample};
+
+use super::wire::Reply;
+use crate::{Time, netlink};
+
+/// A [`Client`]'s limits and timers.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The limits and the timeout of each single request.
+    pub netlink: netlink::client::Config,
+    /// How long to wait for one routing sweep. The driver starts it 1 to 10 s after it is asked.
+    /// Default: 60 s.
+    pub sweep_timeout: Duration,
+    /// How often to ask whether the sweep has ended. Default: 100 ms.
+    pub sweep_interval: Duration,
+    /// How many ports [`Client::throughput`] puts in one request. Default: 64.
+    pub max_ports_per_request: usize,
+    /// How many subdevices the driver may claim before a job that asks about each is refused.
+    /// Default: 1,024, where real hosts have up to 16.
+    pub max_subdevices: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            netlink: netlink::client::Config::default(),
+            sweep_timeout: Duration::from_secs(60),
+            sweep_interval: Duration::from_millis(100),
+            max_ports_per_request: 64,
+            max_subdevices: 1024,
+        }
+    }
+}
+
+/// What a [`Client`] has done so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Requests, lookups and dropped messages.
+    pub netlink: netlink::client::Stats,
+    /// Replies with a result code other than success.
+    pub refusals: u64,
+    /// Answers that came after their job had already failed.
+    pub dropped_orphaned: u64,
+}
+
+/// Names a job in the event that ends it. Ids rise and are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(u64);
+
+/// What [`Client::poll`] asks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// A job has ended.
+    Event(Event),
+    /// [`Client::write_buf`] has a datagram.
+    Write,
+    /// Nothing happens until input, a command or this time. `None`: no job is unfinished.
+    Wait(Option<Time>),
+}
+
+/// The end of a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// Ends [`Client::request`].
+    #[non_exhaustive]
+    Reply {
+        /// Which job.
+        job: JobId,
+        /// The reply, which is never [`Reply::Refused`].
+        result: Result<Reply, Error>,
+    },
+    /// Ends [`Client::list_ports`].
+    #[non_exhaustive]
+    Ports {
+        /// Which job.
+        job: JobId,
+        /// The ports.
+        result: Result<Listing, Error>,
+    },
+    /// Ends [`Client::links`].
+    #[non_exhaustive]
+    Links {
+        /// Which job.
+        job: JobId,
+        /// One link for each port given, in the same order.
+        result: Result<Vec<Link>, Error>,
+    },
+    /// Ends [`Client::throughput`].
+    #[non_exhaustive]
+    Throughput {
+        /// Which job.
+        job: JobId,
+        /// One sample for each port given, in the same order.
+        result: Result<Vec<Sample>, Error>,
+    },
+    /// Ends [`Client::bring_up`], [`Client::take_down`] and [`Client::sweep`].
+    #[non_exhaustive]
+    Routed {
+        /// Which job.
+        job: JobId,
+        /// Success means that routing has taken the change into account.
+        result: Result<(), Error>,
+    },
+}
+
+impl Event {
+    /// The job that this ends.
+    pub fn job(&self) -> JobId {
+        match self {
+            Self::Reply { job, .. }
+            | Self::Ports { job, .. }
+            | Self::Links { job, .. }
+            | Self::Throughput { job, .. }
+            | Self::Routed { job, .. } => *job,
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The emulated hardware. Every value is reported as it stands here, consistent or not.
+
+use alloc::vec::Vec;
+
+use crate::iaf::wire::{
+    Counters, DeviceProperties, FabricId, Generation, PortId, PortProperties, PortStatus,
+    SubdeviceProperties, TrapCounts,
+};
+
+/// An emulated fabric. Start from [`Topology::mesh`], or from the default, which is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Topology {
+    /// Its devices.
+    pub devices: Vec<Device>,
+    /// The count of routing sweeps.
+    pub generation: Generation,
+}
+
+/// An emulated device.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Device {
+    /// Its name in commands.
+    pub id: FabricId,
+    /// What it reports, except for `subdevice_count`, which follows from `subdevices`.
+    pub properties: DeviceProperties,
+    /// Its tiles.
+    pub subdevices: Vec<Subdevice>,
+    /// Fault: it is listed, but commands about its subdevices get `Again`.
+    pub initialising: bool,
+    /// Fault: a workload has its fabric memory mapped, so disabling a port or its use gets `Again`.
+    pub memory_mapped: bool,
+}
+
+/// An emulated tile.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Subdevice {
+    /// What it reports, except for the list and counts of ports, which follow from `ports`.
+    pub properties: SubdeviceProperties,
+    /// Its firmware's events.
+    pub traps: TrapCounts,
+    /// Its fabric ports, each numbered by its `properties.number`.
+    pub ports: Vec<Port>,
+    /// Fault: its firmware is not running, so commands about it get `SubdeviceRange`.
+    pub firmware_stopped: bool,
+}
+
+/// An emulated fabric port.
+///
+/// Once a routing sweep has found it disabled, it reports being off with no link, whatever
+/// `status` and `properties` say, until a sweep finds it enabled.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Port {
+    /// Its number and link.
+    pub properties: PortProperties,
+    /// Its health. The `number` in here is ignored.
+    pub status: PortStatus,
+    /// Whether it is enabled.
+    pub enabled: bool,
+    /// Whether routing may use it.
+    pub usage: bool,
+    /// Whether its light blinks.
+    pub beacon: bool,
+    /// What it has carried. The firmware's clock advances by one tick each microsecond.
+    pub counters: Counters,
+    /// The bytes that it receives each second while routing uses it.
+    pub rx_rate: u64,
+    /// The bytes that it sends each second while routing uses it.
+    pub tx_rate: u64,
+    /// Fault: firmware calls fail, so its counters and beacon get `Mailbox`.
+    pub mailbox_fails: bool,
+    pub(super) switched_off: bool,
+}
+
+impl Topology {
+    /// The port of this name.
+    pub fn port_mut(&mut self, id: PortId) -> Option<&mut Port> {
+        let device = self.devices.iter_mut().find(|device| device.id == id.fabric_id)?;
+        device.subdevices.get_mut(usize::from(id.subdevice))?.port_mut(id.number)
+    }
+
+    pub(super) fn ports_mut(&mut self) -> impl Iterator<Item = &mut Port> {
+        let subdevices = self.devices.iter_mut().flat_map(|device| &mut device.subdevices);
+        subdevices.flat_map(|subdevice| &mut subdevice.ports)
+    }
+}
+
+impl Subdevice {
+    pub(super) fn port_mut(&mut self, number: u8) -> Option<&mut Port> {
+        self.ports.iter_mut().find(|port| port.properties.number == number)
+    }
+}

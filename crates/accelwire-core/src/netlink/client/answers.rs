@@ -1,0 +1,172 @@
+//! What the client does with each message that it reads.
+
+use core::mem;
+
+use super::request::{Ending, HEADER_BYTES, Pending};
+use super::{Client, Error, Event};
+use crate::netlink::datagram::Damage;
+use crate::netlink::wire::control::{self, Family};
+use crate::netlink::wire::{Ack, Message, errno};
+
+impl Client {
+    /// Handles the next message of the input, if there is one.
+    pub(super) fn read_message(&mut self) -> bool {
+        if self.input.is_empty() {
+            return false;
+        }
+        let mut input = mem::take(&mut self.input);
+        match input.next_message() {
+            Ok((message, _)) => self.dispatch(&message),
+            Err(damage) => self.damaged(damage),
+        }
+        self.input = input;
+        true
+    }
+
+    fn dispatch(&mut self, message: &Message<'_>) {
+        if message.kind == Message::OVERRUN {
+            self.overrun();
+        } else if message.kind == Message::NOOP {
+            self.stats.dropped_unexpected += 1;
+        } else if self.lookup.awaits(message.seq) {
+            match self.lookup.read(message) {
+                Some(answer) => self.looked_up(answer),
+                None => self.stats.dropped_unexpected += 1,
+            }
+        } else if let Some(index) = self.position(message.seq) {
+            self.answered(index, message);
+        } else {
+            self.stats.dropped_stale += 1;
+        }
+    }
+
+    /// Replies come in order, so this nearly always stops at the first.
+    fn position(&self, seq: u32) -> Option<usize> {
+        self.in_flight.iter().position(|pending| pending.seq == seq && !pending.parked)
+    }
+
+    fn answered(&mut self, index: usize, message: &Message<'_>) {
+        let pending = &mut self.in_flight[index];
+        let is_reply = message.kind == pending.family_id;
+        if !is_reply && !matches!(message.kind, Message::ERROR | Message::DONE) {
+            self.stats.dropped_unexpected += 1;
+            return;
+        }
+        if message.flags & Message::DUMP_INTERRUPTED != 0 {
+            pending.spoil(Error::Interrupted);
+        }
+        if is_reply {
+            pending.store(message, self.config.max_reply_bytes);
+            if pending.request.ending == Ending::Reply && message.flags & Message::MULTI == 0 {
+                self.complete(index);
+            }
+            return;
+        }
+        match Ack::decode(message) {
+            Ok(ack @ Ack { errno: 0, .. }) => self.acknowledged(index, message.kind, ack),
+            Ok(ack) => self.refused(index, message.kind, ack),
+            Err(error) => self.abandon(index, Error::Malformed(error)),
+        }
+    }
+
+    fn acknowledged(&mut self, index: usize, kind: u16, ack: Ack<'_>) {
+        let pending = &self.in_flight[index];
+        if let Some(text) = ack.text {
+            self.events.push_back(Event::Warning { request: pending.id, text: text.into() });
+        }
+        match (pending.request.ending, kind) {
+            (Ending::Ack, Message::ERROR) | (Ending::Reply | Ending::Done, Message::DONE) => {
+                self.complete(index);
+            }
+            // The end of a multipart reply; the acknowledgement follows.
+            (Ending::Ack, _) => {}
+            _ => self.stats.dropped_unexpected += 1,
+        }
+    }
+
+    fn refused(&mut self, index: usize, kind: u16, ack: Ack<'_>) {
+        let pending = &mut self.in_flight[index];
+        // A reloaded driver has a new id, and the old one gets the errno that many families also
+        // use for their own objects. Only a lookup can tell which it is.
+        if ack.errno == errno::ENOENT && kind == Message::ERROR && pending.family_id != control::ID
+        {
+            (pending.parked, pending.spoiled) = (true, Some(refusal(ack)));
+            self.lookup.doubt();
+        } else {
+            let pending = self.remove(index);
+            self.events.push_back(pending.finish(Err(refusal(ack))));
+        }
+    }
+
+    /// The last message of an answer has been read.
+    fn complete(&mut self, index: usize) {
+        let mut pending = self.remove(index);
+        let result = pending.spoiled.take().map_or(Ok(()), Err);
+        if result == Err(Error::Interrupted)
+            && pending.request.ending == Ending::Done
+            && pending.retries < self.config.max_dump_retries
+        {
+            pending.retries += 1;
+            self.stats.dump_retries += 1;
+            self.waiting.push_front(pending);
+        } else {
+            self.events.push_back(pending.finish(result));
+        }
+    }
+
+    /// Gives up on a request of whose answer more may be on the way.
+    fn abandon(&mut self, index: usize, error: Error) {
+        let pending = self.remove(index);
+        self.events.push_back(pending.finish(Err(error)));
+        self.lookup.doubt();
+    }
+
+    fn remove(&mut self, index: usize) -> Pending {
+        let pending = self.in_flight.remove(index).expect("the index was just found");
+        self.window_used -= pending.charge;
+        pending
+    }
+
+    fn damaged(&mut self, damage: Damage) {
+        self.stats.dropped_malformed += 1;
+        let error = damage.error.map_or(Error::ReplyTooLarge, Error::Malformed);
+        if damage.seq.is_some_and(|seq| self.lookup.awaits(seq)) {
+            self.looked_up(Err(error));
+        } else if let Some(index) = damage.seq.and_then(|seq| self.position(seq)) {
+            self.abandon(index, error);
+        } else if let Some(dump) = self.in_flight.front_mut()
+            && dump.request.ending == Ending::Done
+        {
+            // The unreadable bytes may have been a part of it.
+            dump.spoil(error);
+        }
+    }
+
+    fn looked_up(&mut self, answer: Result<Family, Error>) {
+        let new_id = answer.as_ref().map(|family| family.id);
+        self.window_used = 0;
+        let mut requeued = 0;
+        while let Some(mut pending) = self.in_flight.pop_front() {
+            if pending.parked && new_id != Ok(pending.family_id) {
+                self.waiting.insert(requeued, pending);
+                requeued += 1;
+            } else {
+                let error = pending.spoiled.take().unwrap_or(Error::Lost);
+                self.events.push_back(pending.finish(Err(error)));
+            }
+        }
+        if let Err(error) = &answer {
+            self.fail_all(error);
+        }
+        self.lookup.settle(answer.ok());
+    }
+}
+
+pub(super) fn refusal(ack: Ack<'_>) -> Error {
+    Error::Refused {
+        errno: ack.errno,
+        text: ack.text.map(Into::into),
+        offset: ack.offset.and_then(|offset| offset.checked_sub(HEADER_BYTES as u32)),
+        missing_attribute: ack.missing_attribute,
+    }
+}

@@ -1,0 +1,147 @@
+//! A request, from the caller's description to its last event.
+
+use alloc::vec::Vec;
+
+use super::{Error, Event};
+use crate::Time;
+use crate::netlink::wire::{Generic, Message};
+
+/// The headers in front of a request's buffer.
+pub(super) const HEADER_BYTES: usize = Message::HEADER_BYTES + Generic::HEADER_BYTES;
+/// What an error message adds to the request that it repeats: headers, text and a policy.
+const ERROR_BYTES: usize = 256;
+/// What the kernel charges for a queued datagram, beyond its allocation.
+const OVERHEAD_BYTES: usize = 1024;
+
+/// Names a request in its events. Ids rise and are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub(super) u64);
+
+/// A command, and what will answer it. Its attributes travel in a buffer beside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request {
+    command: u8,
+    version: u8,
+    pub(super) ending: Ending,
+    reply_bytes: usize,
+}
+
+/// The message that ends a request, unless an error does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ending {
+    Reply,
+    Ack,
+    Done,
+}
+
+impl Request {
+    /// A command that always has a reply. It needs no acknowledgement, which saves a read.
+    pub fn query(command: u8, version: u8) -> Self {
+        Self { command, version, ending: Ending::Reply, reply_bytes: 8 << 10 }
+    }
+
+    /// A command that may have no reply. It ends with the kernel's acknowledgement.
+    pub fn action(command: u8, version: u8) -> Self {
+        Self { ending: Ending::Ack, ..Self::query(command, version) }
+    }
+
+    /// A command that lists things. It runs alone, as a socket has one dump at a time.
+    pub fn dump(command: u8, version: u8) -> Self {
+        Self { ending: Ending::Done, ..Self::query(command, version) }
+    }
+
+    /// The longest that the reply can be, instead of 8 KiB. With a closer figure, more requests are
+    /// under way at once; with too low a figure, replies can overflow the socket.
+    #[must_use]
+    pub fn reply_bytes(self, reply_bytes: usize) -> Self {
+        Self { reply_bytes, ..self }
+    }
+
+    /// How much of the socket's receive buffer the answers can take.
+    fn charge(&self, body_bytes: usize) -> usize {
+        // The kernel rounds allocations up to a power of two.
+        let queued = |bytes: usize| bytes.saturating_mul(2).saturating_add(OVERHEAD_BYTES);
+        let error = queued(body_bytes + ERROR_BYTES);
+        match self.ending {
+            Ending::Reply => queued(self.reply_bytes).max(error),
+            Ending::Ack => queued(self.reply_bytes).saturating_add(error),
+            Ending::Done => error,
+        }
+    }
+}
+
+/// A request that has not ended.
+#[derive(Debug)]
+pub(super) struct Pending {
+    pub(super) id: RequestId,
+    pub(super) request: Request,
+    /// The caller's bytes, kept for another try, and behind them the replies so far.
+    buf: Vec<u8>,
+    body_bytes: usize,
+    pub(super) charge: usize,
+    pub(super) deadline: Option<Time>,
+    pub(super) seq: u32,
+    pub(super) family_id: u16,
+    pub(super) retries: u32,
+    /// What has already gone wrong, while the rest of the answer is read.
+    pub(super) spoiled: Option<Error>,
+    /// It got `ENOENT`, and a lookup must tell whether that was about the family's id.
+    pub(super) parked: bool,
+}
+
+impl Pending {
+    pub(super) fn new(id: RequestId, request: Request, buf: Vec<u8>, window: usize) -> Self {
+        let floor = if request.ending == Ending::Done { window } else { 0 };
+        Self {
+            id,
+            request,
+            body_bytes: buf.len(),
+            charge: request.charge(buf.len()).max(floor),
+            buf,
+            deadline: None,
+            seq: 0,
+            family_id: 0,
+            retries: 0,
+            spoiled: None,
+            parked: false,
+        }
+    }
+
+    /// Starts a try.
+    pub(super) fn encode(&mut self, family_id: u16, seq: u32, out: &mut Vec<u8>) {
+        self.buf.truncate(self.body_bytes);
+        (self.family_id, self.seq, self.spoiled, self.parked) = (family_id, seq, None, false);
+        let Request { command, version, ending, .. } = self.request;
+        let flags = match ending {
+            Ending::Reply => Message::REQUEST,
+            Ending::Ack => Message::REQUEST | Message::ACK,
+            Ending::Done => Message::REQUEST | Message::DUMP,
+        };
+        let generic = Generic { command, version, reserved: 0, body: &self.buf };
+        let message = Message { kind: family_id, flags, seq, ..Message::default() };
+        message.encode_with(out, |out| generic.encode(out));
+    }
+
+    pub(super) fn store(&mut self, reply: &Message<'_>, max_bytes: usize) {
+        let stored = self.buf.len() - self.body_bytes;
+        if let Err(error) = Generic::decode(reply.payload) {
+            self.spoil(Error::Malformed(error));
+        } else if stored + Message::HEADER_BYTES + reply.payload.len() > max_bytes {
+            self.spoil(Error::ReplyTooLarge);
+        } else if self.spoiled.is_none() {
+            reply.encode(&mut self.buf);
+        }
+    }
+
+    pub(super) fn spoil(&mut self, error: Error) {
+        self.spoiled.get_or_insert(error);
+    }
+
+    pub(super) fn finish(mut self, result: Result<(), Error>) -> Event {
+        match result {
+            Ok(()) => drop(self.buf.drain(..self.body_bytes)),
+            Err(_) => self.buf.truncate(self.body_bytes),
+        }
+        Event::Done { request: self.id, buf: self.buf, result }
+    }
+}
