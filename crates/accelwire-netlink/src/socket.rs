@@ -1,0 +1,213 @@
+//! A non-blocking netlink socket.
+
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+
+use accelwire_core::netlink::client::Config;
+use nix::errno::Errno;
+use nix::sys::socket::{
+    self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, sockopt,
+};
+
+const KERNEL: u32 = 0;
+
+/// Options that nix does not name.
+mod option {
+    use nix::{libc, setsockopt_impl, sockopt_impl};
+
+    const SOL_NETLINK: libc::c_int = 270;
+    const NETLINK_CAP_ACK: libc::c_int = 10;
+    const NETLINK_EXT_ACK: libc::c_int = 11;
+
+    sockopt_impl!(CappedAck, SetOnly, SOL_NETLINK, NETLINK_CAP_ACK, bool);
+    sockopt_impl!(ExtendedAck, SetOnly, SOL_NETLINK, NETLINK_EXT_ACK, bool);
+}
+
+/// A non-blocking netlink socket that checks who sent what it reads. Its calls fit the machines'
+/// `read_buf` and `write_buf`, and its descriptor fits any event loop.
+///
+/// ```
+/// use accelwire_core::netlink::client::{Client, Config, Event, Request, Step};
+/// use accelwire_core::netlink::wire::control;
+/// use accelwire_netlink::Socket;
+/// use accelwire_os::{Clock, Watch};
+/// use std::{io::ErrorKind, os::fd::AsFd};
+///
+/// let (mut socket, clock) = (Socket::kernel()?, Clock::new());
+/// let mut client = Client::new(control::NAME, Config::default());
+/// client.request(Request::dump(control::GET_FAMILY, 1), Vec::new());
+/// let result = loop {
+///     match client.poll(clock.now()) {
+///         Step::Event(Event::Done { result, .. }) => break result,
+///         Step::Event(_) => {}
+///         Step::Write => match socket.send(client.write_buf()) {
+///             Ok(n) => client.write_done(n),
+///             Err(_) => client.peer_lost(),
+///         },
+///         Step::Wait(deadline) => match socket.recv(client.read_buf().unwrap()) {
+///             Ok(n) => client.read_done(n),
+///             Err(e) if Socket::is_overrun(&e) => client.overrun(),
+///             Err(e) if e.kind() == ErrorKind::WouldBlock => {
+///                 let readable = Watch::new(socket.as_fd(), true, false);
+///                 accelwire_os::poll(&mut [readable], &clock, deadline)?;
+///             }
+///             Err(e) => return Err(e),
+///         },
+///     }
+/// };
+/// assert_eq!(result, Ok(()));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Socket {
+    fd: OwnedFd,
+    port_id: u32,
+    peer: u32,
+    dropped_foreign: u64,
+}
+
+impl Socket {
+    /// A `NETLINK_GENERIC` socket whose peer is the kernel, with extended, capped ACKs.
+    pub fn kernel() -> io::Result<Self> {
+        let socket = Self::open(SockProtocol::NetlinkGeneric, 0)?.connect(KERNEL)?;
+        let capped = socket::setsockopt(&socket, option::CappedAck, &true);
+        // Kernels before 4.12 lack the options, and only their errors are poorer for it.
+        match capped.and_then(|()| socket::setsockopt(&socket, option::ExtendedAck, &true)) {
+            Ok(()) | Err(Errno::ENOPROTOOPT) => Ok(socket),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    /// A `NETLINK_USERSOCK` socket whose peer has this port id, such as an emulator. It needs no
+    /// privilege, and the peer need not be there yet.
+    pub fn connect_usersock(peer: u32) -> io::Result<Self> {
+        Self::open(SockProtocol::NetlinkUserSock, 0)?.connect(peer)
+    }
+
+    /// A `NETLINK_USERSOCK` socket with no peer, for an emulator. With 0 the kernel picks its port id.
+    pub fn bind_usersock(port_id: u32) -> io::Result<Self> {
+        let socket = Self::open(SockProtocol::NetlinkUserSock, port_id)?;
+        // Several clients may each send a window of requests at once. The kernel caps the figure.
+        socket::setsockopt(&socket, sockopt::RcvBuf, &(1 << 20))?;
+        Ok(socket)
+    }
+
+    fn open(protocol: SockProtocol, port_id: u32) -> io::Result<Self> {
+        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+        let fd = socket::socket(AddressFamily::Netlink, SockType::Raw, flags, protocol)?;
+        socket::bind(fd.as_raw_fd(), &NetlinkAddr::new(port_id, 0))?;
+        let port_id = socket::getsockname::<NetlinkAddr>(fd.as_raw_fd())?.pid();
+        Ok(Self { fd, port_id, peer: KERNEL, dropped_foreign: 0 })
+    }
+
+    /// From here on the kernel turns strangers away, so that they cannot fill the receive buffer.
+    fn connect(self, peer: u32) -> io::Result<Self> {
+        socket::connect(self.as_raw_fd(), &NetlinkAddr::new(peer, 0))?;
+        self.reserve(Config::default().max_window_bytes)?;
+        Ok(Self { peer, ..self })
+    }
+
+    /// Makes sure that the receive buffer holds a window of this size. A socket with a peer starts
+    /// with room for the default [`Config::max_window_bytes`].
+    pub fn reserve(&self, window_bytes: usize) -> io::Result<()> {
+        let size = || socket::getsockopt(self, sockopt::RcvBuf);
+        if size()? < window_bytes {
+            socket::setsockopt(self, sockopt::RcvBuf, &window_bytes.min(i32::MAX as usize))?;
+            // A window's requests go in one datagram, which is at most half its size.
+            socket::setsockopt(self, sockopt::SndBuf, &window_bytes.min(i32::MAX as usize))?;
+        }
+        match size()? {
+            size if size < window_bytes => Err(io::Error::other(format!(
+                "a window of {window_bytes} bytes does not fit the receive buffer of {size}; \
+                 lower max_window_bytes or raise net.core.rmem_max"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The address by which others reach this socket.
+    pub fn port_id(&self) -> u32 {
+        self.port_id
+    }
+
+    /// How many datagrams [`recv`](Self::recv) has dropped because the peer did not send them.
+    pub fn dropped_foreign(&self) -> u64 {
+        self.dropped_foreign
+    }
+
+    /// Sends one datagram to the peer.
+    ///
+    /// The kernel takes every datagram. A process that is gone gives `ConnectionRefused`. One whose
+    /// buffer is full gives `WouldBlock`, and no readiness tells when it has room: retry on a timer.
+    #[inline]
+    pub fn send(&self, datagram: &[u8]) -> io::Result<usize> {
+        Ok(socket::send(self.as_raw_fd(), datagram, MsgFlags::empty())?)
+    }
+
+    /// Like [`send`](Self::send), to any port id.
+    pub fn send_to(&self, datagram: &[u8], port_id: u32) -> io::Result<usize> {
+        let address = NetlinkAddr::new(port_id, 0);
+        Ok(socket::sendto(self.as_raw_fd(), datagram, &address, MsgFlags::empty())?)
+    }
+
+    /// Reads the next datagram that the peer sent, and gives its true length, which is more than
+    /// `buf` holds if it was cut. Pass that on to the machine's `read_done`.
+    #[inline]
+    pub fn recv(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let (length, sender) = self.recv_from(buf)?;
+            if sender == self.peer {
+                return Ok(length);
+            }
+            self.dropped_foreign += 1;
+            log::warn!("dropped a datagram from netlink port {sender}, which is not the peer");
+        }
+    }
+
+    /// Like [`recv`](Self::recv), from anyone. It also gives the sender's port id.
+    #[inline]
+    pub fn recv_from(&self, buf: &mut [u8]) -> io::Result<(usize, u32)> {
+        let parts = &mut [IoSliceMut::new(buf)];
+        let read =
+            socket::recvmsg::<NetlinkAddr>(self.as_raw_fd(), parts, None, MsgFlags::MSG_TRUNC)?;
+        Ok((read.bytes, read.address.ok_or(Errno::EPROTO)?.pid()))
+    }
+
+    /// Whether a read's error is `ENOBUFS`: datagrams were lost, and the socket still works.
+    pub fn is_overrun(error: &io::Error) -> bool {
+        error.raw_os_error() == Some(Errno::ENOBUFS as i32)
+    }
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl AsRawFd for Socket {
+    fn as_raw_fd(&self) -> RawFd {
+        self.fd.as_raw_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The moment before `connect` is the only one at which a stranger's datagram gets in.
+    #[test]
+    fn a_strangers_datagram_is_dropped() -> io::Result<()> {
+        let [ours, peer, stranger] = [(); 3].map(|()| Socket::bind_usersock(0).unwrap());
+        stranger.send_to(b"forged", ours.port_id())?;
+        peer.send_to(b"real", ours.port_id())?;
+        let mut ours = ours.connect(peer.port_id())?;
+
+        let mut buf = [0; 4];
+        assert_eq!((ours.recv(&mut buf)?, &buf), (4, b"real"));
+        assert_eq!(ours.dropped_foreign(), 1);
+        let refused = stranger.send_to(b"forged", ours.port_id()).unwrap_err();
+        assert_eq!(refused.kind(), io::ErrorKind::ConnectionRefused);
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! What the Xe Link driver tells only through sysfs: which GPU has which fabric id, and errors.
+//!
+//! ```
+//! use accelwire_netlink::sysfs::Device;
+//!
+//! match Device::find("/sys/class/drm/card0/device") {
+//!     Ok(device) => println!("card0 is {}", device.fabric_id()?),
+//!     Err(error) => println!("{error}"),
+//! }
+//! # Ok::<(), accelwire_netlink::sysfs::Error>(())
+//! ```
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use accelwire_core::iaf::wire::FabricId;
+
+/// More than any number in sysfs takes.
+const MAX_VALUE_BYTES: u64 = 64;
+
+/// The driver's directory for one GPU.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Device {
+    path: PathBuf,
+}
+
+/// The errors of a subdevice as a whole, which belong to none of its ports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SubdeviceErrors {
+    /// `fw_error`: 1 if the firmware has failed, otherwise 0.
+    pub firmware_errors: u64,
+    /// `fw_comm_errors`: how many calls to the firmware have failed.
+    pub firmware_comm_errors: u64,
+}
+
+/// The errors of one port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PortErrors {
+    /// `link_failures`: how often its link has failed.
+    pub link_failures: u64,
+    /// `link_degrades`: how often its link has degraded.
+    pub link_degrades: u64,
+}
+
+/// Why sysfs did not have the answer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The directory has no entry of the driver.
+    #[error("{path:?} has no Xe Link device: the GPU has none, or the driver is not loaded")]
+    #[non_exhaustive]
+    NoDevice {
+        /// The GPU's directory.
+        path: PathBuf,
+    },
+    /// A file or directory cannot be read. Error counters are for root only.
+    #[error("cannot read {path:?}")]
+    #[non_exhaustive]
+    Read {
+        /// Which one.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// A file does not hold what the driver writes there.
+    #[error("{path:?} holds {text:?}, which is not a number in range")]
+    #[non_exhaustive]
+    Value {
+        /// The file.
+        path: PathBuf,
+        /// The start of its text.
+        text: String,
+    },
+}
+
+impl Device {
+    /// Looks in a GPU's PCI directory, such as `/sys/bus/pci/devices/0000:58:00.0`, for the entry
+    /// `iaf.N` of older drivers or `MODULE.iaf.N` of newer ones.
+    pub fn find(pci_path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = pci_path.as_ref();
+        let names = fs::read_dir(path)
+            .and_then(|list| {
+                list.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>, _>>()
+            })
+            .map_err(|source| Error::Read { path: path.into(), source })?;
+        let name =
+            names.iter().filter_map(|name| name.to_str()).filter(|n| is_driver_entry(n)).min();
+        let name = name.ok_or_else(|| Error::NoDevice { path: path.into() })?;
+        Ok(Self { path: path.join(name) })
+    }
+
+    /// The device's name in netlink commands.
+    pub fn fabric_id(&self) -> Result<FabricId, Error> {
+        let parse = |text: &str| u32::from_str_radix(text.strip_prefix("0x")?, 16).ok();
+        self.read("iaf_fabric_id", parse).map(FabricId)
+    }
+
+    /// A subdevice's own errors. Only root can read them.
+    pub fn subdevice_errors(&self, subdevice: u8) -> Result<SubdeviceErrors, Error> {
+        let count = |name| self.read(&format!("sd.{subdevice}/{name}"), |text| text.parse().ok());
+        let firmware_errors = count("fw_error")?;
+        Ok(SubdeviceErrors { firmware_errors, firmware_comm_errors: count("fw_comm_errors")? })
+    }
+
+    /// A port's errors. Only root can read them.
+    pub fn port_errors(&self, subdevice: u8, port: u8) -> Result<PortErrors, Error> {
+        let folder = format!("sd.{subdevice}/port.{port}");
+        let count = |name| self.read(&format!("{folder}/{name}"), |text| text.parse().ok());
+        let link_failures = count("link_failures")?;
+        Ok(PortErrors { link_failures, link_degrades: count("link_degrades")? })
+    }
+
+    fn read<T>(&self, name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, Error> {
+        let path = self.path.join(name);
+        let mut text = String::new();
+        match File::open(&path).and_then(|f| f.take(MAX_VALUE_BYTES).read_to_string(&mut text)) {
+            Ok(_) => parse(text.trim()).ok_or(Error::Value { path, text }),
+            Err(source) => Err(Error::Read { path, source }),
+        }
+    }
+}
+
+fn is_driver_entry(name: &str) -> bool {
+    let mut parts = name.rsplit('.');
+    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
+    parts.next().is_some_and(is_number) && parts.next() == Some("iaf")
+}
