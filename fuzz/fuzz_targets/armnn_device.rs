@@ -12,7 +12,7 @@ fn run(data: &[u8], longest: usize) -> (Vec<Event>, Vec<u8>) {
     let counters = vec![Counter::new(CounterId(0), "a", ""), Counter::new(CounterId(4), "b", "")];
     let categories = vec![Category { name: "C".into(), counters }];
     let directory = Directory { categories, ..Directory::default() };
-    let mut device = Device::new(Default::default(), Default::default(), directory).unwrap();
+    let mut device = Device::new(Default::default(), directory, Default::default()).unwrap();
     let chain = Chain::load(&mut device, &["in", "x", "out"]);
     let (mut events, mut output) =
         run_device(&mut device, &stream_of(&[Message::Acknowledge]), Time(0));

@@ -32,7 +32,7 @@ fn compare_framing(size: usize) {
         (REPEATS * count) as f64 / time / 1e6
     };
 
-    let mut framer = Framer::new(Config::default(), ORDER);
+    let mut framer = Framer::new(ORDER, Config::default());
     let mut ours = || {
         let (mut input, mut left, mut total) =
             (Pieces::new(stream.chunks(READ_SIZE)), stream.len(), 0);
@@ -103,7 +103,7 @@ fn time_joining() {
     group.throughput(Throughput::Bytes(stream.len() as u64));
     group.bench_function("join", |bencher| {
         bencher.iter(|| {
-            let mut timeline = Timeline::new(Default::default(), 1);
+            let mut timeline = Timeline::new(1, Default::default());
             let records = |body| Records::new(body, ORDER, ThreadIdSize::Four).flatten();
             bodies.iter().map(|&body| timeline.push(records(body)).count()).sum::<usize>()
         });

@@ -48,7 +48,7 @@ pub struct Report {
 
 impl Report {
     pub fn new() -> Self {
-        let timeline = Timeline::new(Default::default(), accelwire_os::random_key());
+        let timeline = Timeline::new(accelwire_os::random_key(), Default::default());
         Self { timeline, summary: Summary::default(), tracks: None, damage: None, skipped: 0 }
     }
 

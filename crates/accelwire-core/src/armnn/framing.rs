@@ -8,7 +8,7 @@
 //! use std::io::Read;
 //!
 //! let mut stream: &[u8] = &[0, 0, 1, 0, 0, 0, 0, 0, /**/ 0, 0, 6, 0, 0, 0, 0, 0];
-//! let mut framer = Framer::new(Config::default(), ByteOrder::Little);
+//! let mut framer = Framer::new(ByteOrder::Little, Config::default());
 //! let mut kinds = Vec::new();
 //! while let Some(buffer) = framer.read_buf() {
 //!     let n = stream.read(buffer)?;
@@ -105,7 +105,7 @@ pub struct Framer {
 
 impl Framer {
     /// A framer for a stream whose byte order is known, such as the commands that a host sends.
-    pub fn new(config: Config, order: ByteOrder) -> Self {
+    pub fn new(order: ByteOrder, config: Config) -> Self {
         Self {
             inbox: Inbox::new(config.buffer_size.max(2 * Header::SIZE)),
             order,

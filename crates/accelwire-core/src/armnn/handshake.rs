@@ -75,7 +75,7 @@ pub struct Handshake {
 impl Handshake {
     /// The limits apply to the metadata too, and pass to the framer.
     pub fn new(config: framing::Config) -> Self {
-        Self { state: Ok(Some(Framer::new(config, ByteOrder::Little))) }
+        Self { state: Ok(Some(Framer::new(ByteOrder::Little, config))) }
     }
 
     /// Where input goes. `None` once the handshake or the stream has ended, or while a full buffer

@@ -17,7 +17,7 @@
 //! use accelwire_core::armnn::{device, host, wire::Metadata};
 //!
 //! let metadata = Metadata { process_name: "camera".into(), ..Metadata::default() };
-//! let mut device = device::Device::new(Default::default(), metadata, Default::default())?;
+//! let mut device = device::Device::new(metadata, Default::default(), Default::default())?;
 //! let mut host = host::Host::new(Default::default());
 //!
 //! assert_eq!(device.poll(Time(0)), device::Step::Write);

@@ -18,7 +18,7 @@ pub fn plain_device(config: Config) -> Device {
     let counters = vec![Counter::new(CounterId(4), "Runs", "How many ran")];
     let categories = vec![Category { name: "Test".into(), counters }];
     let directory = Directory { categories, ..Directory::default() };
-    Device::new(config, Metadata::default(), directory).unwrap()
+    Device::new(Metadata::default(), directory, config).unwrap()
 }
 
 /// Sends the device `commands`, and gives its output.
@@ -38,7 +38,7 @@ fn replay(name: &str, mut report: impl FnMut(&mut Device, &[u8])) {
     let mut config = Config::default();
     (config.byte_order, config.timeline) =
         (order, name != "toggle" && !name.starts_with("backend"));
-    let mut device = Device::new(config, metadata.clone(), directory.clone()).unwrap();
+    let mut device = Device::new(metadata.clone(), directory.clone(), config).unwrap();
 
     // In file mode, the runtime acknowledges itself after the metadata.
     let commands = host_stream(if name == "file-only" { "late-ack" } else { name });
@@ -234,7 +234,7 @@ fn mistakes_of_the_caller_are_errors_and_send_nothing() {
         let categories =
             vec![Category { name: "C".into(), counters: vec![counter(1, "a"), second] }];
         let directory = Directory { categories, ..Directory::default() };
-        let refused = Device::new(Config::default(), Metadata::default(), directory);
+        let refused = Device::new(Metadata::default(), directory, Config::default());
         assert!(matches!(refused, Err(Error::BadCounter { .. })));
     }
 }

@@ -83,7 +83,7 @@ fn a_bad_header_is_named_with_its_position_for_ever() {
     let fault = |kind, length| {
         let mut bytes = stream_of(&[Message::Acknowledge]);
         Header { kind, length }.encode(ByteOrder::Little, &mut bytes);
-        let mut framer = Framer::new(Config::default(), ByteOrder::Little);
+        let mut framer = Framer::new(ByteOrder::Little, Config::default());
         let error = frame(&mut framer, &mut Pieces::new([&bytes[..]]), |_| {}).unwrap_err();
         assert_eq!(framer.next_packet(), Err(error.clone()));
         error
@@ -100,7 +100,7 @@ fn neither_a_packet_nor_a_claimed_length_allocates() {
     (config.buffer_size, config.max_body_length) = (4096, u32::MAX);
     let mut bytes = stream_of(&vec![Message::Timeline(vec![7; 256]); 10_000]);
     Header { kind: Kind::CAPTURE, length: u32::MAX }.encode(ByteOrder::Little, &mut bytes);
-    let mut framer = Framer::new(config, ByteOrder::Little);
+    let mut framer = Framer::new(ByteOrder::Little, config);
     let allocations = allocation_counter::measure(|| {
         frame(&mut framer, &mut Pieces::new(split(&bytes, 3000, 3)), |_| {}).unwrap_err();
     });
@@ -128,7 +128,7 @@ proptest! {
         }
         config.buffer_size = buffer_size;
         let stream = &mut Pieces::new(split(&bytes, longest, 4));
-        frame(&mut Framer::new(config, order), stream, |p| received.push((p.kind, p.body.to_vec()))).unwrap();
+        frame(&mut Framer::new(order, config), stream, |p| received.push((p.kind, p.body.to_vec()))).unwrap();
         prop_assert!(received == sent);
     }
 }

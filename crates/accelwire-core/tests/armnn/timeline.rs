@@ -26,7 +26,7 @@ fn join<'a>(
     config: Config,
     records: impl IntoIterator<Item = Record<'a>>,
 ) -> (Vec<Inference>, Stats) {
-    let (mut timeline, mut inferences) = (Timeline::new(config, 1), Vec::new());
+    let (mut timeline, mut inferences) = (Timeline::new(1, config), Vec::new());
     records.into_iter().for_each(|record| inferences.extend(timeline.push([record])));
     inferences.extend(timeline.finish());
     inferences.sort_by_key(|inference| inference.start_ns);
@@ -132,7 +132,7 @@ fn memory_is_flat_and_an_idle_network_is_remembered() {
     let busy = Chain::load(&mut device, &["x", "y", "z"]);
     let mut config = Config::default();
     (config.max_loose_workloads, config.max_described) = (100, 100);
-    let mut timeline = Timeline::new(config, 1);
+    let mut timeline = Timeline::new(1, config);
     assert_eq!(
         timeline.push(records_in(&command(&mut device, &[Message::Acknowledge]))).count(),
         0
@@ -156,7 +156,7 @@ fn inferences_that_never_end_are_given_out_at_the_limit() {
     let chain = Chain::load(&mut device, &["in", "out"]);
     let mut config = Config::default();
     (config.max_open_inferences, config.max_open_records, config.max_label_length) = (4, 64, 20);
-    let mut timeline = Timeline::new(config, 1);
+    let mut timeline = Timeline::new(1, config);
     assert_eq!(
         timeline.push(records_in(&command(&mut device, &[Message::Acknowledge]))).count(),
         0

@@ -19,7 +19,7 @@
 //! let listener = Listener::bind(&name)?;
 //!
 //! let metadata = Metadata { process_name: "camera".into(), ..Metadata::default() };
-//! let device = Device::new(Default::default(), metadata, Default::default())?;
+//! let device = Device::new(metadata, Default::default(), Default::default())?;
 //! let mut reporter = Reporter::new(connect(&name)?, device);
 //! let application = std::thread::spawn(move || {
 //!     reporter.next_event(None)?; // The acknowledgement.

@@ -92,7 +92,7 @@ pub fn host_events(name: &str) -> Vec<host::Event> {
 
 /// The inferences in a host's events.
 pub fn join(config: timeline::Config, events: &[host::Event]) -> (Vec<Inference>, timeline::Stats) {
-    let (mut timeline, mut inferences) = (Timeline::new(config, 1), Vec::new());
+    let (mut timeline, mut inferences) = (Timeline::new(1, config), Vec::new());
     for event in events {
         if let host::Event::Timeline { packet, .. } = event {
             inferences.extend(timeline.push(packet.records()));

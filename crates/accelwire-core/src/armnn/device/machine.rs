@@ -53,13 +53,13 @@ struct FixedPackets {
 
 impl Device {
     /// A device that has just connected, and offers the counters of `directory`.
-    pub fn new(config: Config, metadata: Metadata, directory: Directory) -> Result<Self, Error> {
+    pub fn new(metadata: Metadata, directory: Directory, config: Config) -> Result<Self, Error> {
         let (order, max_packet_size) = (config.byte_order, metadata.max_data_length as usize);
         let sampler = Sampler::new(&directory, config.min_sample_interval)?;
         let encode = |message| encode(&message, order, max_packet_size);
         Ok(Self {
             state: State::Unacknowledged { repeat_at: Time(0) },
-            framer: Framer::new(config.framing.clone(), order),
+            framer: Framer::new(order, config.framing.clone()),
             outbox: Outbox::default(),
             fixed: FixedPackets {
                 pid: metadata.pid,

@@ -8,7 +8,7 @@
 //! use accelwire_core::armnn::device::{Config, Device, Event, Layer, Step};
 //! use accelwire_core::armnn::wire::{Directory, Metadata};
 //!
-//! let mut device = Device::new(Config::default(), Metadata::default(), Directory::default())?;
+//! let mut device = Device::new(Metadata::default(), Directory::default(), Config::default())?;
 //! let blur = device.new_guid();
 //! let thread_id = 1;
 //! let network = device.load_network(vec![Layer::new(blur, "blur", "Rust")], thread_id, 0)?;

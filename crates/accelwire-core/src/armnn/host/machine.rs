@@ -38,7 +38,7 @@ impl Host {
     /// A host for a connection that has just been accepted.
     pub fn new(config: Config) -> Self {
         Self {
-            framer: Framer::new(config.framing.clone(), ByteOrder::Little),
+            framer: Framer::new(ByteOrder::Little, config.framing.clone()),
             config,
             state: State::Handshake { deadline: None },
             outbox: Outbox::default(),

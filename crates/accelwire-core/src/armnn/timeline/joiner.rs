@@ -58,7 +58,7 @@ impl Span {
 
 impl Timeline {
     /// The device chooses the keys of the tables, so `hash_key` should be random.
-    pub fn new(config: Config, hash_key: u64) -> Self {
+    pub fn new(hash_key: u64, config: Config) -> Self {
         Self {
             words: keyed_map(hash_key),
             labels: Recent::new(config.max_described, hash_key),

@@ -7,7 +7,7 @@
 //! use accelwire_core::armnn::{host::Event, timeline::Timeline};
 //! # let events = accelwire_testkit::armnn::host_events("basic");
 //!
-//! let mut timeline = Timeline::new(Default::default(), 0x5eed);
+//! let mut timeline = Timeline::new(0x5eed, Default::default());
 //! let mut inferences = Vec::new();
 //! for event in events {
 //!     if let Event::Timeline { packet, .. } = event {
