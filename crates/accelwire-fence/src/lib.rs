@@ -24,7 +24,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Wait | [`wait_all`], [`all_signalled`], [`wait_any`], [`Completions`] |
-//! | Wait in your own event loop | [`feed`] with [`accelwire_core::fence::Set`] |
+//! | Wait in your own event loop | [`feed`] or [`refresh`], with [`accelwire_core::fence::Set`] |
 //! | Own or make a fence | [`Fence`], [`Producer`] |
 //! | Inspect, merge or hurry sync files | [`sync_file`] |
 //! | Move fences in and out of a shared buffer | [`dma_buf`] |
@@ -45,5 +45,5 @@ pub use as_fence::{AsFence, Plain};
 pub use completions::{Completion, Completions};
 pub use error::Error;
 pub use fence::{Fence, Producer};
-pub use poll::feed;
+pub use poll::{feed, refresh};
 pub use wait::{all_signalled, wait_all, wait_any};

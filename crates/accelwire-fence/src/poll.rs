@@ -43,17 +43,36 @@ pub fn feed(set: &mut Set, index: usize, fence: impl AsFence, readiness: Readine
     }
 }
 
+/// As [`feed`], for an event loop that says only that `fence` woke it, as mio and tokio do.
+///
+/// It asks the kernel itself, without sleeping, so a spurious wake-up leaves the fence pending.
+///
+/// ```
+/// use accelwire_core::fence::{Set, State};
+/// use accelwire_fence::{Fence, refresh};
+///
+/// let ((fence, producer), mut set) = (Fence::pair()?, Set::new(1));
+/// assert_eq!(refresh(&mut set, 0, &fence)?, Some(State::Pending));
+/// drop(producer);
+/// assert_eq!(refresh(&mut set, 0, &fence)?, Some(State::Abandoned));
+/// # Ok::<(), std::io::Error>(())
+/// ```
+pub fn refresh(set: &mut Set, index: usize, fence: impl AsFence) -> io::Result<Option<State>> {
+    look(set, |_| &fence, [index].into_iter())?;
+    Ok(set.state(index))
+}
+
 /// Finds out, without sleeping, where each pending fence stands.
 pub(crate) fn look_at_all<F: AsFence>(set: &mut Set, fences: &[F]) -> io::Result<()> {
     (0..fences.len())
         .step_by(BATCH)
-        .try_for_each(|start| look(set, fences, start..fences.len().min(start + BATCH)))
+        .try_for_each(|start| look(set, |i| &fences[i], start..fences.len().min(start + BATCH)))
 }
 
 /// The same for at most `BATCH` of them.
-pub(crate) fn look<F: AsFence>(
+pub(crate) fn look<'a, F: AsFence + 'a>(
     set: &mut Set,
-    fences: &[F],
+    fence_at: impl Fn(usize) -> &'a F,
     indices: impl Iterator<Item = usize>,
 ) -> io::Result<()> {
     // `POLLOUT` tells an eventfd from a sync file with no further call.
@@ -65,7 +84,7 @@ pub(crate) fn look<F: AsFence>(
         if set.state(index) != Some(State::Pending) {
             continue;
         }
-        match fences[index].as_fence() {
+        match fence_at(index).as_fence() {
             None => set.no_fence(index),
             // `poll()` would skip it without a word.
             Some(fd) if fd.as_raw_fd() < 0 => _ = set.ready(index, Readiness::INVALID),
@@ -79,7 +98,7 @@ pub(crate) fn look<F: AsFence>(
     let Some(entries) = &mut entries else { return Ok(()) };
     poll_now(&mut entries[..count])?;
     for (entry, &index) in entries.iter().zip(&polled[..count]) {
-        feed(set, index, &fences[index], readiness(entry));
+        feed(set, index, fence_at(index), readiness(entry));
     }
     Ok(())
 }

@@ -50,7 +50,7 @@ pub fn wait_all<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(
             look_at_all(&mut set, fences)?;
             sweep = Time(now.0.saturating_mul(2));
         } else {
-            look(&mut set, fences, next.into_iter().take(BATCH))?;
+            look(&mut set, |i| &fences[i], next.into_iter().take(BATCH))?;
         }
         if let Poll::Ready(verdict) = set.all(now, deadline) {
             return Ok(verdict?);
