@@ -1,0 +1,8 @@
+//! The adapter over real netlink sockets: against the emulator, and against this kernel's `nlctrl`.
+
+mod emulated;
+mod fabric;
+mod kernel;
+mod metrics;
+mod sysfs;
+mod transport;
