@@ -70,6 +70,9 @@ impl Transmitter {
 
     /// Tells the receiver and closes the link, without waiting. `next_event` then gives back what
     /// was pending, and after that [`Error::Closed`].
+    ///
+    /// An SDK receiver confirms packets before its application has them, and frees them when it is
+    /// told. Give it a moment after the last payload.
     pub fn close(&mut self) -> Result<(), Error> {
         self.driver.close()
     }

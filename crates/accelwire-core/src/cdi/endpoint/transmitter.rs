@@ -146,6 +146,9 @@ impl Transmitter {
 
     /// Ends for good, at once. `poll` then gives back pending payloads, closes the link, has a
     /// Reset written that tells the receiver, and gives `Wait(None)`.
+    ///
+    /// An SDK receiver confirms packets before its application has them, and frees them at a Reset.
+    /// Give it a moment after the last payload.
     pub fn close(&mut self) {
         self.control.close();
     }

@@ -33,7 +33,8 @@ pub struct Config {
     pub max_peers: usize,
     /// If set, a receiver hears only these addresses. CDI has no authentication of its own.
     pub allowed: Option<Vec<Ipv4Addr>>,
-    /// A name for the peer's logs, cut at 137 bytes. Empty by default.
+    /// A name for the peer's logs, cut at 137 bytes. If it is empty, as by default, a receiver
+    /// repeats each transmitter's own.
     pub stream_name: String,
     /// The newest version to agree to. An SDK peer uses libfabric 1.9 with 2.2.5 or older.
     /// Default [`Version::LATEST`].

@@ -34,11 +34,11 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) fn new(remote: Remote) -> Self {
+    pub(super) fn new(remote: Remote, voice: Voice) -> Self {
         Self {
             state: State::Idle,
             link: None,
-            voice: Voice::new(remote.peer),
+            voice,
             remote,
             heard: 0,
             owed: None,

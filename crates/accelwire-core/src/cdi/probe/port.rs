@@ -36,17 +36,11 @@ pub(super) struct Voice {
     pub(super) gid: Gid,
     /// The number of our latest datagram.
     pub(super) number: u16,
-}
-
-impl Voice {
-    pub(super) fn new(peer: SocketAddrV4) -> Self {
-        Self { peer, gid: Gid::default(), number: 0 }
-    }
+    stream_name: Vec<u8>,
 }
 
 impl Port {
-    pub(super) fn new(local: SocketAddrV4, mut config: Config) -> Self {
-        config.stream_name.truncate(config.stream_name.floor_char_boundary(Datagram::LONGEST_NAME));
+    pub(super) fn new(local: SocketAddrV4, config: Config) -> Self {
         Self {
             config,
             stats: Stats::default(),
@@ -58,6 +52,14 @@ impl Port {
             announced: false,
             links_made: 0,
         }
+    }
+
+    /// With no name of our own we repeat the peer's, because an SDK transmitter adopts what it hears.
+    pub(super) fn voice(&self, peer: SocketAddrV4, peers_name: &str) -> Voice {
+        let own_name = self.config.stream_name.as_str();
+        let name = if own_name.is_empty() { peers_name } else { own_name };
+        let stream_name = name[..name.floor_char_boundary(Datagram::LONGEST_NAME)].into();
+        Voice { peer, gid: Gid::default(), number: 0, stream_name }
     }
 
     pub(super) fn read_buf(&mut self) -> Option<&mut [u8]> {
@@ -92,7 +94,7 @@ impl Port {
             version,
             senders_ip: self.local.ip().to_string().into_bytes(),
             gid: voice.gid,
-            stream_name: self.config.stream_name.as_bytes().to_vec(),
+            stream_name: voice.stream_name.clone(),
             stream_id: -1,
             control_port: self.local.port(),
             number: voice.number,

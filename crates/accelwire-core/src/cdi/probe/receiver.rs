@@ -2,7 +2,7 @@ use alloc::collections::BTreeMap;
 use core::net::SocketAddrV4;
 
 use super::peer::{Peer, Shared};
-use super::port::{Port, Voice};
+use super::port::Port;
 use super::{Config, Error, Link, Reason, Remote, State, Stats, Step};
 use crate::Time;
 use crate::cdi::timers::Timers;
@@ -144,14 +144,15 @@ impl Receiver {
             return Ok(());
         }
         if !self.peers.contains_key(&sender) {
+            let remote = Remote::new(sender, datagram, self.config().version);
+            let mut voice = self.shared.port.voice(sender, &remote.stream_name);
             if command != Command::Reset {
                 // It believes in a connection from before our start. Telling it costs no state.
-                self.shared.port.send_reset(&mut Voice::new(sender), false);
+                self.shared.port.send_reset(&mut voice, false);
                 return Ok(());
             }
             self.make_room()?;
-            let remote = Remote::new(sender, datagram, self.config().version);
-            self.peers.insert(sender, Peer::new(remote));
+            self.peers.insert(sender, Peer::new(remote, voice));
         }
         self.with_peer(sender, |peer, shared| {
             let mattered = peer.receive(shared, datagram, command, now);

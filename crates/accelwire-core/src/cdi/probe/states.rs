@@ -109,3 +109,24 @@ impl fmt::Display for State {
         fmt::Debug::fmt(self, f)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use alloc::format;
+    use alloc::string::String;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_draws_these_tables() {
+        let manual = include_str!("../../../../../docs/cdi.md");
+        for table in [TRANSMITTER, RECEIVER] {
+            let edges = table.iter().flat_map(|(from, trigger, to)| {
+                from.iter().map(move |from| format!("    {from} --> {to}: {trigger:?}\n"))
+            });
+            let edges: String = edges.collect();
+            let diagram = format!("```mermaid\nstateDiagram-v2\n    [*] --> Idle\n{edges}```");
+            assert!(manual.contains(&diagram), "docs/cdi.md should have:\n{diagram}");
+        }
+    }
+}

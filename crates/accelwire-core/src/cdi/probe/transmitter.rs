@@ -41,10 +41,11 @@ impl Transmitter {
     /// Starts to call `receiver`. `local` is the control socket's address as the receiver sees it;
     /// old releases reply to what we say it is.
     pub fn new(local: SocketAddrV4, receiver: SocketAddrV4, config: Config) -> Self {
+        let port = Port::new(local, config);
         let mut transmitter = Self {
-            heard: (config.version, 0),
-            port: Port::new(local, config),
-            voice: Voice::new(receiver),
+            heard: (port.config.version, 0),
+            voice: port.voice(receiver, ""),
+            port,
             state: State::Idle,
             timer: Timers::new(),
             tries: Tries { command: Command::Reset, count: 0 },
@@ -187,7 +188,7 @@ impl Transmitter {
             State::Pinging => Trigger::Acked,
             State::Calling if remote.version.negotiates() => Trigger::Acked,
             State::Calling | State::Negotiating => Trigger::Agreed,
-            // An SDK opens a new endpoint for each try that it answers.
+            // An old receiver opens a new endpoint for each Reset that it answers.
             State::Opening | State::Reopening | State::Probing | State::Confirming
                 if self.remote.as_ref() != Some(&remote) =>
             {
