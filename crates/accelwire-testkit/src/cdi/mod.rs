@@ -1,1 +1,30 @@
-//! Not written yet.
+//! AWS CDI: the SDK's recordings, a scripted peer, a rig for one `probe` machine, and a simulated
+//! network for two endpoints.
+
+pub mod network;
+pub mod recording;
+pub mod rig;
+pub mod script;
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+use accelwire_core::cdi::wire::Metadata;
+
+/// The transmitter's control address.
+pub const TX: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 40000);
+
+/// The receiver's control address, as in the recordings.
+pub const RX: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 5000);
+
+/// The bytes of the test payload with this `user_data`, as in the recordings.
+pub fn pattern(user_data: u64, size: usize) -> Vec<u8> {
+    let period: Vec<u8> = (0..251).map(|i| ((i + user_data % 251) % 251) as u8).collect();
+    let mut bytes = period.repeat(size.div_ceil(251));
+    bytes.truncate(size);
+    bytes
+}
+
+/// Metadata with nothing but `user_data`.
+pub fn tagged(user_data: u64) -> Metadata {
+    Metadata { user_data, ..Metadata::default() }
+}
