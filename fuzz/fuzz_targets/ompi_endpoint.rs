@@ -9,7 +9,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use accelwire_core::ompi::endpoint::{Config, Event, Link, Request};
+use accelwire_core::ompi::endpoint::{Config, Event, Link, Request, Stage};
 use accelwire_core::ompi::wire::{Handle, ob1, ptl};
 use accelwire_core::ompi::{Context, Dialect, Envelope, Pattern, Rank, Tag};
 use accelwire_testkit::ompi::{DIALECTS, Harness};
@@ -84,11 +84,6 @@ fn run(settings: u8, mut script: &[u8], piece: usize) -> (BTreeMap<Request, Even
 
 fn finish(mut harness: Harness, requests: &[Request]) -> (BTreeMap<Request, Event>, u64) {
     harness.window = usize::MAX;
-    // Messages to our own rank can end only by being received.
-    let own = Pattern { source: Some(harness.endpoint.name().rank), ..Pattern::ANY };
-    let draining: Vec<_> =
-        requests.iter().map(|_| harness.endpoint.receive(own, Vec::new())).collect();
-    harness.run();
     harness.endpoint.shutdown();
     for link in harness.wires.keys().copied().collect::<Vec<_>>() {
         harness.endpoint.link_lost(link);
@@ -102,11 +97,17 @@ fn finish(mut harness: Harness, requests: &[Request]) -> (BTreeMap<Request, Even
             assert!(ends.insert(request, event).is_none(), "a request ended twice");
         }
     }
-    for request in requests.iter().chain(&draining) {
-        assert_eq!(harness.endpoint.stage(*request).is_none(), ends.contains_key(request));
-        assert!(ends.contains_key(request) || !finished);
+    // Only a send to our own rank, which no receive matched, can still be waiting.
+    let own = harness.endpoint.name().rank;
+    for request in requests {
+        match harness.endpoint.stage(*request) {
+            None => assert!(ends.contains_key(request)),
+            Some(Stage::AwaitingReceive { peer, .. }) => assert!(peer == own && !finished),
+            Some(stage) => panic!("{stage}"),
+        }
     }
-    assert!(!finished || harness.closed.len() == harness.wires.len());
+    assert_eq!(finished, ends.len() == requests.len());
+    assert_eq!(harness.closed.len(), harness.wires.len());
     (ends, harness.endpoint.stats().pauses)
 }
 

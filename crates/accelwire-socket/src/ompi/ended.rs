@@ -10,10 +10,21 @@ pub(super) struct Ended {
     events: HashMap<Request, Event>,
     /// Oldest first. It may still list some that were taken by name.
     order: VecDeque<Request>,
+    /// How many have yet to end.
+    under_way: usize,
 }
 
 impl Ended {
+    pub(super) fn expect_one(&mut self) {
+        self.under_way += 1;
+    }
+
+    pub(super) fn expects_any(&self) -> bool {
+        self.under_way > 0 || !self.events.is_empty()
+    }
+
     pub(super) fn add(&mut self, request: Request, event: Event) {
+        self.under_way -= 1;
         if self.order.len() > 2 * self.events.len() {
             self.order.retain(|request| self.events.contains_key(request));
         }

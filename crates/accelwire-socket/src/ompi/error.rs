@@ -43,6 +43,9 @@ pub enum Error {
     /// The request's end was already reported.
     #[error("that request has already been waited for or cancelled")]
     UnknownRequest,
+    /// There is nothing to wait for.
+    #[error("no request is under way; start one before waiting for any")]
+    NoRequests,
     /// The list of addresses is too short.
     #[error("the list of addresses has no entry for this rank, {rank}")]
     #[non_exhaustive]

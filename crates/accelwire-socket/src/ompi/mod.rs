@@ -168,16 +168,19 @@ impl Endpoint {
 
     /// Queues a send: `MPI_Isend`.
     pub fn start_send(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
+        self.driver.ended.expect_one();
         self.driver.machine.send(to, buf)
     }
 
     /// Queues a synchronous send: `MPI_Issend`.
     pub fn start_send_synchronous(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
+        self.driver.ended.expect_one();
         self.driver.machine.send_synchronous(to, buf)
     }
 
     /// Posts a receive: `MPI_Irecv`.
     pub fn start_receive(&mut self, pattern: Pattern, buf: Vec<u8>) -> Request {
+        self.driver.ended.expect_one();
         self.driver.machine.receive(pattern, buf)
     }
 
@@ -189,6 +192,9 @@ impl Endpoint {
 
     /// Waits for any request to end, and gives them in the order that they ended: `MPI_Waitany`.
     pub fn wait_any(&mut self, timeout: Option<Duration>) -> Result<Done, Error> {
+        if !self.driver.ended.expects_any() {
+            return Err(Error::NoRequests);
+        }
         let event = self.driver.run(timeout, |driver| driver.ended.take_oldest())?;
         outcome(event.ok_or_else(|| self.driver.timed_out(None, None))?)
     }

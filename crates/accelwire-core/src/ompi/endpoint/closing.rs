@@ -30,20 +30,22 @@ impl Endpoint {
         }
         self.life = Life::ShuttingDown;
         self.mailbox.fail_posted(|_| true, Error::Cancelled);
-        self.drop_unreceived();
+        for (envelope, held) in self.mailbox.matcher.drain_messages() {
+            match self.peers.get_mut(&envelope.rank) {
+                Some(peer) => peer.refuse(held.arrival, &mut self.mailbox),
+                None => self.mailbox.stats.dropped_unreceived_messages += 1,
+            }
+        }
         while let Some(&link) = self.nameless.first() {
             self.reject(link, Rejection::TooLate);
         }
         let mut ranks: Vec<Rank> = self.peers.keys().copied().collect();
         ranks.sort_unstable();
-        ranks.into_iter().for_each(|rank| self.touch(rank));
+        for rank in ranks {
+            self.peer(rank).refusing = true;
+            self.touch(rank);
+        }
         self.retry_paused();
-    }
-
-    pub(super) fn finish(&mut self) -> Event {
-        self.life = Life::Finished;
-        self.drop_unreceived();
-        Event::Finished
     }
 
     /// All of an open link's input has been used.
@@ -142,14 +144,5 @@ impl Endpoint {
         }
         peer.deferred.iter().for_each(|&link| self.close(link));
         peer
-    }
-
-    fn drop_unreceived(&mut self) {
-        for (envelope, held) in self.mailbox.matcher.drain_messages() {
-            self.mailbox.stats.dropped_unreceived_messages += 1;
-            if let Some(peer) = self.peers.get_mut(&envelope.rank) {
-                peer.refuse(&held);
-            }
-        }
     }
 }

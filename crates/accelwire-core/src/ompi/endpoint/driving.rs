@@ -33,7 +33,8 @@ impl Endpoint {
                 self.timers.pop_first();
                 self.expire(timer);
             } else if self.life == Life::ShuttingDown && self.links.is_empty() {
-                return Step::Event(self.finish());
+                self.life = Life::Finished;
+                return Step::Event(Event::Finished);
             } else {
                 return Step::Wait(None);
             }

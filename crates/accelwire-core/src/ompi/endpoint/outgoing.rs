@@ -125,8 +125,15 @@ impl Outgoing {
     }
 
     /// `receive` is the one that may not end before this is written.
-    pub(super) fn reply(&mut self, ack: Ack, receive: Option<Token>) {
-        self.replies.push_back((ack, receive));
+    pub(super) fn reply(&mut self, ack: Ack, receive: Token) {
+        self.replies.push_back((ack, Some(receive)));
+    }
+
+    /// No receive of ours bounds these. A peer that leaves many unread learns from our close.
+    pub(super) fn refuse(&mut self, nack: Ack) {
+        if self.replies.len() < self.max_pieces {
+            self.replies.push_back((nack, None));
+        }
     }
 
     pub(super) fn stage(&self, number: u64, handle: Handle, connected: bool) -> Option<Stage> {

@@ -29,6 +29,8 @@ pub(super) struct Peer {
     pub outgoing: Outgoing,
     /// The link on which we sent has ended, though others may still bring messages.
     pub unwritable: Option<Cause>,
+    /// We are shutting down, so no new message will ever have a receive.
+    pub refusing: bool,
     /// It is in the queue of peers to tend.
     pub queued: bool,
     reassembler: Reassembler,
@@ -66,6 +68,7 @@ impl Peer {
             give_up_at: None,
             outgoing: Outgoing::new(ours, rank, config, hash_key),
             unwritable: None,
+            refusing: false,
             queued: false,
             reassembler: Reassembler::new(config.dialect, config.reassembly.clone()),
             first_sequence: config.dialect.first_sequence(),
@@ -113,6 +116,9 @@ impl Peer {
             match self.reassembler.read(connection, &mut input)? {
                 None => break Stop::Drained,
                 Some(Event::Goodbye) => break Stop::Goodbye,
+                Some(Event::Arrived { .. }) if self.refusing => self.reassembler.hold(connection),
+                Some(Event::HeldData { .. }) if self.refusing => {}
+                Some(Event::Held { arrival }) if self.refusing => self.refuse(arrival, mailbox),
                 Some(Event::Arrived { arrival }) => {
                     let ahead = self.check(arrival)?;
                     let status = self.status(arrival);
@@ -158,13 +164,13 @@ impl Peer {
         self.apply_pending(mailbox);
     }
 
-    /// Drops a held message, and tells the sender if the dialect can.
-    pub(super) fn refuse(&mut self, held: &Held) {
-        self.budget_left += cost(held.arrival);
-        if let Some(nack) = self.reassembler.refuse(held.arrival)
+    /// Drops a message, and tells the sender if the dialect can.
+    pub(super) fn refuse(&mut self, arrival: Arrival, mailbox: &mut Mailbox) {
+        mailbox.stats.dropped_unreceived_messages += 1;
+        if let Some(nack) = self.reassembler.refuse(arrival)
             && self.unwritable.is_none()
         {
-            self.outgoing.reply(nack, None);
+            self.outgoing.refuse(nack);
         }
     }
 
@@ -187,7 +193,7 @@ impl Peer {
             Event::Complete { token, .. } => mailbox.set_whole(token),
             Event::AckDue { token, ack } if self.unwritable.is_none() => {
                 mailbox.set_owes_ack(token, true);
-                self.outgoing.reply(ack, Some(token));
+                self.outgoing.reply(ack, token);
             }
             Event::Skipped { .. } => mailbox.stats.dropped_foreign_frames += 1,
             _ => {}

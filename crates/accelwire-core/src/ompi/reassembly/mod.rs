@@ -204,7 +204,7 @@ impl Reassembler {
             Frame::PutDone { transfer, size } => self.finish_put(transfer, size)?,
             Frame::Report(event) => self.pending.push_back(event),
         }
-        Ok(State::Skipping { left: len })
+        Ok(if len == 0 { State::Header } else { State::Skipping { left: len } })
     }
 
     #[inline]

@@ -1,0 +1,104 @@
+//! What a peer can make us keep.
+
+use accelwire_core::ompi::Pattern;
+use accelwire_core::ompi::endpoint::{Cause, Event, Link, Stage};
+use accelwire_testkit::ompi::{Harness, OB1};
+
+use crate::script::*;
+
+fn with_budget(bytes: usize) -> (Harness, Link) {
+    let mut config = config(OB1);
+    config.max_unexpected_bytes = bytes;
+    connected_with(config)
+}
+
+#[test]
+fn a_full_budget_pauses_the_link_and_loses_nothing() {
+    let (mut us, link) = with_budget(3 * (256 + 100));
+    us.feed(link, &(1..=50).flat_map(|n| eager(n, 1, &[n as u8; 100])).collect::<Vec<_>>());
+    us.end(link);
+    assert!(matches!(us.events.last(), Some(Event::Paused { .. })));
+    assert_eq!(
+        (us.endpoint.read_buf(link).is_none(), us.endpoint.stats().unexpected_messages),
+        (true, 3)
+    );
+    // The budget is each peer's own.
+    let other = us.connect(2);
+    assert!(us.endpoint.read_buf(other).is_some());
+    for n in 1..=50 {
+        let request = us.endpoint.receive(from(1, 1), vec![0; 100]);
+        assert_eq!(us.received(request).unwrap().0, [n; 100]);
+    }
+    assert!(us.events.iter().any(|event| matches!(event, Event::Resumed { .. })));
+    assert_eq!(gone(&us, 1), Some(Cause::Closed));
+}
+
+#[test]
+fn a_message_beyond_any_budget_can_be_probed_and_received() {
+    let (mut us, link) = with_budget(0);
+    us.feed(link, &eager(1, 9, &[1; 5000]));
+    assert_eq!(us.endpoint.probe(from(1, 8)), Ok(None));
+    assert_eq!(us.endpoint.probe(Pattern::ANY).unwrap().unwrap().len, 5000);
+    let request = us.endpoint.receive(Pattern::ANY, vec![0; 5000]);
+    assert_eq!(us.received(request).unwrap().0, [1; 5000]);
+}
+
+#[test]
+fn early_messages_share_the_budget_and_move_when_the_gap_fills() {
+    let (mut us, slow) = with_budget(300);
+    let fast = us.connect(1);
+    let requests = [0; 3].map(|_| us.endpoint.receive(Pattern::ANY, vec![0]));
+    us.feed(fast, &[eager(2, 1, b"b"), eager(3, 1, b"c")].concat());
+    assert!(us.endpoint.read_buf(fast).is_none());
+    assert_eq!(us.endpoint.probe(Pattern::ANY), Ok(None));
+    us.feed(slow, &eager(1, 1, b"a"));
+    assert_eq!(requests.map(|request| us.received(request).unwrap().0), [b"a", b"b", b"c"]);
+}
+
+#[test]
+fn a_paused_link_that_is_lost_fails_sends_and_keeps_its_input() {
+    let (mut us, link) = with_budget(0);
+    let send = us.endpoint.send_synchronous(to(1, 1), vec![9]);
+    us.feed(link, &rendezvous(1, 0, 2, b"ok"));
+    us.endpoint.link_lost(link);
+    assert_eq!(blame(us.sent(send).unwrap().1), (1, Cause::Lost));
+    let (later, receive) =
+        (us.endpoint.send(to(1, 1), vec![9]), us.endpoint.receive(Pattern::ANY, vec![0; 2]));
+    assert_eq!(blame(us.sent(later).unwrap().1), (1, Cause::Lost));
+    assert_eq!(us.received(receive).unwrap().0, b"ok");
+    assert_eq!(us.closed, [link]);
+}
+
+#[test]
+fn shutting_down_reads_past_a_pause_to_finish_a_receive() {
+    let (mut us, link) = with_budget(0);
+    let request = us.endpoint.receive(Pattern::ANY, vec![0; 2]);
+    us.feed(link, &rendezvous(1, 0, 2, b""));
+    let ours = our_handle(&mut us, link);
+    us.feed(link, &[eager(2, 1, b"unwanted"), frag(ours, 0, b"ok")].concat());
+    assert_eq!(us.received(request), None);
+    us.endpoint.shutdown();
+    assert_eq!(us.received(request).unwrap().0, b"ok");
+    assert_eq!(us.events.last(), Some(&Event::Finished));
+    assert_eq!(us.endpoint.stats().dropped_unreceived_messages, 1);
+}
+
+#[test]
+fn a_peer_that_never_reads_cannot_pile_up_acks() {
+    let (mut us, link) = connected();
+    us.window = 0;
+    let request = us.endpoint.receive(Pattern::ANY, vec![0; 2]);
+    us.feed(link, &rendezvous(1, 0, 2, b"ok"));
+    assert!(matches!(us.endpoint.stage(request), Some(Stage::Writing { .. })));
+    us.window = usize::MAX;
+    assert_eq!(us.received(request).unwrap().0, b"ok");
+}
+
+#[test]
+fn an_unexpected_message_takes_under_a_third_of_open_mpis_850_bytes() {
+    let (mut us, link) = connected();
+    let input: Vec<_> = (1..=12_500).map(|n| eager(n, n.into(), &[0; 8])).collect();
+    let heap = allocation_counter::measure(|| input.iter().for_each(|frame| us.feed(link, frame)));
+    assert_eq!(us.endpoint.stats().unexpected_messages, 12_500);
+    assert!(heap.bytes_current / 12_500 < 283, "{heap:?}");
+}

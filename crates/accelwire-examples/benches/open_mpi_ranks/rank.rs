@@ -1,0 +1,140 @@
+//! Our side of the benchmark. `rank.c` is Open MPI's, and does the same.
+
+use std::io::{BufRead, BufReader, Write};
+use std::mem;
+use std::net::TcpListener;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use accelwire_core::ompi::{Envelope, Pattern, Rank, Tag};
+use accelwire_pmix::Job;
+use accelwire_socket::ompi::{Config, Endpoint};
+use accelwire_testkit::process::status;
+use anyhow::{Context, Result};
+
+const MATCHES: u32 = 20;
+
+struct Bench {
+    endpoint: Endpoint,
+    me: Rank,
+    other: Rank,
+    small: Vec<u8>,
+    posted: i32,
+}
+
+pub fn serve(control: &str, spin_timeout: Duration) -> Result<()> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let job = Job::join(&[listener.local_addr()?], accelwire_pmix::Config::default())?;
+    let mut config = Config::default();
+    config.spin_timeout = spin_timeout;
+    let endpoint = Endpoint::new(job.name(), vec![listener], job.addresses().to_vec(), config)?;
+    let me = job.name().rank;
+    let mut bench = Bench { endpoint, me, other: Rank(1 - me.0), small: vec![1; 8], posted: 0 };
+    let (mut small, mut large) = (vec![vec![1; 8]; 64], vec![vec![1; 1 << 20]; 8]);
+
+    let control = UnixStream::connect(control)?;
+    for order in BufReader::new(&control).lines() {
+        let order = order?;
+        let (test, count) = order.split_once(' ').context("an order has two words")?;
+        let count = count.parse()?;
+        bench.round_trip()?;
+        let figure = match test {
+            "latency" => bench.latency(count),
+            "posted" => bench.windows(count, &mut small),
+            "large" => bench.windows(count, &mut large),
+            "blocking" => bench.one_at_a_time(count),
+            "deepest" => bench.deepest(count),
+            _ => bench.unexpected(count),
+        }?;
+        (&control).write_all(format!("{me} {figure}\n").as_bytes())?;
+    }
+    bench.endpoint.close(None)?;
+    Ok(job.finalize()?)
+}
+
+impl Bench {
+    fn latency(&mut self, count: i32) -> Result<f64> {
+        let start = Instant::now();
+        (0..count).try_for_each(|_| self.round_trip())?;
+        Ok(start.elapsed().as_secs_f64() / f64::from(count) / 2.0)
+    }
+
+    fn windows(&mut self, count: i32, bufs: &mut Vec<Vec<u8>>) -> Result<f64> {
+        let envelope = Envelope::new(self.other, Tag(1));
+        let mut requests = Vec::with_capacity(bufs.len());
+        let start = Instant::now();
+        for _ in (0..count).step_by(bufs.len()) {
+            requests.extend(bufs.drain(..).map(|buf| match self.me {
+                Rank(0) => self.endpoint.start_send(envelope, buf),
+                _ => self.endpoint.start_receive(envelope.into(), buf),
+            }));
+            for request in requests.drain(..) {
+                bufs.push(self.endpoint.wait(request, None)?.buf);
+            }
+            self.pass(Rank(1), 0)?;
+        }
+        Ok(f64::from(count) / start.elapsed().as_secs_f64())
+    }
+
+    fn one_at_a_time(&mut self, count: i32) -> Result<f64> {
+        let start = Instant::now();
+        (0..count).try_for_each(|_| self.pass(Rank(0), 1))?;
+        self.round_trip()?;
+        Ok(f64::from(count) / start.elapsed().as_secs_f64())
+    }
+
+    fn deepest(&mut self, count: i32) -> Result<f64> {
+        if self.me == Rank(1) {
+            return Ok(0.0);
+        }
+        while self.posted < count - 1 {
+            let source = (self.posted % 2 == 0).then_some(self.me);
+            let pattern = Pattern { source, ..Pattern::new(self.me, Tag(10 + self.posted)) };
+            self.endpoint.start_receive(pattern, vec![0; 8]);
+            self.posted += 1;
+        }
+        let mut buf = vec![0; 8];
+        let start = Instant::now();
+        for _ in 0..MATCHES {
+            let request = self.endpoint.start_receive(Pattern::new(self.me, Tag(1)), buf);
+            self.send(self.me, 1)?;
+            buf = self.endpoint.wait(request, None)?.buf;
+        }
+        Ok(start.elapsed().as_secs_f64() / f64::from(MATCHES))
+    }
+
+    fn unexpected(&mut self, count: i32) -> Result<f64> {
+        let before = status("self", "VmRSS");
+        if self.me == Rank(1) {
+            (0..count).try_for_each(|i| self.send(self.other, 10 + i))?;
+        }
+        self.round_trip()?;
+        let grown = status("self", "VmRSS").saturating_sub(before);
+        if self.me == Rank(0) {
+            (0..count).try_for_each(|i| self.receive(10 + i))?;
+        }
+        Ok(grown as f64 * 1024.0 / f64::from(count))
+    }
+
+    fn round_trip(&mut self) -> Result<()> {
+        self.pass(Rank(0), 0)?;
+        self.pass(Rank(1), 0)
+    }
+
+    /// Does this rank's part in one small message.
+    fn pass(&mut self, from: Rank, tag: i32) -> Result<()> {
+        if self.me == from { self.send(self.other, tag) } else { self.receive(tag) }
+    }
+
+    fn send(&mut self, to: Rank, tag: i32) -> Result<()> {
+        let buf = mem::take(&mut self.small);
+        self.small = self.endpoint.send(Envelope::new(to, Tag(tag)), buf, None)?;
+        Ok(())
+    }
+
+    fn receive(&mut self, tag: i32) -> Result<()> {
+        let buf = mem::take(&mut self.small);
+        (self.small, _) = self.endpoint.receive(Pattern::new(self.other, Tag(tag)), buf, None)?;
+        Ok(())
+    }
+}
