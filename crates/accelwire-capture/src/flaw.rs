@@ -130,7 +130,10 @@ impl Evidence {
             let snap = self.shortest_snap.filter(|&len| len < HELLO_PACKET_LEN);
             let snap = snap.map(|len| Flaw::SnapLength { len });
             let link_type = self.unknown_link_type.map(|link_type| Flaw::LinkType { link_type });
-            return [snap, dropped, link_type, Some(Flaw::NoHello)].into_iter().flatten().collect();
+            // The hello may have been in the part of the file that is lost.
+            let no_hello =
+                (!self.is_broken || stats.dropped_late_connections > 0).then_some(Flaw::NoHello);
+            return [snap, dropped, link_type, no_hello].into_iter().flatten().collect();
         }
         let packets = self.reported_drops;
         let flaws = [

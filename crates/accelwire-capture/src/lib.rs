@@ -53,7 +53,7 @@ pub struct Config {
     /// The most Open MPI connections that may be open at once. The default is 1,048,576.
     pub max_connections: usize,
     /// How many closed and unrelated connections are remembered, so that their packets are not
-    /// taken for the start of a new one. The default is 8,192.
+    /// taken for the start of a new one. The default is 4,096.
     pub max_other_connections: usize,
     /// How long, by the capture's clock, a packet may lag behind its acknowledgement or behind
     /// the end of its connection. The default is 1 second.
@@ -67,7 +67,7 @@ impl Default for Config {
             max_record_len: 16 << 20,
             max_reorder_bytes: 32 << 20,
             max_connections: 1 << 20,
-            max_other_connections: 1 << 13,
+            max_other_connections: 1 << 12,
             reorder_timeout: Duration::from_secs(1),
         }
     }

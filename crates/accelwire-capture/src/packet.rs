@@ -1,16 +1,15 @@
 //! Finds the TCP segment in a captured packet. Checksums are not checked: where the network card
 //! computes them, a capture holds wrong ones.
 
-use std::net::SocketAddr;
-
 use etherparse::{EtherType, IpNumber, LaxIpSlice, SingleVlanSlice, TcpSlice};
 use pcap_parser::Linktype;
 
 use crate::file::Record;
 
 pub(crate) struct Segment<'a> {
-    pub from: SocketAddr,
-    pub to: SocketAddr,
+    /// The sender's and the receiver's, as IPv6.
+    pub addresses: [u128; 2],
+    pub ports: [u16; 2],
     sequence: u32,
     pub acknowledged: Option<u32>,
     pub syn: bool,
@@ -41,6 +40,8 @@ pub(crate) enum Skip {
     Unreadable,
 }
 
+const IPV4_MAPPED: u128 = 0xffff << 32;
+
 /// What some systems call `Linktype::RAW` in their own headers, and so write into files.
 const NATIVE_RAW: [Linktype; 2] = [Linktype(12), Linktype(14)];
 
@@ -55,9 +56,17 @@ pub(crate) fn segment<'a>(record: &Record<'a>) -> Result<Segment<'a>, Skip> {
         return Err(Skip::Unreadable);
     }
     let tcp = TcpSlice::from_slice(ip.payload().payload).map_err(|_| Skip::Unreadable)?;
-    let (stated_len, header_len) = match &ip {
-        LaxIpSlice::Ipv4(ip) => (ip.header().total_len(), 0),
-        LaxIpSlice::Ipv6(ip) => (ip.header().payload_length(), ip.header().header_len()),
+    let (addresses, stated_len, header_len) = match &ip {
+        LaxIpSlice::Ipv4(ip) => {
+            let (header, mapped) =
+                (ip.header(), |v4| IPV4_MAPPED | u128::from(u32::from_be_bytes(v4)));
+            ([mapped(header.source()), mapped(header.destination())], header.total_len(), 0)
+        }
+        LaxIpSlice::Ipv6(ip) => {
+            let header = ip.header();
+            let addresses = [header.source(), header.destination()].map(u128::from_be_bytes);
+            (addresses, header.payload_length(), header.header_len())
+        }
     };
     let snapped = match usize::from(stated_len) {
         // An offloaded segment may leave its length to the network card.
@@ -65,8 +74,8 @@ pub(crate) fn segment<'a>(record: &Record<'a>) -> Result<Segment<'a>, Skip> {
         len => ((header_len + len).saturating_sub(bytes.len()) as u32).min(record.snapped),
     };
     Ok(Segment {
-        from: SocketAddr::new(ip.source_addr(), tcp.source_port()),
-        to: SocketAddr::new(ip.destination_addr(), tcp.destination_port()),
+        addresses,
+        ports: [tcp.source_port(), tcp.destination_port()],
         sequence: tcp.sequence_number(),
         acknowledged: tcp.ack().then(|| tcp.acknowledgment_number()),
         syn: tcp.syn(),

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
-use std::net::{IpAddr, SocketAddr};
 
 use foldhash::fast::FixedState;
 
@@ -10,11 +9,13 @@ use super::connection::Connection;
 use super::ignored::Ignored;
 use crate::packet::Segment;
 
-/// The two ends, the lower one first.
+/// The addresses and ports of the two ends.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Key {
-    addresses: [u128; 2],
-    ports: [u16; 2],
+    low: u128,
+    high: u128,
+    low_port: u16,
+    high_port: u16,
 }
 
 pub(super) enum State {
@@ -33,13 +34,12 @@ impl Key {
     /// The key of a segment, and which of its ends sent it.
     #[inline]
     pub(super) fn of(segment: &Segment<'_>) -> (Self, usize) {
-        let end = |end: SocketAddr| match end.ip() {
-            IpAddr::V4(address) => (address.to_ipv6_mapped().to_bits(), end.port()),
-            IpAddr::V6(address) => (address.to_bits(), end.port()),
-        };
-        let (from, to) = (end(segment.from), end(segment.to));
-        let (low, high) = (from.min(to), from.max(to));
-        (Self { addresses: [low.0, high.0], ports: [low.1, high.1] }, usize::from(from > to))
+        let Segment { addresses: [from, to], ports: [from_port, to_port], .. } = *segment;
+        if (from, from_port) <= (to, to_port) {
+            (Self { low: from, high: to, low_port: from_port, high_port: to_port }, 0)
+        } else {
+            (Self { low: to, high: from, low_port: to_port, high_port: from_port }, 1)
+        }
     }
 }
 

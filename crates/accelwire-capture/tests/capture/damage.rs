@@ -24,6 +24,7 @@ fn a_file_cut_within_a_record_says_where_and_has_no_stall() {
                 assert!(
                     matches!(outcome.error, Some(Error::Cut { offset, .. }) if offset == whole as u64)
                 );
+                assert_eq!(outcome.flaws, []);
                 outcome.assert_within(&listed);
                 assert!(outcome.log.sent().len() >= messages);
                 messages = outcome.log.sent().len();

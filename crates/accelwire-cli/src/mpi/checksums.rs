@@ -7,8 +7,8 @@ use crc32fast::Hasher;
 
 #[derive(Default)]
 pub struct Checksums {
-    /// The sum of each unbroken run of a message, by where it ends.
-    runs: BTreeMap<(MessageId, u64), Hasher>,
+    /// The end and the sum of each unbroken run of a message, by where it starts.
+    runs: BTreeMap<(MessageId, u64), (u64, Hasher)>,
     /// Most messages are whole in one piece, and end straight after it.
     whole: Option<(MessageId, u32)>,
     /// Making a hasher asks what the processor can do. Copying one does not.
@@ -25,9 +25,12 @@ impl Checksums {
             self.whole = Some((message.id, hasher.finalize()));
             return;
         }
-        let mut run = self.runs.remove(&(message.id, offset)).unwrap_or_else(|| self.fresh.clone());
+        let (end, run) = match self.runs.range_mut(..(message.id, offset)).next_back() {
+            Some((&(id, _), before)) if id == message.id && before.0 == offset => before,
+            _ => self.runs.entry((message.id, offset)).or_insert((offset, self.fresh.clone())),
+        };
         run.update(bytes);
-        self.runs.insert((message.id, offset + len), run);
+        *end += len;
     }
 
     /// Forgets a message, and gives the sum of what it had.
@@ -36,7 +39,8 @@ impl Checksums {
         if let Some((_, sum)) = self.whole.take_if(|(whole, _)| *whole == id) {
             return sum;
         }
-        let runs = self.runs.extract_if((id, 0)..=(id, u64::MAX), |_, _| true).map(|(_, run)| run);
+        let runs =
+            self.runs.extract_if((id, 0)..=(id, u64::MAX), |_, _| true).map(|(_, (_, run))| run);
         let joined = runs.reduce(|mut joined, run| {
             joined.combine(&run);
             joined

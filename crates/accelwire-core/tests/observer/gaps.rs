@@ -1,5 +1,6 @@
 //! What was missed is never passed off as a message or as a stall.
 
+use accelwire_core::Time;
 use accelwire_core::ompi::observer::Error;
 use accelwire_core::ompi::observer::Side::{A, B};
 use accelwire_core::ompi::wire::ob1::Header;
@@ -92,6 +93,7 @@ fn frames_that_contradict_their_send_complete_nothing() {
         vec![(B, put(1, 1, 64, 0..1)), (B, put(1, 1, 65, 1..2)), (A, put_data(64, b"ab"))],
         vec![(B, ack(1, 1, 0)), (A, frag(1, 1, 0, b"a")), (A, frag(1, 1, 0, b"a"))],
         vec![(B, ack(1, 1, 0)), (A, frag(1, 1, 1, b"ab"))],
+        vec![(B, ack(1, 1, 0)), (B, ack(1, 0, 0))],
         vec![(B, ack(1, 1, 0)), (A, frag(2, 1, 0, b"ab"))],
         vec![(B, ack(1, 1, 0)), (B, ack(1, 2, 0)), (A, frag(1, 2, 0, b"ab"))],
     ];
@@ -101,6 +103,15 @@ fn frames_that_contradict_their_send_complete_nothing() {
         frames.iter().for_each(|(from, bytes)| _ = bench.feed(*from, bytes));
         assert_eq!(bench.end().tags(), (vec![], vec![], vec![1]), "{frames:?}");
     }
+}
+
+#[test]
+fn a_request_under_a_handle_in_use_still_counts_as_the_answer() {
+    let mut bench = Bench::new(1);
+    bench.feed(A, &rendezvous(1, 1, 2, b"")).feed(B, &put(1, 5, 64, 0..2));
+    bench.feed(A, &rendezvous(2, 2, 2, b"")).feed(B, &put(2, 5, 80, 0..2));
+    let second = &bench.end().incomplete[1];
+    assert_eq!((second.matched, second.ended), (Some(Time(4)), Time(4)));
 }
 
 #[test]

@@ -82,8 +82,8 @@ impl Sends {
         if let Some(earlier) = self.by_send.insert(send, id).and_then(|id| self.open.get_mut(&id)) {
             earlier.is_superseded = true;
             // A handle is reused only after its answer, so that answer was missed.
-            let unanswered = earlier.message.matched.is_none().then_some(earlier.message.id);
-            if let Some(earlier) = unanswered.and_then(|id| self.remove(id)) {
+            let id = earlier.message.id;
+            if let Some(earlier) = self.remove_unanswered(id) {
                 scope.incomplete(&earlier.message);
             }
         }
@@ -101,7 +101,8 @@ impl Sends {
         let len = u64::from(frame.payload_len);
         let found = match frame.header {
             Header::Ack { send, receive: Handle(0), .. } => {
-                let revoked = self.by_send.get(&send).copied().and_then(|id| self.remove(id));
+                let revoked =
+                    self.by_send.get(&send).copied().and_then(|id| self.remove_unanswered(id));
                 scope.incomplete(&revoked.ok_or(Refusal::Orphan)?.message);
                 scope.stats.revoked += 1;
                 return Ok(None);
@@ -198,7 +199,8 @@ impl Sends {
         open.asked.insert(offset..end).ok()?;
         open.receive = Some(receive);
         self.by_receive.insert(receive, id);
-        message.matched.get_or_insert(now.max(message.started));
+        message.ended = message.ended.max(now);
+        message.matched.get_or_insert(message.ended);
         message.stage = message.stage.max(Stage::Matched);
         message.flow = match message.flow {
             _ if offset >= end => message.flow,
@@ -221,6 +223,11 @@ impl Sends {
         if let Some(mut open) = self.remove(id) {
             scope.complete(&mut open.message);
         }
+    }
+
+    fn remove_unanswered(&mut self, id: MessageId) -> Option<Box<OpenSend>> {
+        self.open.get(&id).filter(|open| open.message.matched.is_none())?;
+        self.remove(id)
     }
 
     fn remove(&mut self, id: MessageId) -> Option<Box<OpenSend>> {
