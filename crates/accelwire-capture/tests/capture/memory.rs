@@ -54,6 +54,10 @@ fn over_many_jobs_and_unrelated_connections() {
         for number in 0..jobs {
             let mut job = Conversation::greeted(10_000 + number, number.into());
             exchange(&mut job, 1);
+            if number % 2 == 0 {
+                // One hello is dropped.
+                job.packets.remove(4);
+            }
             packets.append(&mut job.close().packets);
             packets.append(&mut Conversation::connect(20_000 + number).packets);
             packets.append(&mut Conversation::connect(30_000 + number).send(A, &[1; 99]).packets);

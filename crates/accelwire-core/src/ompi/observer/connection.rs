@@ -102,6 +102,7 @@ impl Connection {
         if let Some(route) = self.streams[0].route {
             pairs.leave(route, scope);
         }
+        self.names().for_each(|name| pairs.note_close(name));
     }
 
     #[inline]
@@ -122,6 +123,7 @@ impl Connection {
                 })?;
                 if let Some(Hello { name }) = hello {
                     (stream.name, stream.state) = (Some(name), State::Header);
+                    pairs.note_hello(name);
                     self.join(pairs);
                 }
             }
@@ -264,10 +266,11 @@ impl Connection {
     }
 
     fn note_half_seen(&self, pairs: &mut Pairs) {
-        self.streams
-            .iter()
-            .filter_map(|stream| stream.name)
-            .for_each(|name| pairs.note_half_seen(name));
+        self.names().for_each(|name| pairs.note_half_seen(name));
+    }
+
+    fn names(&self) -> impl Iterator<Item = Name> {
+        self.streams.iter().filter_map(|stream| stream.name)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What all the links between two processes share, and whether any of it can have been missed.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeMap;
 use core::mem;
 
 use slab::Slab;
@@ -17,8 +17,15 @@ use crate::ompi::{Context, Name};
 pub(super) struct Pairs {
     slots: Slab<Pair>,
     by_names: BTreeMap<[Name; 2], usize>,
-    /// Processes that have used a link whose other end is unknown. It may belong to any pair.
-    half_seen: BTreeSet<Name>,
+    processes: BTreeMap<Name, Process>,
+}
+
+/// A process that has greeted on a link which is still open.
+#[derive(Debug, Default)]
+struct Process {
+    open_links: usize,
+    /// Whether it has used a link whose other end is unknown, and so may belong to any of its pairs.
+    is_half_seen: bool,
 }
 
 /// One direction of a pair.
@@ -73,7 +80,7 @@ impl Pairs {
         for mut sends in mem::take(&mut pair.sends) {
             let is_stalled = |open: &OpenSend| {
                 open.may_have_stalled(pair.had_several_links)
-                    && pair.saw_all_of(&open.message, &self.half_seen)
+                    && pair.saw_all_of(&open.message, &self.processes)
             };
             sends.end_all(is_stalled, scope);
         }
@@ -91,12 +98,25 @@ impl Pairs {
     }
 
     pub(super) fn note_half_seen(&mut self, name: Name) {
-        self.half_seen.insert(name);
+        self.processes.entry(name).and_modify(|process| process.is_half_seen = true);
+    }
+
+    pub(super) fn note_hello(&mut self, name: Name) {
+        self.processes.entry(name).or_default().open_links += 1;
+    }
+
+    pub(super) fn note_close(&mut self, name: Name) {
+        if let Some(process) = self.processes.get_mut(&name) {
+            process.open_links -= 1;
+            if process.open_links == 0 {
+                self.processes.remove(&name);
+            }
+        }
     }
 
     /// Whether it is certain that no frame of an unfinished `message` was missed.
     pub(super) fn saw_all_of(&self, route: Route, message: &Message) -> bool {
-        self.slots[route.slot].saw_all_of(message, &self.half_seen)
+        self.slots[route.slot].saw_all_of(message, &self.processes)
     }
 
     #[inline]
@@ -154,8 +174,9 @@ impl Pairs {
 }
 
 impl Pair {
-    fn saw_all_of(&self, message: &Message, half_seen: &BTreeSet<Name>) -> bool {
-        if self.names.iter().any(|name| half_seen.contains(name)) {
+    fn saw_all_of(&self, message: &Message, processes: &BTreeMap<Name, Process>) -> bool {
+        if self.names.iter().filter_map(|name| processes.get(name)).any(|found| found.is_half_seen)
+        {
             return false;
         }
         if !self.had_gap {
