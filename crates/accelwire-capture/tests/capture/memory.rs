@@ -62,6 +62,8 @@ fn over_many_jobs_and_unrelated_connections() {
             packets.append(&mut Conversation::connect(20_000 + number).packets);
             packets.append(&mut Conversation::connect(30_000 + number).send(A, &[1; 99]).packets);
         }
+        // A connection with a gap lingers for a second after its end.
+        (0..).zip(&mut packets).for_each(|(turn, packet)| packet.time += turn * 1_000_000);
         packets
     });
 }
