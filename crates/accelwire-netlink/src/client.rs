@@ -94,7 +94,8 @@ impl Client {
         self.driver.machine.stats()
     }
 
-    /// Gives the socket and the machine back. Take the waiting events first.
+    /// Gives the socket and the machine back. Take the waiting events first, and read the socket
+    /// before you wait on it, as it may hold datagrams that were read ahead.
     pub fn into_parts(self) -> (Socket, client::Client) {
         (self.driver.socket, self.driver.machine)
     }

@@ -22,7 +22,7 @@ pub(crate) trait Machine {
     type Event;
     /// Continues with `None` for a write, and with the deadline for a wait.
     fn step(&mut self, now: Time) -> ControlFlow<Self::Event, Option<Option<Time>>>;
-    fn receive(&mut self, socket: &mut Socket) -> io::Result<()>;
+    fn receive(&mut self, read: impl FnOnce(&mut [u8]) -> io::Result<usize>) -> io::Result<()>;
     fn send(&mut self, socket: &Socket) -> io::Result<()>;
     fn has_output(&self) -> bool;
     fn lose_peer(&mut self);
@@ -42,8 +42,11 @@ macro_rules! machine {
                 }
             }
 
-            fn receive(&mut self, socket: &mut Socket) -> io::Result<()> {
-                match self.read_buf().map(|buf| socket.recv(buf)) {
+            fn receive(
+                &mut self,
+                read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
+            ) -> io::Result<()> {
+                match self.read_buf().map(read) {
                     Some(Ok(n)) => self.read_done(n),
                     Some(Err(error)) if Socket::is_overrun(&error) => self.overrun(),
                     Some(Err(error)) => return Err(error),
@@ -79,14 +82,16 @@ machine!(iaf, |stats| stats.netlink);
 pub(crate) struct Driver<M> {
     pub(crate) socket: Socket,
     pub(crate) machine: M,
-    pub(crate) clock: Clock,
+    clock: Clock,
+    /// Datagrams read since the last write.
+    answers: usize,
     logged_drops: u64,
 }
 
 impl<M: Machine> Driver<M> {
     pub(crate) fn new(socket: Socket, machine: M, window_bytes: usize) -> io::Result<Self> {
         socket.reserve(window_bytes)?;
-        Ok(Self { socket, machine, clock: Clock::new(), logged_drops: 0 })
+        Ok(Self { socket, machine, clock: Clock::new(), answers: 0, logged_drops: 0 })
     }
 
     /// Runs until an event. `None` if `timeout` passes first, or nothing is unfinished.
@@ -113,7 +118,7 @@ impl<M: Machine> Driver<M> {
                 ControlFlow::Continue(Some(deadline)) => deadline,
             };
             // The kernel answers inside the send call, so reading first saves the poll().
-            let idle = match self.machine.receive(&mut self.socket) {
+            let idle = match self.read() {
                 Ok(()) if reads < READS_PER_TICK => {
                     reads += 1;
                     continue;
@@ -132,7 +137,16 @@ impl<M: Machine> Driver<M> {
         }
     }
 
+    fn read(&mut self) -> io::Result<()> {
+        // A lone request has at most a reply and an acknowledgement, and a batch would only cost it.
+        let read = if self.answers < 2 { Socket::recv } else { Socket::recv_ahead };
+        self.machine.receive(|buf| read(&mut self.socket, buf))?;
+        self.answers = self.answers.saturating_add(1);
+        Ok(())
+    }
+
     fn write(&mut self) -> io::Result<()> {
+        self.answers = 0;
         match self.machine.send(&self.socket) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => self.machine.lose_peer(),

@@ -19,6 +19,7 @@
 //! # Ok::<(), accelwire_netlink::Error>(())
 //! ```
 
+mod batch;
 mod client;
 mod driver;
 mod fabric;

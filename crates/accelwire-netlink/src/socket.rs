@@ -9,6 +9,8 @@ use nix::sys::socket::{
     self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, sockopt,
 };
 
+use crate::batch::Batch;
+
 const KERNEL: u32 = 0;
 
 /// Options that nix does not name.
@@ -64,6 +66,7 @@ pub struct Socket {
     port_id: u32,
     peer: u32,
     dropped_foreign: u64,
+    ahead: Batch,
 }
 
 impl Socket {
@@ -97,7 +100,7 @@ impl Socket {
         let fd = socket::socket(AddressFamily::Netlink, SockType::Raw, flags, protocol)?;
         socket::bind(fd.as_raw_fd(), &NetlinkAddr::new(port_id, 0))?;
         let port_id = socket::getsockname::<NetlinkAddr>(fd.as_raw_fd())?.pid();
-        Ok(Self { fd, port_id, peer: KERNEL, dropped_foreign: 0 })
+        Ok(Self { fd, port_id, peer: KERNEL, dropped_foreign: 0, ahead: Batch::default() })
     }
 
     /// From here on the kernel turns strangers away, so that they cannot fill the receive buffer.
@@ -164,9 +167,18 @@ impl Socket {
         }
     }
 
+    /// Like [`recv`](Self::recv), when more datagrams are likely to be waiting.
+    pub(crate) fn recv_ahead(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        self.ahead.refill(self.fd.as_raw_fd(), buf.len())?;
+        self.recv(buf)
+    }
+
     /// Like [`recv`](Self::recv), from anyone. It also gives the sender's port id.
     #[inline]
-    pub fn recv_from(&self, buf: &mut [u8]) -> io::Result<(usize, u32)> {
+    pub fn recv_from(&mut self, buf: &mut [u8]) -> io::Result<(usize, u32)> {
+        if let Some(datagram) = self.ahead.take(buf) {
+            return Ok(datagram);
+        }
         let parts = &mut [IoSliceMut::new(buf)];
         let read =
             socket::recvmsg::<NetlinkAddr>(self.as_raw_fd(), parts, None, MsgFlags::MSG_TRUNC)?;

@@ -38,16 +38,20 @@ pub fn show(fabric: &mut Fabric, ports: &[Port], output: &mut Output) -> Result<
     if ports.is_empty() {
         return output.text("no connected ports");
     }
+    // The ports are worth showing even if their far ends cannot be named.
+    let links = fabric.links(ports).inspect_err(|e| log::warn!("cannot name the far ends: {e}"));
+    let mut links = links.into_iter().flatten();
     let mut rows = Vec::new();
-    for (port, link) in ports.iter().zip(fabric.links(ports)?) {
+    for port in ports {
+        let far_end = links.next().and_then(|link| link.far_end);
         let causes: Vec<String> = port.status.causes().map(|cause| cause.to_string()).collect();
-        output.json(|| object(port, &causes, link.far_end))?;
+        output.json(|| object(port, &causes, far_end))?;
         rows.push([
             port.id.to_string(),
             port.status.health.name().unwrap_or("unknown").into(),
             speed_text(port.properties.rx_speed()),
             speed_text(port.properties.tx_speed()),
-            link.far_end.map_or("-".into(), |far_end| far_end.to_string()),
+            far_end.map_or("-".into(), |far_end| far_end.to_string()),
             causes.join(", "),
         ]);
     }

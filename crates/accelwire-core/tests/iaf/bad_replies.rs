@@ -125,6 +125,18 @@ fn the_client_reports_a_bad_reply_and_carries_on() {
     assert_eq!(list(&mut pair, None).unwrap().ports.len(), 16);
 }
 
+#[test]
+fn a_failed_range_check_is_not_passed_off_as_a_missing_subdevice() {
+    let mut pair = Pair::new(Topology::mesh(1));
+    pair.emulator.topology_mut().devices[0].subdevices[0].firmware_stopped = true;
+    pair.tamper = |answer| {
+        if messages(answer)[0].kind > control::ID && generic(answer).command == 1 {
+            answer.clear();
+        }
+    };
+    assert!(matches!(ask(&mut pair, Request::Counters(PORT)), Err(Error::Netlink(_))));
+}
+
 /// Replaces the attributes of each reply to the status command.
 fn replace_status(answer: &mut Vec<u8>, reply: Reply) {
     if messages(answer)[0].kind > control::ID && generic(answer).command == 16 {

@@ -85,7 +85,7 @@ fn a_reply_larger_than_the_buffer_is_an_error_and_the_next_is_fine() -> Result<(
 
 #[test]
 fn junk_and_repeats_from_the_peer_do_no_harm() -> Result<(), Error> {
-    let (peer, clock) = (Socket::bind_usersock(0)?, Clock::new());
+    let (mut peer, clock) = (Socket::bind_usersock(0)?, Clock::new());
     let mut fabric = crate::emulated::connect(peer.port_id(), PATIENCE);
     let asking = thread::spawn(move || (fabric.list_ports(None), fabric.stats().netlink));
     let mut emulator = Emulator::new(Topology::mesh(1), device::Config::default());

@@ -83,6 +83,7 @@ impl Exchanges {
             Ok(Reply::Devices(devices)) if checking_range && in_range(&request, &devices) => {
                 Err(Error::NotReady)
             }
+            Err(error) if checking_range && !error.is_local() => Err(error),
             _ if checking_range => Err(out_of_range),
             Err(error) if error == out_of_range => {
                 let id = self.submit(&Request::Devices);

@@ -123,8 +123,10 @@ impl Part {
             Ok(Reply::PortProperties(properties)) => self.properties = properties,
             Ok(Reply::Status(status)) => self.status = status,
             Ok(_) => {}
-            // We named no port, so this means that one has no status yet.
-            Err(Error::Refused(Refusal::PortRange)) => self.error = Some(Error::NotReady),
+            // The subdevice was listed and we named no port, so neither can be out of range.
+            Err(Error::Refused(Refusal::SubdeviceRange | Refusal::PortRange)) => {
+                self.error = Some(Error::NotReady);
+            }
             Err(error) => self.error = Some(error),
         }
     }

@@ -15,7 +15,7 @@ use crate::iaf::wire::{Counters, PortId, Reply, Request};
 pub struct Sample {
     /// The port.
     pub port: PortId,
-    /// When the reply was read, by the caller's clock. The device's is in [`Counters::ticks`].
+    /// The time of the `poll` that read the reply. The device's own is in [`Counters::ticks`].
     pub time: Time,
     /// The counters, or why this port has none: [`Error::NotReady`] or [`Error::Refused`].
     pub counters: Result<Counters, Error>,

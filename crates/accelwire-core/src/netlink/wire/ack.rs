@@ -19,7 +19,6 @@ const MISSING_TYPE: u16 = 5;
 const MISSING_NEST: u16 = 6;
 
 /// Linux's generic error numbers, as on x86, Arm, RISC-V, PowerPC and s390.
-#[cfg_attr(not(feature = "iaf"), allow(dead_code, reason = "the emulator uses the rest"))]
 pub(crate) mod errno {
     pub(crate) const EPERM: i32 = 1;
     pub(crate) const ENOENT: i32 = 2;
