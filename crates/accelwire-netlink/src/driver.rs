@@ -138,7 +138,8 @@ impl<M: Machine> Driver<M> {
     }
 
     fn read(&mut self) -> io::Result<()> {
-        // A lone request has at most a reply and an acknowledgement, and a batch would only cost it.
+        // A lone request has at most a reply and an acknowledgement, and a batch would only cost
+        // it.
         let read = if self.answers < 2 { Socket::recv } else { Socket::recv_ahead };
         self.machine.receive(|buf| read(&mut self.socket, buf))?;
         self.answers = self.answers.saturating_add(1);

@@ -58,7 +58,8 @@ impl Fabric {
         Self::new(Socket::kernel()?, Client::new(Config::default()))
     }
 
-    /// A client for the emulator that has this `NETLINK_USERSOCK` port id; see [`Server`](crate::Server).
+    /// A client for the emulator that has this `NETLINK_USERSOCK` port id; see
+    /// [`Server`](crate::Server).
     pub fn open_usersock(port_id: u32) -> Result<Self, Error> {
         Self::new(Socket::connect_usersock(port_id)?, Client::new(Config::default()))
     }

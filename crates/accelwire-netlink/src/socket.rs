@@ -87,7 +87,8 @@ impl Socket {
         Self::open(SockProtocol::NetlinkUserSock, 0)?.connect(peer)
     }
 
-    /// A `NETLINK_USERSOCK` socket with no peer, for an emulator. With 0 the kernel picks its port id.
+    /// A `NETLINK_USERSOCK` socket with no peer, for an emulator. With 0 the kernel picks its port
+    /// id.
     pub fn bind_usersock(port_id: u32) -> io::Result<Self> {
         let socket = Self::open(SockProtocol::NetlinkUserSock, port_id)?;
         // Several clients may each send a window of requests at once. The kernel caps the figure.
@@ -141,7 +142,8 @@ impl Socket {
     /// Sends one datagram to the peer.
     ///
     /// The kernel takes every datagram. A process that is gone gives `ConnectionRefused`. One whose
-    /// buffer is full gives `WouldBlock`, and no readiness tells when it has room: retry on a timer.
+    /// buffer is full gives `WouldBlock`, and no readiness tells when it has room: retry on a
+    /// timer.
     #[inline]
     pub fn send(&self, datagram: &[u8]) -> io::Result<usize> {
         Ok(socket::send(self.as_raw_fd(), datagram, MsgFlags::empty())?)

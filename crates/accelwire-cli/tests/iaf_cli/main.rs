@@ -1,4 +1,5 @@
-//! `accelwire fabric` against `accelwire fabric emulate`, and `accelwire netlink` against the kernel.
+//! `accelwire fabric` against `accelwire fabric emulate`, and `accelwire netlink` against the
+//! kernel.
 
 use std::process::{Command, Output};
 use std::time::Duration;

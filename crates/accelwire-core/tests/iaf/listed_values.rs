@@ -85,7 +85,8 @@ fn properties(p: &PortProperties) -> Vec<Value> {
 }
 
 fn counters(c: &Counters) -> Vec<Value> {
-    named!(TIMESTAMP: hex(c.ticks), FPORT_RX_BYTES: hex(c.rx_bytes), FPORT_TX_BYTES: hex(c.tx_bytes))
+    named!(TIMESTAMP: hex(c.ticks), FPORT_RX_BYTES: hex(c.rx_bytes),
+        FPORT_TX_BYTES: hex(c.tx_bytes))
 }
 
 fn data(reply: &Reply) -> Vec<Value> {

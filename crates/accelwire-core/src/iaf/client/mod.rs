@@ -12,7 +12,9 @@
 //! assert_eq!(client.poll(Time(0)), Step::Write);
 //!
 //! client.peer_lost(); // the write failed
-//! let Step::Event(Event::Ports { job: ended, result, .. }) = client.poll(Time(0)) else { panic!() };
+//! let Step::Event(Event::Ports { job: ended, result, .. }) = client.poll(Time(0)) else {
+//!     panic!("the job should have ended");
+//! };
 //! assert_eq!(ended, job);
 //! assert!(result.unwrap_err().is_retryable());
 //! ```

@@ -32,7 +32,8 @@ pub struct Rate {
 }
 
 impl Sample {
-    /// The rates between an `earlier` sample of the same port and this one, as far as they are known.
+    /// The rates between an `earlier` sample of the same port and this one, as far as they are
+    /// known.
     pub fn rate_since(&self, earlier: &Sample) -> Rate {
         let (Ok(from), Ok(to)) = (&earlier.counters, &self.counters) else {
             return Rate::default();

@@ -28,7 +28,11 @@ impl<T: Record> Value for T {
 }
 
 macro_rules! value {
-    ($type:ty, |$attribute:ident| $read:expr, |$value:ident, $kind:ident, $w:ident| $write:expr) => {
+    (
+        $type:ty,
+        |$attribute:ident| $read:expr,
+        |$value:ident, $kind:ident, $w:ident| $write:expr
+    ) => {
         impl $crate::iaf::wire::record::Value for $type {
             fn read(
                 $attribute: $crate::netlink::wire::Attribute<'_>,

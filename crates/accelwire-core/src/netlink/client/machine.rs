@@ -65,7 +65,8 @@ impl Client {
     }
 
     /// Reports `ENOBUFS`. Keep reading: the replies that did fit are still delivered, and then the
-    /// other requests under way end with [`Error::Lost`]. Nothing more is sent to the family until then.
+    /// other requests under way end with [`Error::Lost`]. Nothing more is sent to the family until
+    /// then.
     pub fn overrun(&mut self) {
         self.stats.overruns += 1;
         self.lookup.restart();
