@@ -1,5 +1,8 @@
 //! Replies from a newer driver, and from a broken one.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use accelwire_core::iaf::client::Error;
 use accelwire_core::iaf::device::Topology;
 use accelwire_core::iaf::wire::{self, Health, Ports, Refusal, Reply, Request};
@@ -54,12 +57,15 @@ fn padding_and_unknown_attributes_are_skipped_at_every_depth() {
 #[test]
 fn a_missing_or_resized_field_is_an_error() {
     let optional = |kind: &u16| matches!(kind, 2 | 24 | 27 | 32..=39);
-    let mut kinds = std::collections::BTreeSet::new();
-    let mut commands = std::collections::BTreeSet::new();
+    let mut kinds = BTreeSet::new();
+    let mut commands = BTreeSet::new();
     for (request, _, bytes) in recorded().filter(|(request, ..)| commands.insert(request.command()))
     {
-        let seen = std::cell::RefCell::new(std::collections::BTreeSet::new());
-        rewrite(Attributes::new(&bytes), &|kind, _| seen.borrow_mut().insert(kind) || true);
+        let seen = RefCell::new(BTreeSet::new());
+        rewrite(Attributes::new(&bytes), &|kind, _| {
+            seen.borrow_mut().insert(kind);
+            true
+        });
         for victim in seen.take().into_iter().filter(|kind| !optional(kind)) {
             let missing = rewrite(Attributes::new(&bytes), &|kind, _| kind != victim);
             let resized = rewrite(Attributes::new(&bytes), &|kind, w| {

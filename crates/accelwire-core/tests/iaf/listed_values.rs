@@ -1,5 +1,7 @@
 //! Every recorded reply against the values listed for it, and every recorded request rebuilt.
 
+use std::collections::BTreeSet;
+
 use accelwire_core::iaf::wire::{
     Counters, DeviceProperties, PortProperties, PortStatus, Refusal, Reply, Request,
     SubdeviceProperties,
@@ -131,7 +133,7 @@ fn typed(message: &Message<'_>) -> Option<Request> {
 #[test]
 fn every_recorded_reply_decodes_to_its_listed_values() {
     let vectors: Vec<_> = client_vectors().into_iter().chain(raw_vectors()).collect();
-    let mut commands = std::collections::BTreeSet::new();
+    let mut commands = BTreeSet::new();
     for vector in &vectors {
         for exchange in &vector.exchanges {
             let requests = messages(&exchange.request);
@@ -173,10 +175,9 @@ fn intels_requests_are_rebuilt_byte_for_byte_but_for_the_context() {
 
 #[test]
 fn the_other_requests_are_rebuilt_unless_they_are_wrong_or_do_nothing() {
-    let attributes = |bytes| {
+    let attributes = |bytes: &[u8]| -> BTreeSet<_> {
         let kept = Attributes::new(bytes).flatten().filter(|attribute| attribute.kind != CONTEXT);
-        kept.map(|a| (a.kind, a.nested, a.payload.to_vec()))
-            .collect::<std::collections::BTreeSet<_>>()
+        kept.map(|a| (a.kind, a.nested, a.payload.to_vec())).collect()
     };
     let mut left_out = Vec::new();
     for vector in raw_vectors().iter().filter(|vector| !vector.name.starts_with("err_")) {
@@ -185,7 +186,7 @@ fn the_other_requests_are_rebuilt_unless_they_are_wrong_or_do_nothing() {
         {
             let mut ours = Vec::new();
             typed(message).inspect(|request| request.encode(&mut ours));
-            if attributes(ours.leak()) != attributes(message.payload[4..].to_vec().leak()) {
+            if attributes(&ours) != attributes(&message.payload[4..]) {
                 left_out.push(vector.name);
             }
         }
@@ -196,8 +197,7 @@ fn the_other_requests_are_rebuilt_unless_they_are_wrong_or_do_nothing() {
 
 #[test]
 fn each_result_code_is_its_own_error() {
-    let texts: std::collections::BTreeSet<_> =
-        (1..=15).map(|code| Refusal::from(code).to_string()).collect();
+    let texts: BTreeSet<_> = (1..=15).map(|code| Refusal::from(code).to_string()).collect();
     assert_eq!(texts.len(), 15);
     assert!((1..=255).all(|code| byte(Refusal::from(code)) == code));
     assert!((1..=255).filter(|code| Refusal::from(*code).is_retryable()).eq([2, 3, 5]));
