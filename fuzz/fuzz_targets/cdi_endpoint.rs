@@ -1,5 +1,80 @@
-//! Not written yet.
+//! Both endpoints. With an even first byte, the rest is a stream for a connected receiver, and any
+//! split of it has to give the same events. With an odd one, the rest is a series of records that
+//! meddle with a connected pair, which has to give every buffer back and to recover.
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|_data: &[u8]| {});
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use accelwire_core::cdi::endpoint::{Config, Event};
+use accelwire_core::cdi::wire::Version;
+use accelwire_testkit::cdi::network::{Network, Side};
+use accelwire_testkit::cdi::script::{Dialled, framed, mend_checksum, probe_stream, records};
+use accelwire_testkit::cdi::{pattern, tagged};
+
+static PROBE: LazyLock<Vec<u8>> = LazyLock::new(probe_stream);
+
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    let Some((&mode, rest)) = data.split_first() else { return };
+    let mut config = Config::default();
+    (config.payload.max_payload_size, config.payload.max_buffered_size) = (30_000, 40_000);
+    if mode & 2 != 0 {
+        config.probe.version = Version::new(1, 0, 0);
+    }
+    if mode & 1 == 0 {
+        let longest = usize::from(mode >> 2) + 1;
+        assert_eq!(receive(&config, rest, usize::MAX), receive(&config, rest, longest));
+    } else {
+        meddle(config, rest);
+    }
+});
+
+fn receive(config: &Config, stream: &[u8], longest: usize) -> (Vec<Event>, Vec<u8>) {
+    let mut dialled = Dialled::new(config.clone(), config.probe.version);
+    dialled.stream(&PROBE);
+    dialled.completions.clear();
+    accelwire_testkit::split(stream, longest, 1).for_each(|piece| dialled.stream(piece));
+    // Completions that were not yet written are lost with a link that breaks.
+    if dialled.receiver.peers().all(|(_, state)| !state.is_up()) {
+        dialled.completions.clear();
+    }
+    dialled.receiver.close();
+    assert_eq!(dialled.settle(), None);
+    (dialled.events, dialled.completions)
+}
+
+fn meddle(config: Config, data: &[u8]) {
+    let mut network = Network::new(config, 0);
+    network.start(Side::Rx);
+    network.start(Side::Tx);
+    network.run(Duration::from_millis(10));
+    let mut sends = 0;
+    for (action, bytes) in records(data).take(16) {
+        let side = if action & 8 == 0 { Side::Rx } else { Side::Tx };
+        match action % 8 {
+            0 => network.inject_datagram(side, mend_checksum(bytes)),
+            1 => network.inject_stream(side, bytes.to_vec()),
+            2 => network.inject_stream(side, framed([bytes])),
+            3 => network.start(Side::Rx),
+            4 => network.faults.loss = f64::from(action >> 4) / 16.0,
+            5 => network.run(Duration::from_millis(u64::from(action >> 4) * 500)),
+            _ => {
+                network.tx.as_mut().unwrap().send(tagged(sends), pattern(sends, bytes.len() * 300));
+                sends += 1;
+            }
+        }
+        network.run(Duration::from_micros(150));
+    }
+    network.faults.loss = 0.0;
+    network.run(Duration::from_secs(45));
+    assert!(network.is_agreed());
+
+    network.tx.as_mut().unwrap().close();
+    network.run(Duration::ZERO);
+    let returned = network.events.iter().filter_map(|(.., event)| match event {
+        Event::Sent { id, .. } => Some(id.0),
+        _ => None,
+    });
+    assert!(returned.eq(0..sends));
+}
