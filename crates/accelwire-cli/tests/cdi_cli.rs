@@ -20,10 +20,8 @@ fn run(arguments: &str) -> Output {
     cdi(arguments).output().unwrap()
 }
 
-/// The next object, leaving out the failed handshakes that a busy machine may cause.
 fn next(process: &mut Running) -> Value {
-    let object: Value = serde_json::from_str(&process.line().expect("there is more")).unwrap();
-    if object["type"] == "handshake_failed" { next(process) } else { object }
+    serde_json::from_str(&process.line().expect("there is more")).unwrap()
 }
 
 fn next_payload(process: &mut Running) -> Value {

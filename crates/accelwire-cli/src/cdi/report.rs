@@ -4,9 +4,9 @@ use std::net::SocketAddrV4;
 
 use accelwire_core::cdi::endpoint::Event;
 use accelwire_core::cdi::payload::{Loss, Payload};
-use accelwire_core::cdi::probe::{Reason, State};
+use accelwire_core::cdi::probe::Reason;
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::output::Output;
 
@@ -28,11 +28,18 @@ pub fn event(output: &mut Output, event: &Event) -> Result<()> {
         }
         Event::Down { peer, reason, stage, .. } => {
             output.text(format_args!("disconnected from {peer}: {reason}"))?;
-            output.json(|| ending("disconnected", *peer, *reason, *stage))
+            output.json(|| {
+                json!({
+                    "type": "disconnected",
+                    "peer": peer.to_string(),
+                    "reason": reason_name(*reason),
+                    "stage": stage.to_string().to_lowercase(),
+                })
+            })
         }
         Event::Failed { peer, reason, stage, .. } => {
-            output.text(format_args!("no connection with {peer}: {reason} (stage: {stage})"))?;
-            output.json(|| ending("handshake_failed", *peer, *reason, *stage))
+            log::warn!("no connection with {peer}: {reason} (stage: {stage})");
+            Ok(())
         }
         Event::Payload { peer, payload: whole, .. } => payload(output, *peer, whole),
         Event::Lost { peer, loss: lost, .. } => loss(output, *peer, lost),
@@ -70,16 +77,12 @@ pub fn loss(output: &mut Output, peer: SocketAddrV4, loss: &Loss) -> Result<()> 
     })
 }
 
-fn ending(kind: &str, peer: SocketAddrV4, reason: Reason, stage: State) -> Value {
-    let reason = match reason {
+fn reason_name(reason: Reason) -> &'static str {
+    match reason {
         Reason::PeerReset => "peer_reset",
         Reason::PeerRestarted => "peer_restarted",
         Reason::Timeout => "timeout",
         Reason::Fabric => "fabric",
-        Reason::Evicted => "evicted",
-        Reason::Closed => "closed",
         _ => "other",
-    };
-    let stage = stage.to_string().to_lowercase();
-    json!({ "type": kind, "peer": peer.to_string(), "reason": reason, "stage": stage })
+    }
 }

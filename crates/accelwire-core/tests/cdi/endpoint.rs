@@ -190,6 +190,18 @@ fn no_payload_is_withheld_after_a_reconnect_from_the_same_port() {
 }
 
 #[test]
+fn a_fabric_that_goes_silent_is_given_up_though_pings_are_answered() {
+    let mut network = connected(Config::default());
+    network.streams_blocked = true;
+    send(&mut network, 0, 10);
+    network.run(ms(19_800));
+    assert_eq!(told(&mut network, Side::Tx), "");
+    network.streams_blocked = false;
+    network.run(ms(100));
+    assert_eq!(told(&mut network, Side::Tx), "0 Err(Interrupted), Down(Fabric), Up");
+}
+
+#[test]
 fn payloads_cross_in_the_version_of_every_release() {
     for (a, b, c) in [(1, 0, 0), (1, 0, 2), (2, 0, 3), (2, 1, 4), (2, 2, 5), (2, 3, 5)] {
         let mut config = Config::default();

@@ -56,6 +56,8 @@ pub struct Network {
     pub now: Time,
     /// What the control channel does from now on.
     pub faults: Faults,
+    /// If set, the streams silently carry nothing.
+    pub streams_blocked: bool,
     /// The transmitter. After a command, let some time pass.
     pub tx: Option<Transmitter>,
     /// The receiver.
@@ -88,6 +90,7 @@ impl Network {
         Self {
             now: Time(0),
             faults: Faults::default(),
+            streams_blocked: false,
             tx: None,
             rx: None,
             events: Vec::new(),
@@ -234,6 +237,7 @@ impl Network {
             Flight::Datagram { from, bytes, .. } => {
                 _ = self.read(side, Source::Control(from), &bytes)
             }
+            Flight::Stream { .. } if self.streams_blocked => {}
             Flight::Stream { port, bytes } => {
                 let Some(link) = self.link_on(side, port) else {
                     // A host that is running answers stray bytes by resetting the connection.

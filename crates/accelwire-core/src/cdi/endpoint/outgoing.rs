@@ -6,6 +6,7 @@ use core::{fmt, mem};
 
 use super::report::Reports;
 use super::{Error, Event, SendId};
+use crate::Time;
 use crate::cdi::fabric::Sender;
 use crate::cdi::payload::{self, Cutter};
 use crate::cdi::probe::{Link, Remote};
@@ -24,6 +25,8 @@ pub(super) struct Outgoing {
     /// Sends in order: first those that are all cut, then the others.
     sends: VecDeque<Send>,
     cut_count: usize,
+    /// The count of completions when the sends last made progress, and how long they may rest.
+    stall: Option<(u64, Time)>,
 }
 
 struct Send {
@@ -44,6 +47,7 @@ impl Outgoing {
             probes_sent: 0,
             sends: VecDeque::new(),
             cut_count: 0,
+            stall: None,
         }
     }
 
@@ -97,6 +101,17 @@ impl Outgoing {
             self.cut_count -= 1;
             reports.event(Event::Sent { id, buffer, result: outcome.map(drop) });
         }
+    }
+
+    /// When pending sends count as stuck. It moves to `renewed` whenever a packet has completed.
+    pub(super) fn stall_deadline(&mut self, renewed: Time) -> Option<Time> {
+        let completed = self.fabric.completed();
+        self.stall = match self.stall {
+            _ if self.sends.is_empty() => None,
+            Some((before, _)) if before == completed => self.stall,
+            _ => Some((completed, renewed)),
+        };
+        self.stall.map(|(_, deadline)| deadline)
     }
 
     /// Gives back all sends.

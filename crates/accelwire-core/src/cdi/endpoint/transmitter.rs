@@ -1,5 +1,6 @@
 use alloc::vec::Vec;
 use core::net::SocketAddrV4;
+use core::time::Duration;
 
 use super::outgoing::Outgoing;
 use super::report::Reports;
@@ -7,6 +8,7 @@ use super::{Channel, Config, Error, Event, SendId, Source, Stats, Step};
 use crate::Time;
 use crate::cdi::payload;
 use crate::cdi::probe::{self, Link, Remote, State};
+use crate::cdi::timers::SHORTEST;
 use crate::cdi::wire::{Gid, Metadata};
 
 /// Sends payloads to one receiver, and reconnects by itself.
@@ -14,6 +16,7 @@ use crate::cdi::wire::{Gid, Metadata};
 pub struct Transmitter {
     control: probe::Transmitter,
     config: payload::Config,
+    stall_timeout: Duration,
     gid: Gid,
     outgoing: Option<Outgoing>,
     reports: Reports,
@@ -25,6 +28,7 @@ impl Transmitter {
     pub fn new(local: SocketAddrV4, receiver: SocketAddrV4, config: Config) -> Self {
         let (control, config) = config.split();
         Self {
+            stall_timeout: control.silence_timeout.max(SHORTEST),
             control: probe::Transmitter::new(local, receiver, control),
             config,
             gid: local.into(),
@@ -80,16 +84,9 @@ impl Transmitter {
                     self.control.closed(link);
                 }
                 probe::Step::Wait(deadline) => {
-                    let Some(outgoing) = &mut self.outgoing else { return Step::Wait(deadline) };
-                    outgoing.stage();
-                    outgoing.settle(&mut self.reports);
-                    return match self.reports.steps.pop_front() {
-                        Some(step) => step,
-                        None if outgoing.fabric.outbox.announce() => {
-                            Step::Write(Channel::Link(outgoing.link))
-                        }
-                        None => Step::Wait(deadline),
-                    };
+                    if let Some(step) = self.serve_link(now, deadline) {
+                        return step;
+                    }
                 }
             }
         }
@@ -161,6 +158,24 @@ impl Transmitter {
     /// Counts since the start.
     pub fn stats(&self) -> Stats {
         self.reports.stats(self.control.stats())
+    }
+
+    /// The link's turn, once the control channel waits. `None` means that the link has failed.
+    fn serve_link(&mut self, now: Time, deadline: Option<Time>) -> Option<Step> {
+        let Some(outgoing) = &mut self.outgoing else { return Some(Step::Wait(deadline)) };
+        outgoing.stage();
+        outgoing.settle(&mut self.reports);
+        // Pings say nothing about the fabric, and TCP takes many minutes to give up.
+        let stall = outgoing.stall_deadline(now + self.stall_timeout);
+        if stall.is_some_and(|stall| stall <= now) {
+            self.control.failed(outgoing.link);
+            return None;
+        }
+        Some(match self.reports.steps.pop_front() {
+            Some(step) => step,
+            None if outgoing.fabric.outbox.announce() => Step::Write(Channel::Link(outgoing.link)),
+            None => Step::Wait(deadline.into_iter().chain(stall).min()),
+        })
     }
 
     fn dial(&mut self, link: Link, remote: Remote) {

@@ -20,7 +20,8 @@ pub struct Config {
     /// 3 s. Default 5 s, fast 250 ms.
     pub ping_interval: Duration,
     /// How long a transmitter repeats a command that gets no Ack, and how long a receiver bears
-    /// neither Pings nor data. Keep it well above the peer's `ping_interval`. Default 20 s, fast 2 s.
+    /// neither Pings nor data. An endpoint also waits this long for a payload's next completion.
+    /// Keep it well above the peer's `ping_interval`. Default 20 s, fast 2 s.
     pub silence_timeout: Duration,
     /// How long each other stage of the handshake may take, the probe included. Default 10 s,
     /// fast 2 s.
