@@ -20,6 +20,18 @@ const TWO_INTERFACES: &str = "
     ip link set one up
     ip link set two up";
 
+/// A second host, which lasts as long as `mpirun`. Tests run in their crate's folder.
+const TWO_HOSTS: &str = r#"
+    unshare --net --uts tail --pid=$$ -f /dev/null >/dev/null 2>&1 &
+    export SECOND_HOST=$! agent="$PWD/tests/open_mpi/second_host"
+    export OMPI_MCA_plm_rsh_agent="$agent" PRTE_MCA_plm_ssh_agent="$agent"
+    while [ "$(readlink /proc/$!/ns/net)" = "$(readlink /proc/$$/ns/net)" ]; do sleep 0.01; done
+    ip link add one type veth peer name two netns $!
+    ip address add 10.1.0.1/24 dev one
+    ip link set one up
+    "$agent" - "hostname second; ip address add 10.1.0.2/24 dev two"
+    "$agent" - "ip link set lo up; ip link set two up""#;
+
 /// Enough for the 16-bit sequence number to wrap in both directions.
 const PAST_THE_WRAP: usize = 66_000;
 
@@ -145,6 +157,17 @@ fn over_ipv6() {
 fn over_two_interfaces() {
     run("rc", PAST_THE_WRAP, TWO_INTERFACES, &[]);
     run("cr", 500, TWO_INTERFACES, &[]);
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
+fn on_another_host() {
+    let (echo, only_there) = (example("echo_rank"), r#"[ "$(hostname)" = second ] && exec "$0""#);
+    let rust =
+        ["--host", "10.1.0.2", "sh", "-c", only_there, echo.to_str().unwrap()].map(OsStr::new);
+    let hosts = ["--host", "10.1.0.1"];
+    let printed = job("cr", &rust, &["echo_client.c", "0", "1"], TWO_HOSTS, &hosts);
+    assert_eq!(printed, format!("checked {FIXED_MESSAGES}\n"));
 }
 
 #[test]

@@ -17,8 +17,12 @@ const TYPE_MISMATCH: c_int = -18;
 const RANK_WILDCARD: u32 = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
 const TYPE_BOOL: u16 = 1;
+const TYPE_INT: u16 = 6;
 const TYPE_UINT32: u16 = 14;
 const TYPE_BYTE_OBJECT: u16 = 27;
+
+/// Every rank has published before we ask, so this bounds only a lookup.
+const GET_TIMEOUT_SECONDS: c_int = 30;
 
 /// A second membership would put this process's fences out of step with the job's.
 static CONNECTED: AtomicBool = AtomicBool::new(false);
@@ -41,6 +45,7 @@ struct Value {
 #[repr(C)]
 union Data {
     flag: bool,
+    int: c_int,
     number: u32,
     bytes: ByteObject,
     /// The members that set the union's size and alignment: `pmix_envar_t` and `uint64_t`.
@@ -129,8 +134,9 @@ impl Client {
 
     /// Waits for every rank of the job. With `collect`, it also fetches what they have published.
     pub(crate) fn fence(&self, collect: bool) -> Result<(), Error> {
-        let (all, option) =
-            (Proc { rank: RANK_WILDCARD, ..self.us }, Info::flag(c"pmix.collect", collect));
+        let all = Proc { rank: RANK_WILDCARD, ..self.us };
+        let mut option = Info::new(c"pmix.collect", TYPE_BOOL);
+        option.value.data.flag = collect;
         // SAFETY: each list has the one element that its count says, and outlives the call.
         let status = unsafe { (self.functions.fence)(&raw const all, 1, &raw const option, 1) };
         self.check("PMIx_Fence", status)
@@ -154,8 +160,9 @@ impl Client {
     }
 
     fn get(&self, rank: u32, key: &CStr) -> Result<Owned, c_int> {
-        // Otherwise it would wait for a key that was never published.
-        let option = Info::flag(c"pmix.immediate", true);
+        // It may have to ask another host, but would wait for ever for what was never published.
+        let mut option = Info::new(c"pmix.timeout", TYPE_INT);
+        option.value.data.int = GET_TIMEOUT_SECONDS;
         let (whose, mut value) = (Proc { rank, ..self.us }, ptr::null_mut());
         // SAFETY: all four pointers are to live values of the declared types.
         let status = unsafe {
@@ -207,10 +214,9 @@ impl Value {
 }
 
 impl Info {
-    fn flag(key: &CStr, flag: bool) -> Self {
-        let mut info = Self { key: [0; 512], flags: 0, value: Value::new(TYPE_BOOL) };
+    fn new(key: &CStr, kind: u16) -> Self {
+        let mut info = Self { key: [0; 512], flags: 0, value: Value::new(kind) };
         info.key[..key.count_bytes()].copy_from_slice(key.to_bytes());
-        info.value.data.flag = flag;
         info
     }
 }
