@@ -6,7 +6,8 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use accelwire_core::netlink::client::Config;
 use nix::errno::Errno;
 use nix::sys::socket::{
-    self, AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, sockopt,
+    self, AddressFamily, GetSockOpt, MsgFlags, NetlinkAddr, SetSockOpt, SockFlag, SockProtocol,
+    SockType, sockopt,
 };
 
 use crate::batch::Batch;
@@ -111,19 +112,25 @@ impl Socket {
         Ok(Self { peer, ..self })
     }
 
-    /// Makes sure that the receive buffer holds a window of this size. A socket with a peer starts
+    /// Makes sure that the socket's buffers hold a window of this size. A socket with a peer starts
     /// with room for the default [`Config::max_window_bytes`].
     pub fn reserve(&self, window_bytes: usize) -> io::Result<()> {
-        let size = || socket::getsockopt(self, sockopt::RcvBuf);
-        if size()? < window_bytes {
-            socket::setsockopt(self, sockopt::RcvBuf, &window_bytes.min(i32::MAX as usize))?;
-            // A window's requests go in one datagram, which is at most half its size.
-            socket::setsockopt(self, sockopt::SndBuf, &window_bytes.min(i32::MAX as usize))?;
+        self.grow(sockopt::RcvBuf, window_bytes, "rmem_max")?;
+        // A window's requests go in one datagram, which is less than half its size.
+        self.grow(sockopt::SndBuf, window_bytes / 2, "wmem_max")
+    }
+
+    fn grow<Buffer>(&self, buffer: Buffer, bytes: usize, limit: &str) -> io::Result<()>
+    where
+        Buffer: GetSockOpt<Val = usize> + SetSockOpt<Val = usize>,
+    {
+        if buffer.get(self)? < bytes {
+            buffer.set(self, &bytes.min(i32::MAX as usize))?;
         }
-        match size()? {
-            size if size < window_bytes => Err(io::Error::other(format!(
-                "a window of {window_bytes} bytes does not fit the receive buffer of {size}; \
-                 lower max_window_bytes or raise net.core.rmem_max"
+        match buffer.get(self)? {
+            size if size < bytes => Err(io::Error::other(format!(
+                "the window needs a socket buffer of {bytes} bytes and gets {size}; \
+                 lower max_window_bytes or raise net.core.{limit}"
             ))),
             _ => Ok(()),
         }

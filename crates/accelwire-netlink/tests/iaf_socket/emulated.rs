@@ -52,7 +52,10 @@ impl Emulated {
     /// Returns once the change is made.
     pub fn change(&self, change: impl FnOnce(&mut Emulator) + Send + 'static) {
         let (done, wait) = mpsc::channel();
-        let change = move |emulator: &mut Emulator| done.send(change(emulator)).unwrap();
+        let change = move |emulator: &mut Emulator| {
+            change(emulator);
+            done.send(()).unwrap();
+        };
         self.changes.as_ref().unwrap().send(Box::new(change)).unwrap();
         wait.recv().unwrap();
     }
