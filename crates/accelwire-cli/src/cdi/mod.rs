@@ -6,6 +6,7 @@ mod rx;
 mod tx;
 
 use std::net::{SocketAddr, SocketAddrV4, ToSocketAddrs};
+use std::time::Duration;
 
 use accelwire_core::cdi::endpoint::Config;
 use anyhow::Result;
@@ -48,6 +49,14 @@ impl Mode {
         limits.max_buffered_size =
             limits.max_buffered_size.max(self.max_payload_size.saturating_mul(2));
         config
+    }
+
+    /// An SDK's application learns of a packet some time after its fabric has confirmed it, and a
+    /// goodbye in between spoils the last payload.
+    fn pause_before_goodbye(&self) {
+        if !self.fast {
+            std::thread::sleep(Duration::from_millis(250));
+        }
     }
 }
 

@@ -71,6 +71,7 @@ fn receive(arguments: &Arguments, output: &mut Output) -> Result<()> {
         }
     }
     output.flush()?;
+    arguments.mode.pause_before_goodbye();
     Ok(receiver.close(Some(LINGER))?)
 }
 

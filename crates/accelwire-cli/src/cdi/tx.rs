@@ -17,9 +17,6 @@ use crate::output::Output;
 const WINDOW_BYTES: usize = 8 << 20;
 const MAX_WINDOW: usize = 1024;
 
-/// An SDK receiver confirms packets before its application has them, and frees them at a goodbye.
-const LINGER: Duration = Duration::from_millis(250);
-
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The receiver's address and UDP port
@@ -93,9 +90,7 @@ fn send(arguments: &Arguments, progress: &ProgressBar, output: &mut Output) -> R
         }
         let Some(count) = arguments.count.filter(|_| down_since.is_none()) else { continue };
         if delivered == count {
-            if !arguments.mode.fast {
-                transmitter.next_event(Some(LINGER))?;
-            }
+            arguments.mode.pause_before_goodbye();
             return Ok(transmitter.close()?);
         }
         while sent < count.min(delivered + window) && transmitter.state().is_up() {

@@ -116,6 +116,17 @@ fn keeps_waiting_for_the_ack_behind_a_new_receivers_reset() {
 }
 
 #[test]
+fn a_reset_ends_the_offer_only_if_no_ack_follows() {
+    let mut test = Test::in_state(State::Negotiating);
+    assert_eq!(
+        [test.say(Command::Reset), test.told(), test.wait(500)],
+        ["", "", "ProtocolVersion"]
+    );
+    test.say(Command::Reset);
+    assert_eq!(test.told(), "Failed(PeerReset in Negotiating)");
+}
+
+#[test]
 fn answers_a_reset_at_once_and_in_the_oldest_form() {
     let mut test = Test::in_state(State::Connected);
     assert_eq!(test.say(Command::Reset), "Reset");

@@ -242,6 +242,7 @@ fn probes_of_old_releases_and_of_efa_are_recognised() {
     wire::encode_probe(0, Layout::V1, &mut probe);
     assert!(wire::is_probe(&probe) && wire::is_probe(&probe[..1024 - 176]));
     assert!(wire::is_probe(&[&[0, 0], &probe[..]].concat()));
+    assert!(wire::is_probe(&[]), "those of SDK 2.2.0 are empty");
     assert!(!wire::is_probe(&probe[..1]) && !wire::is_probe(&[0x41; 1024]));
     probe[1023] = 0;
     assert!(!wire::is_probe(&probe));

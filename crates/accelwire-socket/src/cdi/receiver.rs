@@ -48,6 +48,8 @@ impl Receiver {
     /// Takes no more payloads, waits up to `linger` for the transmitters to take their last
     /// completions and hang up, and tells them. With zero it does not wait.
     ///
+    /// An SDK transmitter reports its last payload as failed if this follows it at once.
+    ///
     /// `next_event` then gives the last events, and after that [`Error::Closed`].
     pub fn close(&mut self, linger: Option<Duration>) -> Result<(), Error> {
         let Driver { machine, waiter, links, .. } = &mut self.driver;

@@ -205,15 +205,14 @@ impl Transmitter {
     }
 
     fn receive_reset(&mut self, number: u16) -> bool {
+        let in_place_of_acks = self.tries.count > 1;
         match self.state {
-            // A new SDK receiver may send a Reset just ahead of its first Ack.
-            State::Calling => false,
+            State::Negotiating if in_place_of_acks => self.fail(Reason::PeerReset),
+            // An SDK sends a Reset next to its Ack if it is new or has had two calls, and goes on.
+            State::Calling | State::Negotiating => false,
             _ if is_after(number, self.heard.1) => self.fail(Reason::PeerReset),
-            // An old number is a late copy, or a receiver that has started to count again. It is
-            // the second if it keeps coming in place of an Ack.
-            State::Negotiating | State::Pinging if self.tries.count > 1 => {
-                self.fail(Reason::PeerRestarted)
-            }
+            // An old number is a late copy, or a receiver that has started to count again.
+            State::Pinging if in_place_of_acks => self.fail(Reason::PeerRestarted),
             _ => self.fire(Trigger::Doubt),
         }
     }

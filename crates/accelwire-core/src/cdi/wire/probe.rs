@@ -39,6 +39,10 @@ pub fn encode_probe(index: u16, layout: Layout, out: &mut Vec<u8>) {
 ///
 /// Ask only until the connection is up: a payload's packet can pass for the oldest form.
 pub fn is_probe(message: &[u8]) -> bool {
+    // SDK 2.2.0 fills its probe messages in and then sends them with a length of zero.
+    if message.is_empty() {
+        return true;
+    }
     (SHORTEST_PROBE..=LONGEST_PROBE).contains(&message.len())
         && [message[0], message[INDEX_SIZE]].contains(&(PacketKind::Probe as u8))
         && message[HEADER_ROOM..] == [PATTERN; LONGEST_PROBE][HEADER_ROOM..message.len()]
