@@ -172,6 +172,14 @@ fn an_old_transmitter_is_answered_on_the_port_that_it_names() {
 }
 
 #[test]
+fn a_neighbour_cannot_pose_as_a_connected_peer_by_naming_its_port() {
+    let mut test = Test::in_state(State::Connected);
+    test.transmitter.version = Version::new(1, 0, 0);
+    test.rig.deliver(&test.transmitter.command(Command::Reset), "127.0.0.1:9".parse().unwrap());
+    assert_eq!((test.state(), test.told().as_str()), (State::Connected, "Dropped(Stranger)"));
+}
+
+#[test]
 fn a_version_above_two_is_never_taken_for_an_old_one() {
     let mut test = Test::new(Config::default());
     test.transmitter.version = Version::new(3, 0, 0);

@@ -179,6 +179,14 @@ fn pings_an_old_receiver_sooner_and_when_it_repeats_connected() {
 }
 
 #[test]
+fn a_neighbour_cannot_pose_as_a_connected_peer_by_naming_its_port() {
+    let mut test = Test::in_state(State::Connected);
+    test.receiver.version = Version::new(1, 0, 0);
+    test.rig.deliver(&test.receiver.command(Command::Reset), "127.0.0.1:9".parse().unwrap());
+    assert_eq!((test.state(), test.told().as_str()), (State::Connected, "Dropped(Stranger)"));
+}
+
+#[test]
 fn a_version_above_two_is_never_taken_for_an_old_one() {
     assert_eq!(Test::new(Version::new(3, 0, 0)).answer(), "ProtocolVersion");
 }

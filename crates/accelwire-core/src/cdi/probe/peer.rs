@@ -23,7 +23,7 @@ pub(super) struct Peer {
     pub(super) state: State,
     pub(super) link: Option<Link>,
     voice: Voice,
-    remote: Remote,
+    pub(super) remote: Remote,
     /// The number of the latest datagram that we believed.
     heard: u16,
     /// The Ack to send once the fabric has been closed or opened.

@@ -70,13 +70,12 @@ impl Port {
         self.arrived = Some((n.min(READ_SIZE), from));
     }
 
-    /// The datagram that was read, and the peer that it is from. A malformed one is reported.
+    /// The datagram that was read, and its source. A malformed one is reported.
     pub(super) fn take_input(&mut self) -> Option<(Datagram, SocketAddrV4)> {
         let (n, from) = self.arrived.take()?;
         let decoded = Datagram::decode(&self.input[..n]);
         let datagram = decoded.map_err(|error| self.refuse(from, error.into())).ok()?;
-        let peer = datagram.sender(from);
-        Some((datagram, peer))
+        Some((datagram, from))
     }
 
     pub(super) fn refuse(&mut self, from: SocketAddrV4, error: Error) {

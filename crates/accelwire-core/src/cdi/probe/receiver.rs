@@ -26,10 +26,10 @@ impl Receiver {
 
     /// Does all the work. Call it until it gives [`Step::Wait`], and again after any other call.
     pub fn poll(&mut self, now: Time) -> Step {
-        if let Some((datagram, sender)) = self.shared.port.take_input()
-            && let Err(error) = self.receive(&datagram, sender, now)
+        if let Some((datagram, source)) = self.shared.port.take_input()
+            && let Err(error) = self.receive(&datagram, source, now)
         {
-            self.shared.port.refuse(sender, error);
+            self.shared.port.refuse(source, error);
         }
         loop {
             if let Some(step) = self.shared.port.steps.pop_front() {
@@ -129,10 +129,13 @@ impl Receiver {
     fn receive(
         &mut self,
         datagram: &Datagram,
-        sender: SocketAddrV4,
+        source: SocketAddrV4,
         now: Time,
     ) -> Result<(), Error> {
-        if !self.config().allows(sender.ip()) {
+        let sender = datagram.sender(source);
+        let connected = self.peers.get(&sender).filter(|peer| peer.state.is_up());
+        let impostor = connected.is_some_and(|peer| !peer.remote.may_send_from(source));
+        if impostor || !self.config().allows(sender.ip()) {
             return Err(Error::Stranger);
         }
         let command = match datagram.body {

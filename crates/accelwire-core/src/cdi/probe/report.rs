@@ -53,6 +53,11 @@ impl Remote {
             stream_name: String::from_utf8_lossy(&datagram.stream_name).into_owned(),
         }
     }
+
+    /// An old datagram names its sender's port in a field, and so could pose as any peer on its host.
+    pub(super) fn may_send_from(&self, source: SocketAddrV4) -> bool {
+        source == self.peer || !self.version.has_one_socket()
+    }
 }
 
 /// News about one peer. For each peer, `Up` and `Down` take turns, starting with `Up`.

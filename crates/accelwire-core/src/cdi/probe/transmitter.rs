@@ -60,8 +60,8 @@ impl Transmitter {
 
     /// Does all the work. Call it until it gives [`Step::Wait`], and again after any other call.
     pub fn poll(&mut self, now: Time) -> Step {
-        if let Some((datagram, sender)) = self.port.take_input() {
-            self.receive(&datagram, sender);
+        if let Some((datagram, source)) = self.port.take_input() {
+            self.receive(&datagram, source);
         }
         loop {
             if let Some(step) = self.port.steps.pop_front() {
@@ -157,9 +157,10 @@ impl Transmitter {
         self.port.stats
     }
 
-    fn receive(&mut self, datagram: &Datagram, sender: SocketAddrV4) {
-        if sender != self.voice.peer {
-            return self.port.refuse(sender, Error::Stranger);
+    fn receive(&mut self, datagram: &Datagram, source: SocketAddrV4) {
+        let impostor = self.remote.as_ref().is_some_and(|remote| !remote.may_send_from(source));
+        if datagram.sender(source) != self.voice.peer || impostor && self.state.is_up() {
+            return self.port.refuse(source, Error::Stranger);
         }
         let mattered = match datagram.body {
             Body::Ack { command, number } => self.receive_ack(datagram, command, number),
@@ -167,7 +168,7 @@ impl Transmitter {
             Body::Command { command: Command::Connected, .. } => {
                 self.receive_connected(datagram.number)
             }
-            Body::Command { .. } => return self.port.refuse(sender, Error::Misdirected),
+            Body::Command { .. } => return self.port.refuse(source, Error::Misdirected),
         };
         self.port.stats.dropped_stale += u64::from(!mattered);
     }
