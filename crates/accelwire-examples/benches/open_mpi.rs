@@ -5,6 +5,7 @@
 #[path = "open_mpi_ranks/rank.rs"]
 mod rank;
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -54,6 +55,13 @@ fn main() -> anyhow::Result<()> {
     compare("8 B latency, spinning", spinning, "latency 1000", micros, Target::AtMost(0.9));
     compare("8 B latency, sleeping", sleeping, "latency 1000", micros, Target::AtMost(2.0));
     compare("1 MiB bandwidth", spinning, "large 64", gigabytes, Target::AtLeast(0.9));
+
+    // Sleeping costs what the machine takes to wake a core, which varies more than all the rest.
+    let sleeping = RefCell::new(sleeping);
+    let micros = |order| sleeping.borrow_mut().ask(order) * 1e6;
+    let [ours, bare] = rounds(ROUNDS, [&mut || micros("latency 500"), &mut || micros("bare 500")]);
+    let name = "Open MPI: 8 B latency, sleeping, ours / a bare blocking socket";
+    report(name, &ours, &bare, "us", Target::None);
 
     // The receives stay posted, so this is last.
     let deepest = |job: &mut Job| job.ask("deepest 100000") * 1e6;

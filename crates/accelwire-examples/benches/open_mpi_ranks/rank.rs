@@ -1,8 +1,8 @@
 //! Our side of the benchmark. `rank.c` is Open MPI's, and does the same.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::mem;
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -13,6 +13,7 @@ use accelwire_testkit::process::status;
 use anyhow::{Context, Result};
 
 const MATCHES: u32 = 20;
+const BARE_ADDRESS: &str = "127.0.0.1:5000";
 
 struct Bench {
     endpoint: Endpoint,
@@ -40,6 +41,7 @@ pub fn serve(control: &str, spin_timeout: Duration) -> Result<()> {
         bench.round_trip()?;
         let figure = match test {
             "latency" => bench.latency(count),
+            "bare" => bench.bare_latency(count),
             "posted" => bench.windows(count, &mut small),
             "large" => bench.windows(count, &mut large),
             "blocking" => bench.one_at_a_time(count),
@@ -56,6 +58,27 @@ impl Bench {
     fn latency(&mut self, count: i32) -> Result<f64> {
         let start = Instant::now();
         (0..count).try_for_each(|_| self.round_trip())?;
+        Ok(start.elapsed().as_secs_f64() / f64::from(count) / 2.0)
+    }
+
+    /// The same over a plain blocking socket: what this machine charges for sleeping.
+    fn bare_latency(&mut self, count: i32) -> Result<f64> {
+        // The job has a network namespace to itself.
+        let listener = (self.me == Rank(0)).then(|| TcpListener::bind(BARE_ADDRESS)).transpose()?;
+        self.round_trip()?;
+        let mut socket = match listener {
+            Some(listener) => listener.accept()?.0,
+            None => TcpStream::connect(BARE_ADDRESS)?,
+        };
+        socket.set_nodelay(true)?;
+        let start = Instant::now();
+        for turn in 0..2 * count as u32 {
+            if turn % 2 == self.me.0 {
+                socket.write_all(&self.small)?;
+            } else {
+                socket.read_exact(&mut self.small)?;
+            }
+        }
         Ok(start.elapsed().as_secs_f64() / f64::from(count) / 2.0)
     }
 

@@ -23,6 +23,8 @@ pub(super) struct Driver {
     pub sockets: Sockets,
     pub ended: Ended,
     pub finished: bool,
+    /// The machine has had a command since it last said to wait.
+    commanded: bool,
     paused: BTreeMap<Link, Rank>,
     clock: Clock,
     /// When the clock was last read.
@@ -38,11 +40,24 @@ impl Driver {
             sockets,
             ended: Ended::default(),
             finished: false,
+            commanded: false,
             paused: BTreeMap::new(),
             clock: Clock::new(),
             now: Time(0),
             lag: Duration::ZERO,
         }
+    }
+
+    /// The machine, for a command.
+    pub(super) fn command(&mut self) -> &mut Endpoint {
+        self.commanded = true;
+        &mut self.machine
+    }
+
+    /// The machine, for a command that starts a request.
+    pub(super) fn start(&mut self) -> &mut Endpoint {
+        self.ended.expect_one();
+        self.command()
     }
 
     /// Runs until `goal` gives something, or the time is up and the sockets have been looked at.
@@ -51,6 +66,11 @@ impl Driver {
         timeout: Option<Duration>,
         mut goal: impl FnMut(&mut Self) -> Option<T>,
     ) -> io::Result<Option<T>> {
+        if !self.commanded
+            && let Some(reached) = goal(self)
+        {
+            return Ok(Some(reached));
+        }
         let mut timer = self.work();
         let deadline = timeout.map(|timeout| self.now + timeout);
         let mut late = false;
@@ -70,7 +90,7 @@ impl Driver {
     pub(super) fn work(&mut self) -> Option<Time> {
         let now = self.clock.now();
         self.lag += now.since(self.now).saturating_sub(LONGEST_ABSENCE);
-        self.now = now;
+        (self.now, self.commanded) = (now, false);
         self.obey()
     }
 

@@ -168,20 +168,17 @@ impl Endpoint {
 
     /// Queues a send: `MPI_Isend`.
     pub fn start_send(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
-        self.driver.ended.expect_one();
-        self.driver.machine.send(to, buf)
+        self.driver.start().send(to, buf)
     }
 
     /// Queues a synchronous send: `MPI_Issend`.
     pub fn start_send_synchronous(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
-        self.driver.ended.expect_one();
-        self.driver.machine.send_synchronous(to, buf)
+        self.driver.start().send_synchronous(to, buf)
     }
 
     /// Posts a receive: `MPI_Irecv`.
     pub fn start_receive(&mut self, pattern: Pattern, buf: Vec<u8>) -> Request {
-        self.driver.ended.expect_one();
-        self.driver.machine.receive(pattern, buf)
+        self.driver.start().receive(pattern, buf)
     }
 
     /// Waits for one request to end: `MPI_Wait`. After a timeout the request goes on.
@@ -211,7 +208,7 @@ impl Endpoint {
 
     /// Ends an unmatched receive and gives its buffer back. Any other request goes on.
     pub fn cancel(&mut self, request: Request) -> Option<Vec<u8>> {
-        if !self.driver.machine.cancel(request) {
+        if !self.driver.command().cancel(request) {
             return None;
         }
         self.driver.work();
@@ -223,7 +220,7 @@ impl Endpoint {
     ///
     /// How each request ended can still be learnt from [`wait`](Self::wait).
     pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
-        self.driver.machine.shutdown();
+        self.driver.command().shutdown();
         let finished = self.driver.run(timeout, |driver| driver.finished.then_some(()))?;
         finished.ok_or_else(|| self.driver.timed_out(None, None))
     }
@@ -258,7 +255,7 @@ impl Endpoint {
     ) -> Result<Option<Done>, Error> {
         let ended = |driver: &mut Driver| match driver.ended.take(request) {
             Some(event) => Some(outcome(event)),
-            None => driver.machine.stage(request).is_none().then(|| Err(Error::UnknownRequest)),
+            None => driver.machine.stage(request).is_none().then_some(Err(Error::UnknownRequest)),
         };
         self.driver.run(timeout, ended)?.transpose()
     }

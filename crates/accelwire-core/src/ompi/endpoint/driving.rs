@@ -11,33 +11,12 @@ use crate::ompi::Rank;
 
 impl Endpoint {
     /// Does the work that commands, input and time have made, and says what to do next.
+    #[inline]
     pub fn poll(&mut self, now: Time) -> Step {
-        self.now = now;
-        loop {
-            if let Some(event) = self.mailbox.events.pop_front() {
-                return Step::Event(event);
-            } else if let Some(link) = self.to_read.pop_front() {
-                self.read(link);
-            } else if let Some(rank) = self.to_tend.pop_front() {
-                self.tend(rank);
-            } else if let Some(duty) = self.duties.pop_front() {
-                return duty;
-            } else if let Some(link) = self.to_write.pop_front() {
-                if self.offer(link) {
-                    return Step::Write(link);
-                }
-            } else if let Some(&(deadline, timer)) = self.timers.first() {
-                if deadline > now {
-                    return Step::Wait(Some(deadline));
-                }
-                self.timers.pop_first();
-                self.expire(timer);
-            } else if self.life == Life::ShuttingDown && self.links.is_empty() {
-                self.life = Life::Finished;
-                return Step::Event(Event::Finished);
-            } else {
-                return Step::Wait(None);
-            }
+        // Under load most calls only hand over an event, and this much inlines into the caller.
+        match self.mailbox.events.pop_front() {
+            Some(event) => Step::Event(event),
+            None => self.work(now),
         }
     }
 
@@ -132,6 +111,36 @@ impl Endpoint {
             if self.links.get_mut(link).is_some_and(|state| !mem::replace(&mut state.queued, true))
             {
                 self.to_read.push_back(*link);
+            }
+        }
+    }
+
+    fn work(&mut self, now: Time) -> Step {
+        self.now = now;
+        loop {
+            if let Some(event) = self.mailbox.events.pop_front() {
+                return Step::Event(event);
+            } else if let Some(link) = self.to_read.pop_front() {
+                self.read(link);
+            } else if let Some(rank) = self.to_tend.pop_front() {
+                self.tend(rank);
+            } else if let Some(duty) = self.duties.pop_front() {
+                return duty;
+            } else if let Some(link) = self.to_write.pop_front() {
+                if self.offer(link) {
+                    return Step::Write(link);
+                }
+            } else if let Some(&(deadline, timer)) = self.timers.first() {
+                if deadline > now {
+                    return Step::Wait(Some(deadline));
+                }
+                self.timers.pop_first();
+                self.expire(timer);
+            } else if self.life == Life::ShuttingDown && self.links.is_empty() {
+                self.life = Life::Finished;
+                return Step::Event(Event::Finished);
+            } else {
+                return Step::Wait(None);
             }
         }
     }

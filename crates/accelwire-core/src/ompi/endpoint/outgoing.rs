@@ -51,6 +51,7 @@ struct Send {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Progress {
     Unstarted,
+    Eager,
     Unanswered,
     Accepted,
     Refused,
@@ -151,15 +152,16 @@ impl Outgoing {
         answer: Answer,
         mailbox: &mut Mailbox,
     ) -> Result<(), Cause> {
-        let send = self.sends.get_mut(handle).filter(|send| send.wants_answer);
-        let send = send.ok_or(Cause::BadAnswer)?;
+        let send = self.sends.get_mut(handle).ok_or(Cause::BadAnswer)?;
         let (offset, len, way) = match (send.progress, answer) {
             (Progress::Unanswered, Answer::Refused) => {
                 send.progress = Progress::Refused;
                 self.finish_if_done(handle, mailbox);
                 return Ok(());
             }
-            (Progress::Unstarted | Progress::Refused, _) => return Err(Cause::BadAnswer),
+            (Progress::Unstarted | Progress::Eager | Progress::Refused, _) => {
+                return Err(Cause::BadAnswer);
+            }
             (_, Answer::Fragments { receive, offset, len }) => {
                 let first_len = self.encoder.first_len(send.buf.len()) as u64;
                 (offset.unwrap_or(first_len), len, Way::Fragments { receive })
@@ -260,8 +262,11 @@ impl Outgoing {
         let sequence = mem::replace(next, next.wrapping_add(1));
         let first = First { envelope, sequence, send: handle, payload: &send.buf, wants_answer };
         self.encoder.first(first, out);
-        _ = send.granted.insert(0..self.encoder.first_len(send.buf.len()) as u64);
-        send.progress = if wants_answer { Progress::Unanswered } else { Progress::Accepted };
+        send.progress = Progress::Eager;
+        if wants_answer {
+            _ = send.granted.insert(0..self.encoder.first_len(send.buf.len()) as u64);
+            send.progress = Progress::Unanswered;
+        }
         self.batch.push(Waiter::Send(handle));
     }
 
@@ -295,6 +300,7 @@ impl Outgoing {
     fn finish_if_done(&mut self, handle: Handle, mailbox: &mut Mailbox) {
         let Some(send) = self.sends.get(handle).filter(|send| send.unwritten == 0) else { return };
         let result = match send.progress {
+            Progress::Eager => Ok(()),
             Progress::Accepted if send.granted.prefix() == send.buf.len() as u64 => Ok(()),
             Progress::Refused => Err(Error::Refused { peer: self.peer }),
             _ => return,

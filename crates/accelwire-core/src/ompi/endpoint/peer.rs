@@ -50,7 +50,7 @@ pub(super) enum Dial {
 /// Why reading a link stopped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stop {
-    /// The caller has an event to see first, and may post a receive in return.
+    /// A message has no receive, but the caller has events to see and may post one in return.
     Event,
     Drained,
     Paused,
@@ -127,6 +127,8 @@ impl Peer {
                     if let Some(token) = receive.flatten() {
                         self.reassembler.place(connection, token, mailbox.assign(token, status));
                         self.advance(arrival, mailbox);
+                    } else if !mailbox.events.is_empty() {
+                        break Stop::Event;
                     } else if ahead < HALF_THE_SEQUENCE && cost(arrival) <= self.budget_left {
                         self.budget_left -= cost(arrival);
                         holding.reserve_exact(arrival.first_len() as usize);
@@ -143,9 +145,6 @@ impl Peer {
                     self.outgoing.answered(send, answer, mailbox)?;
                 }
                 Some(event) => self.apply(event, mailbox),
-            }
-            if !mailbox.events.is_empty() {
-                break Stop::Event;
             }
         };
         let taken = inbox.data().len() - input.len();

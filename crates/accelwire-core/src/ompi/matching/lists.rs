@@ -1,6 +1,6 @@
 //! First-in, first-out lists, found by pattern, from whose middle an entry can leave at once.
 
-use core::mem;
+use core::{array, mem};
 
 use hashbrown::hash_map::Entry;
 use slab::Slab;
@@ -39,14 +39,17 @@ struct Neighbours {
 }
 
 impl Key {
-    /// The patterns that a message fits, by shape.
+    /// The pattern of one shape that a message fits, if there is one.
     #[inline]
+    pub(super) fn fitting(Envelope { context, rank, tag }: Envelope, shape: usize) -> Option<Self> {
+        let source = (shape as u8 & ANY_SOURCE == 0).then_some(rank);
+        let wanted_tag = (shape as u8 & ANY_TAG == 0).then_some(tag);
+        let pattern = Pattern { context, source, tag: wanted_tag };
+        (wanted_tag.is_some() || tag.0 >= 0).then(|| pattern.into())
+    }
+
     pub(super) fn all_fitting(envelope: Envelope) -> [Option<Self>; SHAPES] {
-        let exact = Pattern::from(envelope);
-        let any_source = Pattern { source: None, ..exact };
-        let any_tag = |pattern| (envelope.tag.0 >= 0).then(|| Pattern { tag: None, ..pattern });
-        [Some(exact), Some(any_source), any_tag(exact), any_tag(any_source)]
-            .map(|pattern| pattern.map(Self::from))
+        array::from_fn(|shape| Self::fitting(envelope, shape))
     }
 
     #[inline]

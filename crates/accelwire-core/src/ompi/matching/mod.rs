@@ -70,10 +70,17 @@ impl<R, M> Matcher<R, M> {
     /// Removes the earliest-posted receive that an arriving message fits.
     #[inline]
     pub fn match_message(&mut self, envelope: Envelope) -> Option<R> {
-        let keys = Key::all_fitting(envelope).into_iter().flatten();
-        let used = keys.filter(|key| self.receives_by_shape[key.shape()] > 0);
-        let heads = used.filter_map(|key| self.receives.head(key));
-        let (slot, receive) = heads.min_by_key(|(_, receive)| receive.number)?;
+        let mut earliest: Option<(u32, &Receive<R>)> = None;
+        for shape in 0..SHAPES {
+            if self.receives_by_shape[shape] > 0
+                && let Some(key) = Key::fitting(envelope, shape)
+                && let Some(head) = self.receives.head(key)
+                && earliest.is_none_or(|(_, other)| head.1.number < other.number)
+            {
+                earliest = Some(head);
+            }
+        }
+        let (slot, receive) = earliest?;
         Some(self.remove_receive(slot, receive.key))
     }
 

@@ -42,8 +42,9 @@ pub(super) enum State {
 /// The payload of one frame: `start..end` of a message, read as far as `offset`.
 #[derive(Debug)]
 pub(super) struct Body {
-    pub message: Handle,
-    token: Token,
+    /// `None` if this frame is the whole message.
+    pub message: Option<Handle>,
+    pub token: Token,
     capacity: u64,
     pub start: u64,
     pub offset: u64,
@@ -118,7 +119,13 @@ impl Default for Connection {
 
 impl Body {
     #[inline]
-    pub(super) fn new(message: Handle, token: Token, capacity: u64, start: u64, len: u64) -> Self {
+    pub(super) fn new(
+        message: Option<Handle>,
+        token: Token,
+        capacity: u64,
+        start: u64,
+        len: u64,
+    ) -> Self {
         Self { message, token, capacity, start, offset: start, end: start + len }
     }
 

@@ -25,7 +25,7 @@ pub(super) enum Frame {
 }
 
 /// The frame at the front of `bytes`, with the lengths of its header and its payload.
-#[inline]
+#[inline(always)]
 pub(super) fn decode(dialect: Dialect, bytes: &[u8]) -> Result<Option<(Frame, usize, u64)>, Error> {
     match dialect {
         Dialect::Ob1(layout) => {

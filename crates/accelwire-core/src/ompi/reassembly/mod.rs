@@ -64,6 +64,8 @@ pub struct Reassembler {
     dialect: Dialect,
     config: Config,
     messages: HandleTable<Message>,
+    /// How many eager messages are being read. They are one frame each, and need no entry.
+    eager_bodies: usize,
     pending: VecDeque<Event<'static>>,
 }
 
@@ -89,7 +91,13 @@ impl Default for Config {
 impl Reassembler {
     /// A reassembler for one sender.
     pub fn new(dialect: Dialect, config: Config) -> Self {
-        Self { dialect, config, messages: HandleTable::new(), pending: VecDeque::new() }
+        Self {
+            dialect,
+            config,
+            messages: HandleTable::new(),
+            eager_bodies: 0,
+            pending: VecDeque::new(),
+        }
     }
 
     /// Takes bytes from the front of `input` until there is news. `None` means that all are taken.
@@ -115,6 +123,7 @@ impl Reassembler {
     pub fn place(&mut self, connection: &mut Connection, token: Token, capacity: u64) {
         let arrival = connection.asking().expect("a message has arrived");
         let message = self.open(arrival, token, capacity);
+        self.eager_bodies += usize::from(message.is_none());
         connection.state = State::Body(Body::new(message, token, capacity, 0, arrival.first_len));
     }
 
@@ -130,8 +139,10 @@ impl Reassembler {
     /// As [`place`](Self::place), for a message that was [`Event::Held`]. Copy what fits of the
     /// first fragment yourself, then ask for [`pending`](Self::pending) events.
     pub fn place_held(&mut self, arrival: Arrival, token: Token, capacity: u64) {
-        let message = self.open(arrival, token, capacity);
-        self.count(message, arrival.first_len);
+        match self.open(arrival, token, capacity) {
+            Some(message) => self.count(message, arrival.first_len),
+            None => self.pending.push_back(Event::Complete { token, len: arrival.len }),
+        }
     }
 
     /// The NACK that refuses a held message. Only the PTL has one, for senders that await an answer.
@@ -147,7 +158,7 @@ impl Reassembler {
 
     /// Whether every message that was placed is complete.
     pub fn is_idle(&self) -> bool {
-        self.messages.is_empty()
+        self.messages.is_empty() && self.eager_bodies == 0
     }
 
     #[inline]
@@ -177,9 +188,15 @@ impl Reassembler {
                     *left -= bytes.len() as u64;
                     return Ok(Some(Event::HeldData { bytes }));
                 }
-                State::Body(body) if body.offset == body.end => {
-                    self.count(body.message, body.end - body.start);
+                &mut State::Body(Body { message, token, start, offset, end, .. })
+                    if offset == end =>
+                {
                     connection.state = State::Header;
+                    let Some(message) = message else {
+                        self.eager_bodies = self.eager_bodies.saturating_sub(1);
+                        return Ok(Some(Event::Complete { token, len: end }));
+                    };
+                    self.count(message, end - start);
                 }
                 State::Body(body) => return Ok(body.read(input)),
                 State::Skipping { left: 0 } => connection.state = State::Header,
@@ -207,9 +224,11 @@ impl Reassembler {
         Ok(if len == 0 { State::Header } else { State::Skipping { left: len } })
     }
 
+    /// Starts to track a message, and asks for the rest of it, unless it is eager.
     #[inline]
-    fn open(&mut self, arrival: Arrival, token: Token, capacity: u64) -> Handle {
+    fn open(&mut self, arrival: Arrival, token: Token, capacity: u64) -> Option<Handle> {
         let flow = match arrival.flow {
+            Flow::Eager => return None,
             Flow::Put if !self.config.use_put => Flow::Fragments,
             flow => flow,
         };
@@ -217,11 +236,9 @@ impl Reassembler {
         _ = claimed.insert(0..arrival.first_len);
         let message = Message { token, capacity, len, claimed, missing: len, flow };
         let handle = self.messages.insert(message);
-        if flow != Flow::Eager {
-            let ack = Ack::accepting(self.dialect, arrival, flow, handle);
-            self.pending.push_back(Event::AckDue { token, ack });
-        }
-        handle
+        let ack = Ack::accepting(self.dialect, arrival, flow, handle);
+        self.pending.push_back(Event::AckDue { token, ack });
+        Some(handle)
     }
 
     /// Checks that the sender may write `len` bytes at `offset`.
@@ -235,7 +252,7 @@ impl Reassembler {
         if message.claimed.islands() > self.config.max_gaps {
             return Err(Error::TooManyGaps);
         }
-        Ok(State::Body(Body::new(handle, message.token, message.capacity, offset, len)))
+        Ok(State::Body(Body::new(Some(handle), message.token, message.capacity, offset, len)))
     }
 
     /// Notes that `len` bytes have arrived. Claims never overlap, so counting them is enough.
