@@ -156,3 +156,11 @@ fn nobody_connects_to_an_endpoint_that_has_shut_down() {
     let after = us.accept();
     assert_eq!([before, after].map(|link| rejection(&us, link)), [Some(Rejection::TooLate); 2]);
 }
+
+#[test]
+fn a_dialer_that_does_not_wait_for_our_answer_is_dropped() {
+    let (mut us, _) = dialing(0, 1, 2);
+    let hasty = us.accept();
+    us.feed(hasty, &[us.hello(1), eager(1, 1, b"")].concat());
+    assert_eq!((rejection(&us, hasty), gone(&us, 1)), (Some(Rejection::NotAHello), None));
+}

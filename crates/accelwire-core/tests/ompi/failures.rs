@@ -186,3 +186,29 @@ fn a_communicator_with_an_extended_id_is_reported() {
     us.feed(link, &bytes);
     assert_eq!(violation(&us), Violation::ExtendedId);
 }
+
+#[test]
+fn a_whole_message_is_delivered_even_if_its_ack_can_never_be() {
+    let (mut us, link) = connected();
+    us.window = 0;
+    let requests = [0; 2].map(|_| us.endpoint.receive(Pattern::ANY, vec![0]));
+    // The first ack is in a blocked write, and the second is queued behind it.
+    us.feed(link, &rendezvous(1, 0, 1, b"a"));
+    us.feed(link, &rendezvous(2, 0, 1, b"b"));
+    us.endpoint.link_lost(link);
+    for (request, message) in requests.into_iter().zip([b"a", b"b"]) {
+        assert!(matches!(us.received(request), Some((buf, Ok(_))) if buf == message));
+    }
+}
+
+#[test]
+fn an_eager_send_takes_no_answer() {
+    let (mut us, link) = connected();
+    us.window = 0;
+    let request = us.endpoint.send(to(1, 1), vec![0; 10]);
+    // That is the first handle that we issue.
+    let send = Handle(1 << 32 | 1);
+    us.run();
+    us.feed(link, &frame(Header::Ack { flags: 0, send, receive: THEIRS, offset: 0, size: 0 }, b""));
+    assert_eq!(blame(us.sent(request).unwrap().1), (1, Cause::BadAnswer));
+}

@@ -3,7 +3,7 @@
 use accelwire_core::ompi::endpoint::Error;
 use accelwire_core::ompi::wire::Handle;
 use accelwire_core::ompi::wire::ob1::{self, Header};
-use accelwire_testkit::ompi::{frame, frames, payload};
+use accelwire_testkit::ompi::{OB1, frame, frames, payload};
 
 use crate::script::*;
 
@@ -136,4 +136,14 @@ fn frames_of_other_layers_are_skipped_and_counted() {
     us.feed(link, &[frame(Header::Other { tag: 0x30 }, &[0x41; 50]), eager(1, 1, b"x")].concat());
     assert!(us.endpoint.probe(from(1, 1)).unwrap().is_some());
     assert_eq!(us.endpoint.stats().dropped_foreign_frames, 1);
+}
+
+#[test]
+fn an_offer_of_a_put_can_be_declined() {
+    let mut config = config(OB1);
+    config.reassembly.use_put = false;
+    let (mut us, link) = connected_with(config);
+    us.endpoint.receive(to(1, 1).into(), vec![0; 70_000]);
+    us.feed(link, &rendezvous(1, OFFERS_PUT, 70_000, b""));
+    assert!(matches!(written(&mut us, link), Header::Ack { flags: ob1::NO_RDMA, offset: 0, .. }));
 }
