@@ -136,7 +136,7 @@ impl Job {
     /// `listening` has the local address of each of this rank's listeners. `0.0.0.0` and `[::]`
     /// stand for every usable address of that family. Loopback is published only in a job on one
     /// host. IPv6 is published only if no IPv4 address is, or `btl_tcp_disable_family` is 4,
-    /// because most builds of Open MPI fail on a peer that has it.
+    /// because a build of Open MPI without IPv6 prints an error for each such address.
     pub fn join(listening: &[SocketAddr], config: Config) -> Result<Self, Error> {
         let namespace = env::var("PMIX_NAMESPACE").map_err(|_| Error::NoLauncher)?;
         let known = Release::of_namespace(&namespace);
