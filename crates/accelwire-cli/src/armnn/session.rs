@@ -66,8 +66,8 @@ impl Session {
                     self.save(files, None);
                 }
                 Ok(Some(_)) => {}
-                Ok(None) => return Turn::Closed,
-                Err(Error::TimedOut) => return Turn::Idle,
+                Ok(None) if self.profiler.is_closed() => return Turn::Closed,
+                Ok(None) => return Turn::Idle,
                 Err(error @ Error::Writer { .. }) => {
                     note(format_args!("{:#}", anyhow::Error::new(error)));
                     self.lost_data = true;

@@ -90,3 +90,9 @@ pub enum Error {
         source: device::Error,
     },
 }
+
+impl Error {
+    pub(super) fn unless_timed_out<T>(self) -> Result<Option<T>, Self> {
+        if let Self::TimedOut = self { Ok(None) } else { Err(self) }
+    }
+}

@@ -17,17 +17,24 @@ pub struct Profiler {
     link: Link,
     host: Host,
     closing: bool,
+    closed: bool,
 }
 
 impl Profiler {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, host: Host) -> Self {
-        Self { link: Link::new(socket.into()), host, closing: false }
+        Self { link: Link::new(socket.into()), host, closing: false, closed: false }
     }
 
-    /// Sends what commands are queued, and waits for an event. `None` is the stream's end.
+    /// Sends what commands are queued, and waits for an event. `None` means that the timeout has
+    /// passed or the device has closed, and [`is_closed`](Self::is_closed) tells which.
     pub fn next_event(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
-        self.run(&mut self.link.patience(timeout))
+        self.run(&mut self.link.patience(timeout)).or_else(Error::unless_timed_out)
+    }
+
+    /// Whether the connection has ended, so that dropping the profiler harms nothing.
+    pub fn is_closed(&self) -> bool {
+        self.closed
     }
 
     /// The machine, to give it commands. They leave with the next call that waits.
@@ -80,7 +87,10 @@ impl Profiler {
                 }
                 Step::Write => _ = self.link.write(&mut self.host)?,
                 Step::Wait(wake) => self.link.exchange(&mut self.host, wake, patience)?,
-                Step::Close(result) => return Ok(result.map(|()| None)?),
+                Step::Close(result) => {
+                    self.closed = true;
+                    return Ok(result.map(|()| None)?);
+                }
             }
         }
     }

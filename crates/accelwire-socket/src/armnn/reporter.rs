@@ -16,17 +16,24 @@ pub struct Reporter {
     link: Link,
     device: Device,
     drops_logged: u64,
+    closed: bool,
 }
 
 impl Reporter {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, device: Device) -> Self {
-        Self { link: Link::new(socket.into()), device, drops_logged: 0 }
+        Self { link: Link::new(socket.into()), device, drops_logged: 0, closed: false }
     }
 
-    /// Sends what reports are queued, and waits for an event. `None` is the connection's end.
+    /// Sends what reports are queued, and waits for an event. `None` means that the timeout has
+    /// passed or the connection has ended, and [`is_closed`](Self::is_closed) tells which.
     pub fn next_event(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
-        self.run(&mut self.link.patience(timeout))
+        self.run(&mut self.link.patience(timeout)).or_else(Error::unless_timed_out)
+    }
+
+    /// Whether the connection has ended.
+    pub fn is_closed(&self) -> bool {
+        self.closed
     }
 
     /// The machine, to give it reports. They leave with the next call that waits.
@@ -63,7 +70,10 @@ impl Reporter {
                 Step::Event(event) => return Ok(Some(event)),
                 Step::Write => _ = self.link.write(&mut self.device)?,
                 Step::Wait(wake) => self.link.exchange(&mut self.device, wake, patience)?,
-                Step::Close(result) => return Ok(result.map(|()| None)?),
+                Step::Close(result) => {
+                    self.closed = true;
+                    return Ok(result.map(|()| None)?);
+                }
             }
         }
     }

@@ -20,7 +20,9 @@ fn pair(config: Config) -> (UnixStream, Profiler) {
 }
 
 fn all_events(profiler: &mut Profiler) -> Vec<Event> {
-    iter::from_fn(|| profiler.next_event(PATIENCE).unwrap()).collect()
+    let events = iter::from_fn(|| profiler.next_event(PATIENCE).unwrap()).collect();
+    assert!(profiler.is_closed());
+    events
 }
 
 #[test]
@@ -92,10 +94,8 @@ fn closing_turns_the_device_off_and_lets_it_leave_first() {
     let application = thread::spawn(move || {
         let events = [(); 3].map(|()| reporter.next_event(PATIENCE).unwrap().unwrap());
         assert!(matches!(events[1], device::Event::Timeline { on: false, .. }));
-        assert!(matches!(
-            reporter.next_event(Some(Duration::from_millis(20))),
-            Err(Error::TimedOut)
-        ));
+        assert_eq!(reporter.next_event(Some(Duration::from_millis(20))).unwrap(), None);
+        assert!(!reporter.is_closed());
     });
     profiler.close(PATIENCE).unwrap();
     application.join().unwrap();
