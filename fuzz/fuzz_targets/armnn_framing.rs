@@ -12,7 +12,7 @@ const LIMIT: usize = 3000;
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     for (order, longest) in [(ByteOrder::Little, 9), (ByteOrder::Big, 500)] {
         let mut config = Config::default();
-        (config.buffer_size, config.max_body_length) = (data.len() % 100, LIMIT as u32);
+        (config.buffer_bytes, config.max_body_bytes) = (data.len() % 100, LIMIT as u32);
         let mut framer = Framer::new(order, config);
         let mut stream = Pieces::new(split(data, longest, data.len() as u64));
         let mut expected = packets(data, order).take_while(|packet| packet.body.len() <= LIMIT);

@@ -8,7 +8,7 @@ use accelwire_testkit::{Pieces, split};
 
 fn run(data: &[u8], longest: usize) -> Result<Metadata, Error> {
     let mut config = framing::Config::default();
-    config.buffer_size = 64;
+    config.buffer_bytes = 64;
     let mut handshake = Handshake::new(config);
     let mut stream = Pieces::new(split(data, longest, data.len() as u64));
     loop {

@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     stream.extend(data);
 
     let mut config = host::Config::default();
-    config.framing.buffer_size = 1024;
+    config.framing.buffer_bytes = 1024;
     let whole = run_host(config.clone(), [&stream[..]]);
     assert_eq!(run_host(config, split(&stream, 100, data.len() as u64)), whole);
     assert_eq!(whole.stats.bytes + whole.stats.dropped_bytes, stream.len() as u64);

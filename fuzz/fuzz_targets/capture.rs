@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 
 fn as_file(file: &[u8]) {
     let mut config = Config::default();
-    (config.max_reorder_bytes, config.max_record_len) = (1000, 1 << 20);
+    (config.max_reorder_bytes, config.max_record_bytes) = (1000, 1 << 20);
     (config.max_connections, config.max_other_connections) = (4, 3);
     assert!(read(file, config.clone()) == read(Trickle(file), config));
 }

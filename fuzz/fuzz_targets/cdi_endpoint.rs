@@ -18,7 +18,7 @@ static PROBE: LazyLock<Vec<u8>> = LazyLock::new(probe_stream);
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((&mode, rest)) = data.split_first() else { return };
     let mut config = Config::default();
-    (config.payload.max_payload_size, config.payload.max_buffered_size) = (30_000, 40_000);
+    (config.payload.max_payload_bytes, config.payload.max_buffered_bytes) = (30_000, 40_000);
     if mode & 2 != 0 {
         config.probe.version = Version::new(1, 0, 0);
     }

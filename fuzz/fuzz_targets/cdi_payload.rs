@@ -17,7 +17,7 @@ use accelwire_testkit::cdi::script::records;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut config = Config::default();
-    (config.max_payload_size, config.max_buffered_size, config.max_open_payloads) = (5000, 6000, 8);
+    (config.max_payload_bytes, config.max_buffered_bytes, config.max_open_payloads) = (5000, 6000, 8);
     reassemble(data, Layout::V1, config);
     reassemble(data, Layout::V2, config);
     receive_datagrams(data, config);
@@ -43,7 +43,7 @@ fn reassemble(data: &[u8], layout: Layout, config: Config) {
         loop {
             match reassembler.poll(now) {
                 Step::Event(Event::Payload { payload, .. }) => {
-                    assert!(payload.number == due && payload.data.len() <= config.max_payload_size);
+                    assert!(payload.number == due && payload.data.len() <= config.max_payload_bytes);
                     check_origin(&payload, &accepted);
                     check_round_trip(&payload, layout, config);
                     reassembler.recycle(payload.data);
@@ -79,7 +79,7 @@ fn check_origin(payload: &Payload, accepted: &[Packet<'_>]) {
 }
 
 fn check_round_trip(payload: &Payload, layout: Layout, mut config: Config) {
-    (config.max_message_size, config.max_buffered_size) = (1400, usize::MAX);
+    (config.max_message_bytes, config.max_buffered_bytes) = (1400, usize::MAX);
     let (mut cutter, mut reassembler) =
         (Cutter::new(layout, config), Reassembler::new(layout, config));
     cutter.start(payload.metadata.clone(), payload.data.len()).unwrap();

@@ -46,7 +46,7 @@ pub struct Config {
     /// The observer's own.
     pub observer: observer::Config,
     /// The longest packet or block in the file. The default is 16 MiB.
-    pub max_record_len: usize,
+    pub max_record_bytes: usize,
     /// The most memory, over all connections, for segments that wait for earlier ones. Past it,
     /// the oldest wait is given up and becomes a gap. The default is 32 MiB.
     pub max_reorder_bytes: usize,
@@ -64,7 +64,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             observer: observer::Config::default(),
-            max_record_len: 16 << 20,
+            max_record_bytes: 16 << 20,
             max_reorder_bytes: 32 << 20,
             max_connections: 1 << 20,
             max_other_connections: 1 << 12,
@@ -129,10 +129,10 @@ pub enum Error {
         /// Where the record starts.
         offset: u64,
     },
-    /// A record is longer than [`Config::max_record_len`].
+    /// A record is longer than [`Config::max_record_bytes`].
     #[error(
         "the capture is damaged at byte {offset}, where a record claims {len} bytes; if that is \
-         right, raise `max_record_len`"
+         right, raise `max_record_bytes`"
     )]
     #[non_exhaustive]
     RecordTooLong {
@@ -168,7 +168,7 @@ impl<'a> Capture<Box<dyn Read + 'a>> {
 impl<R: Read> Capture<R> {
     /// Reads `source` as far as its first packet. It needs no buffering, and may be a pipe.
     pub fn new(source: R, config: Config) -> Result<Self, Error> {
-        let mut reader = Reader::new(source, config.max_record_len);
+        let mut reader = Reader::new(source, config.max_record_bytes);
         let times = reader.first_time()?.map(|time| (time, time));
         Ok(Self { reader, connections: Connections::new(config), times, ended: false })
     }

@@ -1,7 +1,5 @@
 //! The `accelwire` command.
 
-#![allow(dead_code)]
-
 mod armnn;
 mod cdi;
 mod demo;

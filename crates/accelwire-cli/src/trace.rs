@@ -43,7 +43,7 @@ impl Trace {
 pub fn refuse_to_overwrite(trace: &Path, input: &Path) -> Result<()> {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
     let is_input = identity(trace).is_some_and(|trace| Some(trace) == identity(input));
-    ensure!(!is_input, "{} is the input; give the trace another name", trace.display());
+    ensure!(!is_input, "--trace would overwrite the input, {}; name another file", trace.display());
     Ok(())
 }
 

@@ -83,7 +83,7 @@ fn what_one_receiver_did_not_confirm_goes_to_the_next() {
 
 #[test]
 fn a_payload_over_the_receivers_limit_is_reported() {
-    let (mut rx, address) = receiver("--json --max-payload-size 100");
+    let (mut rx, address) = receiver("--json --max-payload-bytes 100");
     assert!(run(&format!("tx {address} --count 1 --size 101")).status.success());
     let lost =
         std::iter::repeat_with(|| next(&mut rx)).find(|object| object["type"] == "lost").unwrap();

@@ -28,7 +28,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 }
                 tx.write_done(n);
             }
-            Step::Open(link, _remote) => tx.opened(link, Gid([1; 32])),
+            Step::Open { link, .. } => tx.opened(link, Gid([1; 32])),
             Step::SendProbes(link) => {
                 // A real fabric would carry the messages, and each end would count them.
                 rx.probes_received(rx_link.ok_or("the receiver opens first")?, PROBE_COUNT.into());
@@ -46,7 +46,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 }
                 rx.write_done(n);
             }
-            Step::Open(link, _remote) => rx.opened(*rx_link.insert(link), Gid([2; 32])),
+            Step::Open { link, .. } => rx.opened(*rx_link.insert(link), Gid([2; 32])),
             Step::SendProbes(_) => unreachable!("only a transmitter probes"),
             Step::Close(link) => rx.closed(link),
             Step::Wait(deadline) => deadlines.push(deadline),

@@ -53,7 +53,12 @@ pub enum Error {
     Empty,
     /// A system call failed, through no fault of one fence.
     #[error(transparent)]
-    Io(#[from] io::Error),
+    #[non_exhaustive]
+    Io {
+        /// The cause.
+        #[from]
+        source: io::Error,
+    },
 }
 
 impl Error {
@@ -65,7 +70,7 @@ impl Error {
             | Self::Abandoned { index }
             | Self::BadDescriptor { index }
             | Self::NotSyncFile { index } => Some(index),
-            Self::Empty | Self::Io(_) => None,
+            Self::Empty | Self::Io { .. } => None,
         }
     }
 }
@@ -78,7 +83,7 @@ impl From<fence::Error> for Error {
             fence::Error::Abandoned { index, .. } => Self::Abandoned { index },
             fence::Error::BadDescriptor { index, .. } => Self::BadDescriptor { index },
             fence::Error::Empty => Self::Empty,
-            other => Self::Io(io::Error::other(other)),
+            other => Self::Io { source: io::Error::other(other) },
         }
     }
 }

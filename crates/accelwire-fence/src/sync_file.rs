@@ -128,7 +128,7 @@ fn check_merged(index: usize, fd: BorrowedFd<'_>) -> Result<(), Error> {
         Ok(Some(info)) => info,
         Ok(None) => return Err(Error::NotSyncFile { index }),
         Err(Errno::EBADF) => return Err(Error::BadDescriptor { index }),
-        Err(errno) => return Err(Error::Io(errno.into())),
+        Err(errno) => return Err(Error::Io { source: errno.into() }),
     };
     match State::from_statuses(info.statuses().filter(|&status| status != 0)) {
         State::Failed { errno, .. } => Err(Error::Failed { index, errno }),

@@ -113,5 +113,5 @@ pub fn families() -> Result<Vec<Family>, Error> {
     Client::open(control::NAME)?.call(Request::dump(control::GET_FAMILY, 1), &mut buf)?;
     let families = Messages::new(&buf)
         .map(|message| Family::decode(Generic::decode(message?.payload)?.attributes()));
-    Ok(families.collect::<Result<_, _>>().map_err(client::Error::Malformed)?)
+    Ok(families.collect::<Result<_, _>>().map_err(client::Error::from)?)
 }

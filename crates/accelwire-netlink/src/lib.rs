@@ -42,25 +42,45 @@ pub use socket::Socket;
 pub enum Error {
     /// A system call on the socket failed.
     #[error("cannot use the netlink socket")]
-    Io(#[from] io::Error),
+    #[non_exhaustive]
+    Io {
+        /// The cause.
+        #[from]
+        source: io::Error,
+    },
     /// A [`Client`]'s request failed.
     #[error(transparent)]
-    Netlink(#[from] netlink::client::Error),
+    #[non_exhaustive]
+    Netlink {
+        /// The cause.
+        #[from]
+        source: netlink::client::Error,
+    },
     /// A [`Fabric`]'s job failed.
     #[error(transparent)]
-    Fabric(#[from] iaf::client::Error),
+    #[non_exhaustive]
+    Fabric {
+        /// The cause.
+        #[from]
+        source: iaf::client::Error,
+    },
     /// Reading sysfs failed.
     #[error(transparent)]
-    Sysfs(#[from] sysfs::Error),
+    #[non_exhaustive]
+    Sysfs {
+        /// The cause.
+        #[from]
+        source: sysfs::Error,
+    },
 }
 
 impl Error {
     /// Whether the same call could succeed later, with nothing changed by the caller.
     pub fn is_retryable(&self) -> bool {
         match self {
-            Self::Netlink(error) => error.is_retryable(),
-            Self::Fabric(error) => error.is_retryable(),
-            Self::Io(_) | Self::Sysfs(_) => false,
+            Self::Netlink { source: error } => error.is_retryable(),
+            Self::Fabric { source: error } => error.is_retryable(),
+            Self::Io { .. } | Self::Sysfs { .. } => false,
         }
     }
 }

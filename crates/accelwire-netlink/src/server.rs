@@ -79,7 +79,7 @@ impl Server {
     }
 
     /// The emulator, to change its topology and faults between calls.
-    pub fn emulator_mut(&mut self) -> &mut Emulator {
+    pub fn machine_mut(&mut self) -> &mut Emulator {
         &mut self.emulator
     }
 

@@ -44,12 +44,6 @@ impl<'fd> Watch<'fd> {
         !(self.seen - PollFlags::POLLIN).is_empty()
     }
 
-    /// The `revents` field as `poll(2)` left it.
-    #[inline]
-    pub fn revents(&self) -> i16 {
-        self.seen.bits()
-    }
-
     fn entry(&self) -> PollFd<'fd> {
         PollFd::new(self.fd, self.wanted)
     }

@@ -152,11 +152,11 @@ fn bandwidth(name: &str, size: usize, count: usize, target: Target) {
                     if let Some(frame) = spare.pop_if(|_| unsent > 0) {
                         transmitter.send(tagged(0), frame).unwrap();
                         unsent -= 1;
-                    } else if let Some(Event::Sent { buffer, result, .. }) =
+                    } else if let Some(Event::Sent { buf, result, .. }) =
                         transmitter.next_event(None).unwrap()
                     {
                         result.unwrap();
-                        spare.push(buffer);
+                        spare.push(buf);
                     }
                 }
             })

@@ -1,10 +1,6 @@
 //! The socket calls that every protocol's adapter makes in the same way.
 
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpStream};
-
-use nix::errno::Errno;
-use socket2::{Domain, Socket, Type};
 
 /// Makes a non-blocking call, again if a signal interrupts it. `None` means it would block.
 #[inline]
@@ -20,7 +16,11 @@ pub(crate) fn attempt<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<
 }
 
 /// Starts to connect. Until that ends, reads and writes would block; if it fails, they fail.
-pub(crate) fn dial(address: SocketAddr) -> io::Result<TcpStream> {
+#[cfg(any(feature = "cdi", feature = "ompi"))]
+pub(crate) fn dial(address: std::net::SocketAddr) -> io::Result<std::net::TcpStream> {
+    use nix::errno::Errno;
+    use socket2::{Domain, Socket, Type};
+
     let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
     socket.set_tcp_nodelay(true)?;
     match socket.connect(&address.into()) {

@@ -28,7 +28,7 @@ pub(crate) struct Reader<R> {
     end: usize,
     /// Where `start` is in the file.
     offset: u64,
-    max_record_len: usize,
+    max_record_bytes: usize,
     /// How many bytes the record at `start` is known to need. Zero if it has not been looked at.
     needed: usize,
     format: Format,
@@ -52,14 +52,14 @@ enum Stop {
 type Parsed<'a> = Result<(usize, Option<Record<'a>>), Stop>;
 
 impl<R: Read> Reader<R> {
-    pub(crate) fn new(source: R, max_record_len: usize) -> Self {
+    pub(crate) fn new(source: R, max_record_bytes: usize) -> Self {
         Self {
             source,
             buffer: vec![0; USUAL_BUFFER_LEN],
             start: 0,
             end: 0,
             offset: 0,
-            max_record_len,
+            max_record_bytes,
             needed: 0,
             format: Format::Unknown,
             reported_drops: 0,
@@ -107,7 +107,7 @@ impl<R: Read> Reader<R> {
             let offset = self.offset;
             let bytes = &self.buffer[self.start..self.end];
             match self.format.parse(bytes, &mut self.reported_drops) {
-                Ok((len, _)) if len > self.max_record_len => {
+                Ok((len, _)) if len > self.max_record_bytes => {
                     return Err(Error::RecordTooLong { offset, len: len as u64 });
                 }
                 Ok((len, record)) => {
@@ -117,7 +117,7 @@ impl<R: Read> Reader<R> {
                     self.start += len;
                     self.offset += len as u64;
                 }
-                Err(Stop::Needs(len)) if len > self.max_record_len as u64 => {
+                Err(Stop::Needs(len)) if len > self.max_record_bytes as u64 => {
                     return Err(Error::RecordTooLong { offset, len });
                 }
                 Err(Stop::Needs(len)) => {

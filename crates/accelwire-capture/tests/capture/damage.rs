@@ -74,7 +74,7 @@ fn a_packet_block_must_fit_itself_and_name_an_interface() {
 #[test]
 fn a_record_over_the_limit_is_refused() {
     let mut config = Config::default();
-    config.max_record_len = 1000;
+    config.max_record_bytes = 1000;
     let outcome = read_with(config, &recording(&capture::file_name(NAME))[..]);
     assert!(matches!(outcome.error, Some(Error::RecordTooLong { len: 1001.., .. })));
 }

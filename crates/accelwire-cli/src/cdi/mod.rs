@@ -37,17 +37,17 @@ struct Mode {
     #[arg(long, conflicts_with = "fast")]
     udp: bool,
     /// The longest payload to allow, in bytes
-    #[arg(long, value_name = "BYTES", default_value_t = Config::default().payload.max_payload_size)]
-    max_payload_size: usize,
+    #[arg(long, value_name = "BYTES", default_value_t = Config::default().payload.max_payload_bytes)]
+    max_payload_bytes: usize,
 }
 
 impl Mode {
     fn config(&self) -> Config {
         let mut config = if self.fast { Config::fast() } else { Config::default() };
         let limits = &mut config.payload;
-        limits.max_payload_size = self.max_payload_size;
-        limits.max_buffered_size =
-            limits.max_buffered_size.max(self.max_payload_size.saturating_mul(2));
+        limits.max_payload_bytes = self.max_payload_bytes;
+        limits.max_buffered_bytes =
+            limits.max_buffered_bytes.max(self.max_payload_bytes.saturating_mul(2));
         config
     }
 

@@ -69,13 +69,13 @@ fn send(arguments: &Arguments, progress: &ProgressBar, output: &mut Output) -> R
             bail!("no connection to {} (stage: {})", arguments.address, transmitter.state());
         };
         match event {
-            Event::Sent { buffer, result, .. } => {
+            Event::Sent { buf, result, .. } => {
                 match result {
                     Ok(()) => delivered += 1,
                     Err(Error::Interrupted | Error::NotConnected) => {}
                     Err(error) => return Err(error).context("cannot send a payload"),
                 }
-                spare.push(buffer);
+                spare.push(buf);
                 progress.set_position(delivered);
             }
             event => {
@@ -94,9 +94,9 @@ fn send(arguments: &Arguments, progress: &ProgressBar, output: &mut Output) -> R
             return Ok(transmitter.close()?);
         }
         while sent < count.min(delivered + window) && transmitter.state().is_up() {
-            let buffer = spare.pop().unwrap_or_default();
-            let (metadata, buffer) = pattern::payload(sent, arguments.size, buffer);
-            transmitter.send(metadata, buffer)?;
+            let buf = spare.pop().unwrap_or_default();
+            let (metadata, buf) = pattern::payload(sent, arguments.size, buf);
+            transmitter.send(metadata, buf)?;
             sent += 1;
         }
     }
@@ -106,10 +106,10 @@ fn send_datagrams(arguments: &Arguments, progress: &ProgressBar) -> Result<()> {
     let mut transmitter = UdpTransmitter::new(arguments.address)?;
     let mut spare = Vec::new();
     for n in 0..arguments.count.unwrap_or(0) {
-        let (metadata, buffer) = pattern::payload(n, arguments.size, spare);
-        transmitter.send(metadata, &buffer)?;
+        let (metadata, buf) = pattern::payload(n, arguments.size, spare);
+        transmitter.send(metadata, &buf)?;
         progress.inc(1);
-        spare = buffer;
+        spare = buf;
     }
     Ok(())
 }

@@ -27,7 +27,9 @@ pub fn enable(fabric: &mut Fabric, port: PortId, on: bool, output: &mut Output) 
     let result = if on { fabric.bring_up(port) } else { fabric.take_down(port) };
     drop(spinner);
     let context = match result {
-        Err(Error::Fabric(client::Error::SweepTimedOut)) => format!("{port} is partly {verb}d"),
+        Err(Error::Fabric { source: client::Error::SweepTimedOut, .. }) => {
+            format!("{port} is partly {verb}d")
+        }
         _ => format!("cannot {verb} {port}"),
     };
     result.context(context)?;

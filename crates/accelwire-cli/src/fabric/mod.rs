@@ -85,11 +85,17 @@ fn connect(usersock: Option<u32>, timeout: Option<Duration>) -> Result<Fabric> {
 fn advise(error: anyhow::Error, usersock: Option<u32>) -> anyhow::Error {
     use client::Error::{Netlink, NoDriver};
     match (error.downcast_ref(), usersock) {
-        (Some(Error::Fabric(NoDriver)), _) => anyhow!(
+        (Some(Error::Fabric { source: NoDriver, .. }), _) => anyhow!(
             "{error:#}. To try the commands without it, run `accelwire fabric emulate` and pass \
              its port id with --usersock"
         ),
-        (Some(Error::Fabric(Netlink(netlink::client::Error::PeerLost))), Some(port_id)) => anyhow!(
+        (
+            Some(Error::Fabric {
+                source: Netlink { error: netlink::client::Error::PeerLost, .. },
+                ..
+            }),
+            Some(port_id),
+        ) => anyhow!(
             "no emulator has the port id {port_id} in this network namespace; \
              `accelwire fabric emulate` starts one"
         ),

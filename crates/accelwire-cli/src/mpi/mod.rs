@@ -20,6 +20,7 @@ use signal_hook::consts::SIGINT;
 
 use crate::input;
 use crate::output::Output;
+use crate::trace::refuse_to_overwrite;
 use json::Lines;
 use tally::Tally;
 use tracks::Tracks;
@@ -63,8 +64,8 @@ struct Inspect {
     max_reorder_bytes: usize,
     /// The longest packet or block in the file
     #[arg(long, help_heading = "Limits", value_name = "BYTES")]
-    #[arg(default_value_t = Config::default().max_record_len)]
-    max_record_len: usize,
+    #[arg(default_value_t = Config::default().max_record_bytes)]
+    max_record_bytes: usize,
     /// The most connections open at once
     #[arg(long, help_heading = "Limits", value_name = "N")]
     #[arg(default_value_t = Config::default().max_connections)]
@@ -135,7 +136,7 @@ impl Inspect {
             config.observer.layout.byte_order = ByteOrder::Big;
         }
         config.max_reorder_bytes = self.max_reorder_bytes;
-        config.max_record_len = self.max_record_len;
+        config.max_record_bytes = self.max_record_bytes;
         config.max_connections = self.max_connections;
         config.observer.max_open_sends = self.max_open_sends;
         config.observer.max_pieces = self.max_pieces;
@@ -143,11 +144,8 @@ impl Inspect {
         let source = input::open(&self.capture)?;
         if self.capture == Path::new("-") {
             outlive_one_interrupt()?;
-        } else if self.capture.is_dir() {
-            bail!("{} is a folder; name a capture file", self.capture.display());
-        } else if self.trace.as_deref().is_some_and(|trace| is_same_file(trace, &self.capture)) {
-            bail!("--trace would overwrite the capture; name another file");
         }
+        self.trace.iter().try_for_each(|trace| refuse_to_overwrite(trace, &self.capture))?;
         Capture::unpack(source, config).with_context(|| self.capture.display().to_string())
     }
 }
@@ -161,10 +159,6 @@ fn write(
 ) -> Result<()> {
     lines.as_mut().map_or(Ok(()), |lines| lines.note(event, output))?;
     tracks.as_mut().map_or(Ok(()), |tracks| tracks.note(event))
-}
-
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }
 
 /// Ctrl-C reaches all of `tcpdump -w - | accelwire`. It should end tcpdump, and so bring the report.

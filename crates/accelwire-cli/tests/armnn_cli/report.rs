@@ -70,7 +70,7 @@ fn the_trace_nests_layers_in_inferences_and_has_counter_tracks() {
     assert_eq!(named("Inferences run").filter(|event| event["ph"] == "C").count(), 11);
 
     let onto_itself = Finished::run(armnn(&["report", "--trace"]).args([&path, &path]), b"");
-    assert!(onto_itself.stderr.contains("is the input"));
+    assert!(onto_itself.stderr.contains("would overwrite the input"));
 }
 
 #[test]

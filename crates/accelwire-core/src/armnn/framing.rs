@@ -32,15 +32,15 @@ const LARGE_PACKET: usize = 32 << 10;
 #[non_exhaustive]
 pub struct Config {
     /// The largest body accepted. The default is 1 MiB; Arm NN sends at most 4,088 bytes.
-    pub max_body_length: u32,
+    pub max_body_bytes: u32,
     /// How much one read can bring. The default is 128 KiB. A larger packet grows the buffer as
     /// its bytes arrive.
-    pub buffer_size: usize,
+    pub buffer_bytes: usize,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { max_body_length: 1 << 20, buffer_size: 128 << 10 }
+        Self { max_body_bytes: 1 << 20, buffer_bytes: 128 << 10 }
     }
 }
 
@@ -48,10 +48,10 @@ impl Default for Config {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A header claims more than [`Config::max_body_length`].
+    /// A header claims more than [`Config::max_body_bytes`].
     #[error(
         "the packet at byte {position} claims {length} bytes and the limit is {limit}: \
-         the stream is damaged, or `max_body_length` must be raised"
+         the stream is damaged, or `max_body_bytes` must be raised"
     )]
     #[non_exhaustive]
     TooLong {
@@ -98,7 +98,7 @@ pub struct Stats {
 pub struct Framer {
     inbox: Inbox,
     order: ByteOrder,
-    max_body_length: u32,
+    max_body_bytes: u32,
     ended: bool,
     stats: Stats,
 }
@@ -107,9 +107,9 @@ impl Framer {
     /// A framer for a stream whose byte order is known, such as the commands that a host sends.
     pub fn new(order: ByteOrder, config: Config) -> Self {
         Self {
-            inbox: Inbox::new(config.buffer_size.max(2 * Header::SIZE)),
+            inbox: Inbox::new(config.buffer_bytes.max(2 * Header::SIZE)),
             order,
-            max_body_length: config.max_body_length,
+            max_body_bytes: config.max_body_bytes,
             ended: false,
             stats: Stats::default(),
         }
@@ -180,7 +180,7 @@ impl Framer {
     #[inline]
     fn header(&self) -> Result<Option<Header>, Error> {
         let Some(bytes) = self.inbox.data().first_chunk() else { return Ok(None) };
-        let (position, limit) = (self.stats.bytes, self.max_body_length);
+        let (position, limit) = (self.stats.bytes, self.max_body_bytes);
         match Header::decode(bytes, self.order) {
             Ok(header) if header.length <= limit => Ok(Some(header)),
             Ok(Header { length, .. }) => Err(Error::TooLong { position, length, limit }),

@@ -48,7 +48,7 @@ const READ_SIZE: usize = 1 << 16;
 pub fn cutter() -> Cutter {
     Cutter::new(
         Layout::V1,
-        payload::Config { max_message_size: DATAGRAM_SIZE, ..Default::default() },
+        payload::Config { max_message_bytes: DATAGRAM_SIZE, ..Default::default() },
     )
 }
 
@@ -56,7 +56,7 @@ pub fn cutter() -> Cutter {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
-    /// The limits for each sender. `prefix_size` and `max_message_size` are not used.
+    /// The limits for each sender. `prefix_bytes` and `max_message_bytes` are not used.
     pub payload: payload::Config,
     /// How many senders are heard at once. Default 256.
     pub max_peers: usize,
@@ -119,7 +119,12 @@ pub enum Event {
 pub enum Error {
     /// It is not a piece of a payload.
     #[error(transparent)]
-    Packet(#[from] payload::Error),
+    #[non_exhaustive]
+    Packet {
+        /// The cause.
+        #[from]
+        source: payload::Error,
+    },
     /// Its source is not in [`Config::allowed`].
     #[error("the sender's address is not among those allowed")]
     Stranger,
@@ -155,7 +160,7 @@ pub struct Receiver {
 impl Receiver {
     /// A receiver that has heard nobody.
     pub fn new(mut config: Config) -> Self {
-        config.payload.prefix_size = 0;
+        config.payload.prefix_bytes = 0;
         Self {
             config,
             input: vec![0; READ_SIZE],
@@ -227,7 +232,7 @@ impl Receiver {
 
     fn refuse(&mut self, from: SocketAddrV4, error: Error) {
         self.stats.dropped_packets += 1;
-        if !matches!(&error, Error::Packet(error) if error.is_routine()) {
+        if !matches!(&error, Error::Packet { source: error } if error.is_routine()) {
             self.events.push_back(Event::Dropped { from, error });
         }
     }

@@ -4,7 +4,6 @@
     not(all(feature = "default", feature = "ompi-observer")),
     allow(dead_code, unused_imports, reason = "one protocol alone uses only some of these")
 )]
-#![allow(dead_code, unused_imports)]
 
 mod inbox;
 mod keyed;
@@ -14,4 +13,4 @@ mod ranges;
 pub(crate) use inbox::Inbox;
 pub(crate) use keyed::{KeyedMap, keyed_map};
 pub(crate) use outbox::Outbox;
-pub(crate) use ranges::{Overlap, Ranges};
+pub(crate) use ranges::Ranges;

@@ -97,7 +97,7 @@ fn a_bad_header_is_named_with_its_position_for_ever() {
 #[test]
 fn neither_a_packet_nor_a_claimed_length_allocates() {
     let mut config = Config::default();
-    (config.buffer_size, config.max_body_length) = (4096, u32::MAX);
+    (config.buffer_bytes, config.max_body_bytes) = (4096, u32::MAX);
     let mut bytes = stream_of(&vec![Message::Timeline(vec![7; 256]); 10_000]);
     Header { kind: Kind::CAPTURE, length: u32::MAX }.encode(ByteOrder::Little, &mut bytes);
     let mut framer = Framer::new(ByteOrder::Little, config);
@@ -115,7 +115,7 @@ proptest! {
     fn any_packets_survive_any_split(
         shapes in prop::collection::vec((0..64_u8, 0..1024_u16, prop_oneof![0..40_usize, 0..70_000_usize]), 0..8),
         big_endian: bool,
-        buffer_size in prop_oneof![0..64_usize, 0..200_000_usize],
+        buffer_bytes in prop_oneof![0..64_usize, 0..200_000_usize],
         longest in prop_oneof![20..100_usize, 1..200_000_usize],
     ) {
         let order = if big_endian { ByteOrder::Big } else { ByteOrder::Little };
@@ -126,7 +126,7 @@ proptest! {
         for (kind, body) in &sent {
             Packet { kind: *kind, body }.encode(order, &mut bytes).unwrap();
         }
-        config.buffer_size = buffer_size;
+        config.buffer_bytes = buffer_bytes;
         let stream = &mut Pieces::new(split(&bytes, longest, 4));
         frame(&mut Framer::new(order, config), stream, |p| received.push((p.kind, p.body.to_vec()))).unwrap();
         prop_assert!(received == sent);

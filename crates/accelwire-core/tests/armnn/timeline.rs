@@ -155,7 +155,7 @@ fn inferences_that_never_end_are_given_out_at_the_limit() {
     let mut device = plain_device(Default::default());
     let chain = Chain::load(&mut device, &["in", "out"]);
     let mut config = Config::default();
-    (config.max_open_inferences, config.max_open_records, config.max_label_length) = (4, 64, 20);
+    (config.max_open_inferences, config.max_open_records, config.max_label_bytes) = (4, 64, 20);
     let mut timeline = Timeline::new(1, config);
     assert_eq!(
         timeline.push(records_in(&command(&mut device, &[Message::Acknowledge]))).count(),

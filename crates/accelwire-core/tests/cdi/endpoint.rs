@@ -154,7 +154,7 @@ fn completions_may_come_in_any_order_but_only_once() {
 #[test]
 fn every_buffer_comes_back_once_and_in_order() {
     let mut config = Config::default();
-    config.payload.max_payload_size = 1 << 20;
+    config.payload.max_payload_bytes = 1 << 20;
     let mut network = connected(config);
     for (n, size) in [1 << 20, (1 << 20) + 1, 0].into_iter().enumerate() {
         send(&mut network, n as u64, size);
@@ -235,7 +235,7 @@ fn a_fabric_address_that_is_of_no_use_is_mended_or_refused() {
     {
         assert_eq!(
             step_for_gid("10.0.0.2:5000", gid(named)),
-            Step::Dial(Link(1), dialled.parse().unwrap())
+            Step::Dial { link: Link(1), address: dialled.parse().unwrap() }
         );
     }
     let Step::Event(event) = step_for_gid("10.0.0.2:5000", Gid([0xfe; 32])) else { panic!() };

@@ -16,7 +16,7 @@ pub fn cut(cutter: &mut Cutter, metadata: Metadata, data: &[u8]) -> Vec<Vec<u8>>
 
 fn config(change: impl FnOnce(&mut Config)) -> Config {
     let mut config = Config::default();
-    config.max_message_size = 147;
+    config.max_message_bytes = 147;
     change(&mut config);
     config
 }
@@ -95,7 +95,7 @@ fn any_order_with_duplicates_gives_each_payload_once_and_in_order() {
     for seed in 0..40 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let layout = if rng.bool() { Layout::V1 } else { Layout::V2 };
-        let config = config(|config| config.prefix_size = rng.usize(..30));
+        let config = config(|config| config.prefix_bytes = rng.usize(..30));
         let (mut cutter, mut reassembler) =
             (Cutter::new(layout, config), Reassembler::new(layout, config));
         // Enough batches for the numbers of layout 1 to wrap.
@@ -107,7 +107,7 @@ fn any_order_with_duplicates_gives_each_payload_once_and_in_order() {
                 packets.extend(cut(&mut cutter, metadata.clone(), &data));
                 sent.push((n, metadata, data));
             }
-            assert!(packets.iter().all(|packet| packet.len() <= config.max_message_size));
+            assert!(packets.iter().all(|packet| packet.len() <= config.max_message_bytes));
             packets.extend_from_within(..20);
             rng.shuffle(&mut packets);
             let refused = packets.iter().filter_map(|packet| reassembler.push(packet).err());
@@ -170,7 +170,7 @@ fn the_end_withholds_nothing() {
 #[test]
 fn the_oldest_payload_gives_way_at_either_limit() {
     let packets = packets(Layout::V2, 3);
-    for config in [config(|c| c.max_open_payloads = 2), config(|c| c.max_buffered_size = 450)] {
+    for config in [config(|c| c.max_open_payloads = 2), config(|c| c.max_buffered_bytes = 450)] {
         let mut reassembler = Reassembler::new(Layout::V2, config);
         push_all(&mut reassembler, packets[0][..1].iter().chain(&packets[1]));
         assert_eq!(fates(&mut reassembler, Time(0)), "");
@@ -185,7 +185,7 @@ fn a_payload_over_the_limit_is_reported_once_and_the_next_is_delivered() {
     let (large, small) =
         (cut(&mut cutter, tagged(0), &[0; 400]), cut(&mut cutter, tagged(1), &pattern(1, 300)));
     for large in [large.clone(), large.into_iter().rev().collect()] {
-        let mut reassembler = Reassembler::new(Layout::V2, config(|c| c.max_payload_size = 300));
+        let mut reassembler = Reassembler::new(Layout::V2, config(|c| c.max_payload_bytes = 300));
         large.iter().chain(&small).for_each(|packet| _ = reassembler.push(packet));
         assert_eq!(fates(&mut reassembler, Time(0)), "0+1 TooLarge { size: 400, limit: 300 }, 1");
     }
@@ -202,7 +202,7 @@ fn a_bad_packet_changes_nothing() {
     overfull.resize(500, 0);
     push_all(&mut reassembler, &packets[0][..1]);
     for (packet, error) in [
-        (vec![1], Error::Malformed(wire::Error::Truncated)),
+        (vec![1], wire::Error::Truncated.into()),
         (probe, Error::NotData),
         (unplaced, Error::NotData),
         (overfull, Error::OutOfBounds),
@@ -213,6 +213,7 @@ fn a_bad_packet_changes_nothing() {
     }
     push_all(&mut reassembler, &packets[0][1..]);
     assert_eq!(fates(&mut reassembler, Time(0)), "0");
+    assert_eq!((reassembler.stats().payloads, reassembler.stats().dropped_packets), (1, 6));
 }
 
 #[test]
@@ -220,6 +221,7 @@ fn an_early_packet_beyond_the_end_spoils_its_payload() {
     let mut reassembler = Reassembler::new(Layout::V2, Config::default());
     push_all(&mut reassembler, [&later(0, 299, &[0; 2]), &packets(Layout::V2, 1)[0][0]]);
     assert_eq!(fates(&mut reassembler, Time(0)), "0+1 OutOfBounds");
+    assert_eq!(reassembler.stats().dropped_payloads, 1);
 }
 
 #[test]
@@ -241,8 +243,8 @@ fn a_recycled_buffer_is_used_again() {
     let (packets, mut reassembler) =
         (packets(Layout::V2, 2), Reassembler::new(Layout::V2, Config::default()));
     push_all(&mut reassembler, &packets[0]);
-    let buffer = payloads(&mut reassembler).remove(0).data;
-    reassembler.recycle(buffer);
+    let buf = payloads(&mut reassembler).remove(0).data;
+    reassembler.recycle(buf);
     assert_eq!(
         allocation_counter::measure(|| push_all(&mut reassembler, &packets[1])).count_total,
         0
@@ -272,7 +274,7 @@ fn the_cutter_refuses_what_cannot_be_sent_and_uses_no_number() {
     let most = 100 + 134 * 65535;
     assert!(matches!(cutter.start(tagged(0), most + 1), Err(Error::TooLarge { .. })));
     assert_eq!(cutter.start(extra(101), 0), Err(Error::NoRoom));
-    assert!(matches!(cutter.start(extra(1291), 0), Err(Error::Malformed(_))));
+    assert!(matches!(cutter.start(extra(1291), 0), Err(Error::Malformed { .. })));
     assert_eq!(cutter.next_packet(), None);
 
     let last = cut(&mut cutter, tagged(0), &vec![0; most]).pop().unwrap();

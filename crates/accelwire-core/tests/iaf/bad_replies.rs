@@ -123,9 +123,15 @@ fn the_client_reports_a_bad_reply_and_carries_on() {
     assert!(ask(&mut pair, Request::Generation).is_ok());
     pair.tamper = |answer| answer[16] = 20;
     let error = ask(&mut pair, Request::Counters(PORT)).unwrap_err();
-    assert!(matches!(error, Error::Malformed(wire::Error::Command { command: 20, .. })));
+    assert!(matches!(
+        error,
+        Error::Malformed { error: wire::Error::Command { command: 20, .. }, .. }
+    ));
     pair.tamper = |answer| answer[20..22].fill(0xff);
-    assert!(matches!(list(&mut pair, None), Err(Error::Malformed(wire::Error::Netlink(_)))));
+    assert!(matches!(
+        list(&mut pair, None),
+        Err(Error::Malformed { error: wire::Error::Netlink(_), .. })
+    ));
     pair.tamper = |_| ();
     pair.client.overrun();
     assert_eq!(list(&mut pair, None).unwrap().ports.len(), 16);
@@ -140,7 +146,7 @@ fn a_failed_range_check_is_not_passed_off_as_a_missing_subdevice() {
             answer.clear();
         }
     };
-    assert!(matches!(ask(&mut pair, Request::Counters(PORT)), Err(Error::Netlink(_))));
+    assert!(matches!(ask(&mut pair, Request::Counters(PORT)), Err(Error::Netlink { .. })));
 }
 
 /// Replaces the attributes of each reply to the status command.
@@ -157,7 +163,10 @@ fn replace_status(answer: &mut Vec<u8>, reply: Reply) {
 fn a_listing_needs_a_status_for_each_port() {
     let mut pair = Pair::new(Topology::mesh(1));
     pair.tamper = |answer| replace_status(answer, Reply::Status(vec![]));
-    assert!(matches!(list(&mut pair, None), Err(Error::Malformed(wire::Error::Mismatch { .. }))));
+    assert!(matches!(
+        list(&mut pair, None),
+        Err(Error::Malformed { error: wire::Error::Mismatch { .. }, .. })
+    ));
     pair.tamper = |answer| replace_status(answer, Reply::Refused(Refusal::PortRange));
     assert_eq!(list(&mut pair, None).unwrap().unavailable[1].error, Error::NotReady);
 }

@@ -86,7 +86,7 @@ fn a_refused_step_ends_the_job() {
     let mut pair = slow_pair(0);
     pair.emulator.topology_mut().devices[0].memory_mapped = true;
     pair.client.take_down(PORT);
-    assert_eq!(routed(&mut pair), Err(Error::Refused(Refusal::Again)));
+    assert_eq!(routed(&mut pair), Err(Error::from(Refusal::Again)));
     pair.emulator.faults_mut().unprivileged = true;
     pair.client.bring_up(PORT);
     let error = routed(&mut pair).unwrap_err();

@@ -130,7 +130,7 @@ fn a_throughput_request_holds_240_ports_but_not_256() {
     let mut pair = Pair::new(Topology::mesh(1));
     assert!(ask(&mut pair, Request::Throughput(vec![PORT; 240])).is_ok());
     let refused = ask(&mut pair, Request::Throughput(vec![PORT; 256]));
-    assert_eq!(refused, Err(Error::Refused(Refusal::MessageSize)));
+    assert_eq!(refused, Err(Error::from(Refusal::MessageSize)));
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn each_driver_fault_has_its_error() {
     pair.emulator.faults_mut().no_throughput_command = true;
     assert_eq!(ask(&mut pair, Request::Throughput(vec![PORT])), Err(Error::Unsupported));
     pair.emulator.faults_mut().refusal = Some(Refusal::Other(99));
-    assert_eq!(ask(&mut pair, Request::Devices), Err(Error::Refused(Refusal::Other(99))));
+    assert_eq!(ask(&mut pair, Request::Devices), Err(Error::from(Refusal::Other(99))));
     pair.emulator.faults_mut().silent = true;
     assert!(ask(&mut pair, Request::Devices).unwrap_err().is_retryable());
     assert_eq!((pair.emulator.stats().dropped_silenced, pair.client.stats().refusals), (1, 1));

@@ -30,7 +30,7 @@ fn every_call_gives_what_intels_client_gave() {
 }
 
 fn error_behind_unknown(vector: &str) -> Error {
-    Error::Refused(match vector {
+    Error::from(match vector {
         "err_firmware_not_running" => return Error::NotReady,
         "err_unknown_fabric_id" => Refusal::UnknownFabricId,
         "err_sd_out_of_range" => Refusal::SubdeviceRange,

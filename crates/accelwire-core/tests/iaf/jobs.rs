@@ -50,7 +50,7 @@ fn devices_that_are_not_ready_neither_hide_the_others_nor_delay_them() {
     let listing = list(&mut pair, None).unwrap();
     let out: Vec<_> =
         listing.unavailable.iter().map(|u| (u.subdevice.to_string(), &u.error)).collect();
-    let again = Error::Refused(Refusal::Again);
+    let again = Error::from(Refusal::Again);
     assert_eq!(out, [("0x10002.0".into(), &again), ("0x10003.0".into(), &Error::NotReady)]);
     assert!(out.iter().all(|(_, error)| error.is_retryable()));
     assert_eq!((listing.devices.len(), listing.ports.len(), pair.now.0), (4, 28, 0));
@@ -60,7 +60,7 @@ fn devices_that_are_not_ready_neither_hide_the_others_nor_delay_them() {
 fn an_empty_fabric_is_an_empty_listing_and_an_unknown_device_an_error() {
     let mut pair = Pair::new(Topology::default());
     assert_eq!(list(&mut pair, None), Ok(Default::default()));
-    assert_eq!(list(&mut pair, Some(FIRST)), Err(Error::Refused(Refusal::UnknownFabricId)));
+    assert_eq!(list(&mut pair, Some(FIRST)), Err(Error::from(Refusal::UnknownFabricId)));
     assert_eq!(throughput(&mut pair, &[]), Ok(vec![]));
 }
 
@@ -149,7 +149,7 @@ fn a_failing_port_does_not_hide_the_others() {
     let [a, b, c] = bad.map(|(id, subdevice, port)| FabricId(id).subdevice(subdevice).port(port));
     let samples = throughput(&mut pair, &[b, PORT, a, c]).unwrap();
     let errors: Vec<_> = samples.iter().map(|sample| sample.counters.clone().err()).collect();
-    let refused = |refusal| Some(Error::Refused(refusal));
+    let refused = |refusal| Some(Error::from(refusal));
     let expected =
         [Some(Error::NotReady), None, refused(Refusal::Mailbox), refused(Refusal::SubdeviceRange)];
     assert_eq!(errors, expected);

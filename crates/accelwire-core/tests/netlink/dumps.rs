@@ -98,7 +98,7 @@ fn a_dump_with_a_gap_is_never_passed_off_as_whole() {
     let sent = script.send(Request::dump(7, 1));
     script.feed(&[sent.reply(MULTI, b"a"), vec![1, 2, 3]].concat());
     script.feed(&sent.done(0));
-    assert!(matches!(script.result(), Err(Error::Malformed(_))));
+    assert!(matches!(script.result(), Err(Error::Malformed { .. })));
 
     let sent = script.send(Request::dump(7, 1));
     script.client.overrun();

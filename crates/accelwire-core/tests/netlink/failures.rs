@@ -114,7 +114,7 @@ fn a_damaged_answer_fails_its_request_at_once() {
     for damage in damages {
         let sent = script.send(query());
         script.feed(&damage(&sent));
-        assert!(matches!(script.result(), Err(Error::Malformed(_))));
+        assert!(matches!(script.result(), Err(Error::Malformed { .. })));
         script.assert_usable();
     }
 }
@@ -143,7 +143,7 @@ fn a_bad_answer_to_a_lookup_is_not_believed() {
         let lookup = script.send(query());
         script.feed(&[lookup.error(0), lookup.done(0)].concat());
         script.feed(&answer(&lookup));
-        assert!(matches!(script.result(), Err(Error::Malformed(_) | Error::Refused { .. })));
+        assert!(matches!(script.result(), Err(Error::Malformed { .. } | Error::Refused { .. })));
         assert_eq!(script.client.stats().dropped_unexpected, 2);
         script.assert_usable();
     }

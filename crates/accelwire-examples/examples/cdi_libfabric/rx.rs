@@ -33,7 +33,7 @@ pub fn run(address: SocketAddrV4, count: u64) -> Result<()> {
             Step::Event(Event::Down { .. }) if received >= count => return Ok(()),
             Step::Event(event) => eprintln!("{event:?}"),
             Step::Write => probe.write_done(control.send(probe.write_buf(), probe.write_to())?),
-            Step::Open(link, remote) => {
+            Step::Open { link, remote } => {
                 let mut fabric = Fabric::open(&library, *address.ip(), &[])?;
                 fabric.post_receives()?;
                 probe.opened(link, fabric.gid()?);

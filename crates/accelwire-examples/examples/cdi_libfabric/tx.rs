@@ -41,7 +41,7 @@ pub fn run(receiver: SocketAddrV4, count: u64, size: usize) -> Result<()> {
                 }
             }
             Step::Write => probe.write_done(control.send(probe.write_buf(), probe.write_to())?),
-            Step::Open(link, remote) => {
+            Step::Open { link, remote } => {
                 let mut fabric = Fabric::open(&library, *control.address.ip(), &data)?;
                 match fabric.set_peer(&remote.gid) {
                     Ok(()) => probe.opened(link, fabric.gid()?),

@@ -86,8 +86,8 @@ impl Task for Camera {
                     self.producer.take().map(Producer::signal).transpose()?;
                 }
                 Step::Event(Event::Sent { result, .. }) => self.done = result.map(|()| true)?,
-                Step::Event(_) | Step::Write(_) | Step::Listen(..) => {}
-                Step::Dial(link, address) => match TcpStream::connect(address.into()) {
+                Step::Event(_) | Step::Write(_) | Step::Listen { .. } => {}
+                Step::Dial { link, address } => match TcpStream::connect(address.into()) {
                     Ok(stream) => self.sockets.add(link, stream, reactor)?,
                     Err(_) => self.machine.link_lost(link),
                 },
@@ -133,8 +133,8 @@ impl Task for Screen {
                     ensure!(payload.data == vec![7; SIZE], "the frame is damaged");
                     println!("cdi: a frame of {} bytes arrived", payload.data.len());
                 }
-                Step::Event(_) | Step::Write(_) | Step::Dial(..) => {}
-                Step::Listen(link, _) => {
+                Step::Event(_) | Step::Write(_) | Step::Dial { .. } => {}
+                Step::Listen { link, .. } => {
                     let listener = TcpListener::bind((*self.sockets.address.ip(), 0).into())?;
                     self.machine.listening(link, v4(listener.local_addr()?));
                     self.listeners.insert(link, reactor.watch(listener)?);

@@ -142,7 +142,9 @@ fn a_failure_of_poll_itself_is_returned() {
         limit_descriptors(1);
         for error in [all_signalled(&fences).unwrap_err(), wait_all(&fences, None).unwrap_err()] {
             assert_eq!(error.index(), None);
-            assert!(matches!(error, Error::Io(e) if e.raw_os_error() == Some(libc::EINVAL)));
+            assert!(
+                matches!(error, Error::Io { source: e, .. } if e.raw_os_error() == Some(libc::EINVAL))
+            );
         }
     });
 }

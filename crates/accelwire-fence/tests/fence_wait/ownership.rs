@@ -86,7 +86,7 @@ fn no_path_leaks_a_descriptor() {
         limit_descriptors(64);
         let (fences, producers): (Vec<_>, Vec<_>) = (0..).map_while(|_| Fence::pair().ok()).unzip();
         let spare = fences[0].clone().into_fd();
-        assert!(matches!(Completions::new(&fences), Err(Error::Io(_))));
+        assert!(matches!(Completions::new(&fences), Err(Error::Io { .. })));
         try_everything(&fences);
         drop((fences, producers, spare));
         assert_eq!(open_descriptors("self"), before);

@@ -40,7 +40,7 @@ impl Emulated {
         let thread = thread::spawn(move || {
             loop {
                 match inbox.try_recv() {
-                    Ok(change) => change(server.emulator_mut()),
+                    Ok(change) => change(server.machine_mut()),
                     Err(TryRecvError::Empty) => _ = server.next_event(Some(TICK)).unwrap(),
                     Err(TryRecvError::Disconnected) => return,
                 }

@@ -22,7 +22,7 @@ fn start(topology: Topology) -> (Emulated, Fabric) {
 
 fn failure<T: std::fmt::Debug>(result: Result<T, Error>) -> client::Error {
     match result {
-        Err(Error::Fabric(error)) => error,
+        Err(Error::Fabric { source: error, .. }) => error,
         other => panic!("{other:?}"),
     }
 }
@@ -90,7 +90,7 @@ fn errors_say_what_is_wrong() {
     let (emulated, mut fabric) = start(recorded_topology());
     let again = fabric.subdevice_properties(FabricId(0x10002).subdevice(0));
     assert!(again.as_ref().is_err_and(Error::is_retryable));
-    assert_eq!(failure(again), client::Error::Refused(Refusal::Again));
+    assert_eq!(failure(again), client::Error::from(Refusal::Again));
     let stopped = fabric.subdevice_properties(FabricId(0x10003).subdevice(0));
     assert_eq!(failure(stopped), client::Error::NotReady);
     emulated.change(|emulator| emulator.faults_mut().unprivileged = true);

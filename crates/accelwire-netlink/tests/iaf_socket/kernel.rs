@@ -55,9 +55,9 @@ fn each_family_of_the_dump_resolves_to_the_same_description() -> Result<(), Erro
 #[test]
 fn a_missing_family_is_told_apart_from_a_familys_own_enoent() {
     let missing = open("accelwire_none").call(query(), &mut Vec::new());
-    assert!(matches!(missing, Err(Error::Netlink(NoFamily))));
+    assert!(matches!(missing, Err(Error::Netlink { source: NoFamily, .. })));
     let unknown = open(control::NAME).call(query(), &mut attributes(|w| w.u16(1, 1000)));
-    assert!(matches!(unknown, Err(Error::Netlink(Refused { errno: 2, .. }))));
+    assert!(matches!(unknown, Err(Error::Netlink { source: Refused { errno: 2, .. }, .. })));
 }
 
 #[test]
@@ -69,7 +69,10 @@ fn an_extended_error_explains_itself_and_points_at_the_attribute() -> Result<(),
     });
     let error = client.call(query(), &mut buf).unwrap_err();
     assert!(
-        matches!(error, Error::Netlink(Refused { text: Some(_), offset: Some(12), .. })),
+        matches!(
+            error,
+            Error::Netlink { source: Refused { text: Some(_), offset: Some(12), .. }, .. }
+        ),
         "{error:?}"
     );
     assert_eq!(buf.len(), 20, "the request comes back");

@@ -32,7 +32,7 @@ fn call(client: &mut Client, command: u8) -> Result<(), Error> {
 fn an_absent_peer_is_reported_at_once_and_found_when_it_comes() -> Result<(), Error> {
     let port_id = unused_port_id();
     let mut client = client(port_id, |_| ())?;
-    assert!(matches!(call(&mut client, 13), Err(Error::Netlink(PeerLost))));
+    assert!(matches!(call(&mut client, 13), Err(Error::Netlink { source: PeerLost, .. })));
     let _emulated = Emulated::start(Topology::mesh(1), port_id, 32);
     call(&mut client, 13)
 }
@@ -42,7 +42,7 @@ fn a_deaf_peer_runs_into_the_deadline() -> Result<(), Error> {
     let deaf = Socket::bind_usersock(0)?;
     let timeout = Duration::from_millis(20);
     let mut hasty = client(deaf.port_id(), |config| config.request_timeout = timeout)?;
-    assert!(matches!(call(&mut hasty, 13), Err(Error::Netlink(TimedOut { .. }))));
+    assert!(matches!(call(&mut hasty, 13), Err(Error::Netlink { source: TimedOut { .. }, .. })));
 
     let mut patient = client(deaf.port_id(), |_| ())?;
     assert_eq!(patient.next_event(None)?, None, "nothing is unfinished");
@@ -79,7 +79,7 @@ fn a_full_peer_gets_the_request_once_it_has_room() -> Result<(), Error> {
 fn a_reply_larger_than_the_buffer_is_an_error_and_the_next_is_fine() -> Result<(), Error> {
     let emulated = Emulated::start(Topology::mesh(16), unused_port_id(), 32);
     let mut client = client(emulated.port_id, |config| config.max_datagram_bytes = 1024)?;
-    assert!(matches!(call(&mut client, 1), Err(Error::Netlink(ReplyTooLarge))));
+    assert!(matches!(call(&mut client, 1), Err(Error::Netlink { source: ReplyTooLarge, .. })));
     call(&mut client, 13)
 }
 
@@ -109,7 +109,9 @@ fn junk_and_repeats_from_the_peer_do_no_harm() -> Result<(), Error> {
 #[test]
 fn a_window_that_the_socket_cannot_hold_is_refused() {
     let refused = client(1, |config| config.max_window_bytes = usize::MAX);
-    assert!(matches!(refused, Err(Error::Io(error)) if error.to_string().contains("rmem_max")));
+    assert!(
+        matches!(refused, Err(Error::Io { source: error, .. }) if error.to_string().contains("rmem_max"))
+    );
     assert!(client(1, |config| config.max_window_bytes = 300_000).is_ok());
 }
 

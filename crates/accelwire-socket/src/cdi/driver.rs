@@ -82,12 +82,12 @@ impl<M: Machine> Driver<M> {
                 Step::Event(event) => self.events.push_back(event),
                 Step::Write(Channel::Control) => self.send_datagram(),
                 Step::Write(Channel::Link(link)) => self.write(link)?,
-                Step::Dial(link, address) => {
+                Step::Dial { link, address } => {
                     let stream = dial(address.into()).map(LinkSocket::Stream);
                     let added = stream.and_then(|stream| self.insert(link, stream));
                     self.check(link, "dial", added);
                 }
-                Step::Listen(link, peer) => {
+                Step::Listen { link, peer } => {
                     let listening = self.listen(link, peer);
                     self.check(link, "listen on", listening);
                 }

@@ -99,5 +99,10 @@ pub enum Error {
     Closed,
     /// Any other system call failed.
     #[error(transparent)]
-    Io(#[from] io::Error),
+    #[non_exhaustive]
+    Io {
+        /// The cause.
+        #[from]
+        source: io::Error,
+    },
 }

@@ -41,8 +41,8 @@ impl Receiver {
 
     /// Takes back the `data` of a payload from `peer`, to build a later one in it without
     /// allocating.
-    pub fn recycle(&mut self, peer: SocketAddrV4, buffer: Vec<u8>) {
-        self.driver.machine.recycle(peer, buffer);
+    pub fn recycle(&mut self, peer: SocketAddrV4, buf: Vec<u8>) {
+        self.driver.machine.recycle(peer, buf);
     }
 
     /// Takes no more payloads, waits up to `linger` for the transmitters to take their last

@@ -47,9 +47,9 @@ impl Transmitter {
     }
 
     /// Queues a payload and writes as much as the socket takes now. The rest goes out during later
-    /// calls. `buffer` comes back in an [`Event::Sent`], with an error if the connection is down.
-    pub fn send(&mut self, metadata: Metadata, buffer: Vec<u8>) -> Result<SendId, Error> {
-        let id = self.driver.machine.send(metadata, buffer);
+    /// calls. `buf` comes back in an [`Event::Sent`], with an error if the connection is down.
+    pub fn send(&mut self, metadata: Metadata, buf: Vec<u8>) -> Result<SendId, Error> {
+        let id = self.driver.machine.send(metadata, buf);
         self.driver.obey()?;
         // A send that fails at once must wake a caller who sleeps on our descriptor.
         if !self.driver.events.is_empty() {

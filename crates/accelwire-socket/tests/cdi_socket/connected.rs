@@ -139,10 +139,8 @@ fn closing_gives_pending_buffers_back_and_tells_the_receiver() {
     transmitter.send(tagged(0), vec![0; 30_000_000]).unwrap();
     assert!(matches!(transmitter.flush(Some(Duration::from_millis(20))), Err(Error::TimedOut)));
     transmitter.close().unwrap();
-    let Ok(Some(Event::Sent { buffer, result, .. })) = transmitter.next_event(None) else {
-        panic!()
-    };
-    assert_eq!((buffer.len(), result), (30_000_000, Err(endpoint::Error::Interrupted)));
+    let Ok(Some(Event::Sent { buf, result, .. })) = transmitter.next_event(None) else { panic!() };
+    assert_eq!((buf.len(), result), (30_000_000, Err(endpoint::Error::Interrupted)));
     assert!(matches!(transmitter.wait_connected(None), Err(Error::Closed)));
     let events = all.wait_for(2, |event| !matches!(event, Event::Failed { .. }));
     assert!(matches!(events[..], [Event::Lost { .. }, Event::Down { .. }]), "{events:?}");

@@ -186,12 +186,12 @@ impl Network {
             match with_end!(self, side, |end| end.poll(now))? {
                 Step::Event(event) => self.events.push((now, side, event)),
                 Step::Write(channel) => self.write(side, channel)?,
-                Step::Listen(link, _) => {
+                Step::Listen { link, .. } => {
                     self.last_port += 1;
                     self.links.insert((side, link), self.last_port);
                     self.rx.as_mut()?.listening(link, SocketAddrV4::new(*RX.ip(), self.last_port));
                 }
-                Step::Dial(link, address) => {
+                Step::Dial { link, address } => {
                     let listener = self.link_on(Side::Rx, address.port()).zip(self.rx.as_mut());
                     if listener.is_some_and(|(link, rx)| rx.accept(link, *self.tx_address.ip())) {
                         self.links.insert((side, link), address.port());

@@ -136,7 +136,7 @@ impl<M: Machine> Rig<M> {
             match self.machine.poll(self.now) {
                 Step::Event(event) => self.note(event),
                 Step::Write => self.sent.push(self.machine.write()),
-                Step::Open(link, remote) => {
+                Step::Open { link, remote } => {
                     assert!(link > self.link, "a link is never reused");
                     self.link = link;
                     self.links.insert(link, remote);

@@ -162,11 +162,11 @@ impl Dialled {
                     }
                     self.receiver.write_done(channel, bytes.len());
                 }
-                Step::Listen(link, _) => {
+                Step::Listen { link, .. } => {
                     self.link = link;
                     self.receiver.listening(link, RX);
                 }
-                Step::Dial(..) => panic!("a receiver dialled"),
+                Step::Dial { .. } => panic!("a receiver dialled"),
                 Step::Close(_) => {}
                 Step::Wait(deadline) => {
                     assert!(deadline.is_none_or(|deadline| deadline > self.now));

@@ -59,7 +59,7 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            framing: framing::Config { buffer_size: 4096, ..framing::Config::default() },
+            framing: framing::Config { buffer_bytes: 4096, ..framing::Config::default() },
             byte_order: ByteOrder::Little,
             timeline: true,
             metadata_interval: Duration::from_secs(1),

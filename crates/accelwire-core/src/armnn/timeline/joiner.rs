@@ -116,7 +116,7 @@ impl Timeline {
     }
 
     fn declare_label(&mut self, guid: Guid, text: &[u8]) {
-        if text.len() > self.config.max_label_length {
+        if text.len() > self.config.max_label_bytes {
             self.stats.dropped_over_limit += 1;
             return;
         }

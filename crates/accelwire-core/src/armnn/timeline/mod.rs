@@ -49,7 +49,7 @@ pub struct Config {
     /// well-known labels, of each. The default is 65,536.
     pub max_open_records: usize,
     /// The longest label, in bytes. The default is 4,096; Arm NN stops at 4,071.
-    pub max_label_length: usize,
+    pub max_label_bytes: usize,
 }
 
 impl Default for Config {
@@ -59,7 +59,7 @@ impl Default for Config {
             max_loose_workloads: 4096,
             max_open_inferences: 1024,
             max_open_records: 65_536,
-            max_label_length: 4096,
+            max_label_bytes: 4096,
         }
     }
 }

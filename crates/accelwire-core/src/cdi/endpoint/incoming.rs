@@ -36,7 +36,7 @@ impl Incoming {
     pub(super) fn new(remote: Remote, config: payload::Config) -> Self {
         Self {
             socket: Socket::Awaited,
-            fabric: fabric::Receiver::new(config.max_message_size.max(LONGEST_PROBE)),
+            fabric: fabric::Receiver::new(config.max_message_bytes.max(LONGEST_PROBE)),
             reassembler: Reassembler::new(remote.version.layout(), config),
             remote,
             probes_left: PROBE_COUNT,

@@ -38,20 +38,20 @@
 //!     match tx.poll(Time(0)) {
 //!         Step::Event(Event::Up { .. }) => _ = tx.send(Metadata::default(), vec![7; 100_000]),
 //!         Step::Write(channel) => carry!(tx, channel, tx_address => rx, rx_link),
-//!         Step::Dial(link, _address) => {
+//!         Step::Dial { link, .. } => {
 //!             tx_link = link;
 //!             assert!(rx.accept(rx_link, *tx_address.ip()));
 //!         }
-//!         Step::Event(_) | Step::Listen(..) | Step::Close(_) | Step::Wait(_) => {}
+//!         Step::Event(_) | Step::Listen { .. } | Step::Close(_) | Step::Wait(_) => {}
 //!     }
 //!     match rx.poll(Time(0)) {
 //!         Step::Event(Event::Payload { payload, .. }) => break payload,
 //!         Step::Write(channel) => carry!(rx, channel, rx_address => tx, tx_link),
-//!         Step::Listen(link, _peer) => {
+//!         Step::Listen { link, .. } => {
 //!             rx_link = link;
 //!             rx.listening(link, "10.0.0.2:5001".parse()?);
 //!         }
-//!         Step::Event(_) | Step::Dial(..) | Step::Close(_) | Step::Wait(_) => {}
+//!         Step::Event(_) | Step::Dial { .. } | Step::Close(_) | Step::Wait(_) => {}
 //!     }
 //! };
 //! assert_eq!(payload.data, vec![7; 100_000]);
@@ -80,7 +80,7 @@ use crate::Time;
 pub struct Config {
     /// Timers, peers and names.
     pub probe: probe::Config,
-    /// Sizes of messages and payloads. TCP has no prefix, so `prefix_size` is not used.
+    /// Sizes of messages and payloads. TCP has no prefix, so `prefix_bytes` is not used.
     pub payload: payload::Config,
 }
 
@@ -91,7 +91,7 @@ impl Config {
     }
 
     fn split(mut self) -> (probe::Config, payload::Config) {
-        self.payload.prefix_size = 0;
+        self.payload.prefix_bytes = 0;
         (self.probe, self.payload)
     }
 }
@@ -105,10 +105,20 @@ pub enum Step {
     Write(Channel),
     /// Start a TCP connection to this address, with `TCP_NODELAY`. If that fails, now or later,
     /// call [`Transmitter::link_lost`]. Only a transmitter asks for this.
-    Dial(Link, SocketAddrV4),
+    Dial {
+        /// Its name from now on.
+        link: Link,
+        /// Where to connect to.
+        address: SocketAddrV4,
+    },
     /// Listen on a TCP port that this peer can reach, then call [`Receiver::listening`] or
     /// [`Receiver::link_lost`]. Only a receiver asks for this.
-    Listen(Link, SocketAddrV4),
+    Listen {
+        /// Its name from now on.
+        link: Link,
+        /// The transmitter's control address.
+        peer: SocketAddrV4,
+    },
     /// Close this link's socket, if it has one. Every link ends with this step.
     Close(Link),
     /// There is nothing to do until input, room to write, a command or this time.

@@ -31,7 +31,7 @@ pub(super) struct Outgoing {
 
 struct Send {
     id: SendId,
-    buffer: Vec<u8>,
+    buf: Vec<u8>,
     metadata: Metadata,
     /// Once it is cut: how many messages have to complete for it, or why it was refused.
     outcome: Result<u64, Error>,
@@ -51,8 +51,8 @@ impl Outgoing {
         }
     }
 
-    pub(super) fn queue(&mut self, id: SendId, metadata: Metadata, buffer: Vec<u8>) {
-        self.sends.push_back(Send { id, buffer, metadata, outcome: Ok(u64::MAX) });
+    pub(super) fn queue(&mut self, id: SendId, metadata: Metadata, buf: Vec<u8>) {
+        self.sends.push_back(Send { id, buf, metadata, outcome: Ok(u64::MAX) });
     }
 
     pub(super) fn pending(&self) -> usize {
@@ -80,12 +80,12 @@ impl Outgoing {
     fn stage_packet(&mut self) -> bool {
         let Some(send) = self.sends.get_mut(self.cut_count) else { return false };
         if self.cutter.is_done()
-            && let Err(error) = self.cutter.start(mem::take(&mut send.metadata), send.buffer.len())
+            && let Err(error) = self.cutter.start(mem::take(&mut send.metadata), send.buf.len())
         {
             send.outcome = Err(error.into());
         }
         if let Some((header, range)) = self.cutter.next_packet() {
-            send.outcome = self.fabric.send(&[header, &send.buffer[range]]).map_err(Error::from);
+            send.outcome = self.fabric.send(&[header, &send.buf[range]]).map_err(Error::from);
         }
         self.cut_count += usize::from(self.cutter.is_done());
         true
@@ -96,10 +96,10 @@ impl Outgoing {
         let completed = self.fabric.completed();
         let known = |send: &mut Send| !send.outcome.as_ref().is_ok_and(|&last| last > completed);
         while self.cut_count > 0
-            && let Some(Send { id, buffer, outcome, .. }) = self.sends.pop_front_if(known)
+            && let Some(Send { id, buf, outcome, .. }) = self.sends.pop_front_if(known)
         {
             self.cut_count -= 1;
-            reports.event(Event::Sent { id, buffer, result: outcome.map(drop) });
+            reports.event(Event::Sent { id, buf, result: outcome.map(drop) });
         }
     }
 
@@ -117,14 +117,14 @@ impl Outgoing {
     /// Gives back all sends.
     pub(super) fn end(mut self, reports: &mut Reports) {
         self.settle(reports);
-        for Send { id, buffer, outcome, .. } in self.sends {
-            reports.event(Event::Sent { id, buffer, result: outcome.and(Err(Error::Interrupted)) });
+        for Send { id, buf, outcome, .. } in self.sends {
+            reports.event(Event::Sent { id, buf, result: outcome.and(Err(Error::Interrupted)) });
         }
     }
 }
 
 impl fmt::Debug for Send {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Send({}, {} bytes)", self.id.0, self.buffer.len())
+        write!(f, "Send({}, {} bytes)", self.id.0, self.buf.len())
     }
 }

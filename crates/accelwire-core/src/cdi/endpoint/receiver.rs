@@ -63,10 +63,10 @@ impl Receiver {
                     self.reports.control_event(event, incoming.map(|incoming| &incoming.remote));
                 }
                 probe::Step::Write => return Step::Write(Channel::Control),
-                probe::Step::Open(link, remote) => {
+                probe::Step::Open { link, remote } => {
                     let peer = remote.peer;
                     self.links.insert(link, Incoming::new(remote, self.config));
-                    return Step::Listen(link, peer);
+                    return Step::Listen { link, peer };
                 }
                 probe::Step::SendProbes(_) => unreachable!("only a transmitter probes"),
                 probe::Step::Close(link) => self.end(link, now),
@@ -157,11 +157,11 @@ impl Receiver {
 
     /// Takes back the `data` of a payload from `peer`, to build a later one in it without
     /// allocating.
-    pub fn recycle(&mut self, peer: SocketAddrV4, buffer: Vec<u8>) {
+    pub fn recycle(&mut self, peer: SocketAddrV4, buf: Vec<u8>) {
         if let Some(incoming) =
             self.control.link_of(peer).and_then(|link| self.links.get_mut(&link))
         {
-            incoming.reassembler.recycle(buffer);
+            incoming.reassembler.recycle(buf);
         }
     }
 

@@ -72,7 +72,7 @@ pub enum Event {
         /// What `send` returned.
         id: SendId,
         /// The buffer that it was given.
-        buffer: Vec<u8>,
+        buf: Vec<u8>,
         /// `Ok` if the receiver has confirmed every packet.
         result: Result<(), Error>,
     },
@@ -104,13 +104,28 @@ pub enum Error {
     BadProbe,
     /// From the control channel.
     #[error(transparent)]
-    Control(#[from] probe::Error),
+    #[non_exhaustive]
+    Control {
+        /// The cause.
+        #[from]
+        source: probe::Error,
+    },
     /// From a link's framing.
     #[error(transparent)]
-    Fabric(#[from] fabric::Error),
+    #[non_exhaustive]
+    Fabric {
+        /// The cause.
+        #[from]
+        source: fabric::Error,
+    },
     /// From cutting or reassembly.
     #[error(transparent)]
-    Payload(#[from] payload::Error),
+    #[non_exhaustive]
+    Payload {
+        /// The cause.
+        #[from]
+        source: payload::Error,
+    },
 }
 
 /// Counts since the endpoint was made.
@@ -144,7 +159,7 @@ impl Reports {
     pub(super) fn event(&mut self, event: Event) {
         match &event {
             Event::Payload { payload: Payload { data, .. }, .. }
-            | Event::Sent { buffer: data, result: Ok(()), .. } => {
+            | Event::Sent { buf: data, result: Ok(()), .. } => {
                 self.stats.payloads += 1;
                 self.stats.payload_bytes += data.len() as u64;
             }
@@ -181,7 +196,7 @@ impl Reports {
 
     /// Says why a link cannot go on, unless its stream has simply ended.
     pub(super) fn broken_link(&mut self, from: SocketAddrV4, error: Error) {
-        if error != Error::Fabric(fabric::Error::Ended) {
+        if error != fabric::Error::Ended.into() {
             self.event(Event::Dropped { from, error });
         }
     }

@@ -38,20 +38,20 @@ impl Transmitter {
         }
     }
 
-    /// Queues a payload. `buffer` comes back in exactly one [`Event::Sent`].
+    /// Queues a payload. `buf` comes back in exactly one [`Event::Sent`].
     ///
     /// Nothing waits for a connection, because late media is of no use: while the transmitter is
     /// down, sends fail. The queue is made of your own buffers and has no limit, so watch
     /// [`pending`](Self::pending).
-    pub fn send(&mut self, metadata: Metadata, buffer: Vec<u8>) -> SendId {
+    pub fn send(&mut self, metadata: Metadata, buf: Vec<u8>) -> SendId {
         let id = SendId(self.sends_made);
         self.sends_made += 1;
         match &mut self.outgoing {
             // Even if the link is about to close: it gives the buffers back in order.
             Some(outgoing) if self.control.state().is_up() || outgoing.pending() > 0 => {
-                outgoing.queue(id, metadata, buffer);
+                outgoing.queue(id, metadata, buf);
             }
-            _ => self.reports.event(Event::Sent { id, buffer, result: Err(Error::NotConnected) }),
+            _ => self.reports.event(Event::Sent { id, buf, result: Err(Error::NotConnected) }),
         }
         id
     }
@@ -73,7 +73,7 @@ impl Transmitter {
                     self.reports.control_event(event, remote);
                 }
                 probe::Step::Write => return Step::Write(Channel::Control),
-                probe::Step::Open(link, remote) => self.dial(link, remote),
+                probe::Step::Open { link, remote } => self.dial(link, remote),
                 // They are the first thing that a link sends.
                 probe::Step::SendProbes(_) => {}
                 probe::Step::Close(link) => {
@@ -190,7 +190,7 @@ impl Transmitter {
             address.set_ip(*remote.peer.ip());
         }
         self.outgoing = Some(Outgoing::new(link, remote, self.gid, self.config));
-        self.reports.steps.push_back(Step::Dial(link, address));
+        self.reports.steps.push_back(Step::Dial { link, address });
         self.control.opened(link, self.gid);
     }
 

@@ -44,7 +44,12 @@ pub enum Error {
     Ended,
     /// A frame is not valid, or is longer than the limit.
     #[error(transparent)]
-    Malformed(#[from] wire::Error),
+    #[non_exhaustive]
+    Malformed {
+        /// The cause.
+        #[from]
+        source: wire::Error,
+    },
     /// The peer sent a frame that belongs to our role, or completed a message that is not open.
     #[error("the peer sent a fabric frame out of turn")]
     Unexpected,
@@ -60,17 +65,17 @@ pub enum Error {
 #[derive(Debug)]
 struct Frames {
     inbox: Inbox,
-    max_message_size: usize,
+    max_message_bytes: usize,
     ended: bool,
 }
 
 impl Frames {
-    fn new(read_size: usize, max_message_size: usize) -> Self {
-        Self { inbox: Inbox::new(read_size), max_message_size, ended: false }
+    fn new(read_size: usize, max_message_bytes: usize) -> Self {
+        Self { inbox: Inbox::new(read_size), max_message_bytes, ended: false }
     }
 
     fn read_buf(&mut self) -> Option<&mut [u8]> {
-        let length = Frame::length(self.inbox.data(), self.max_message_size).ok()?;
+        let length = Frame::length(self.inbox.data(), self.max_message_bytes).ok()?;
         self.inbox.space(length.unwrap_or(0)).filter(|_| !self.ended)
     }
 
@@ -83,7 +88,7 @@ impl Frames {
     fn next(&mut self) -> Result<Option<Frame<'_>>, Error> {
         loop {
             let held = self.inbox.data();
-            let length = Frame::length(held, self.max_message_size)?;
+            let length = Frame::length(held, self.max_message_bytes)?;
             let Some(bytes) = length.and_then(|length| held.get(..length)) else {
                 return if self.ended { Err(Error::Ended) } else { Ok(None) };
             };

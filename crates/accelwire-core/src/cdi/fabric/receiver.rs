@@ -16,9 +16,9 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    /// Starts a connection on which a message longer than `max_message_size` is an error.
-    pub fn new(max_message_size: usize) -> Self {
-        Self { frames: Frames::new(READ_SIZE, max_message_size), outbox: Outbox::default() }
+    /// Starts a connection on which a message longer than `max_message_bytes` is an error.
+    pub fn new(max_message_bytes: usize) -> Self {
+        Self { frames: Frames::new(READ_SIZE, max_message_bytes), outbox: Outbox::default() }
     }
 
     /// Lends the next whole message that was read, and queues its completion.

@@ -36,16 +36,16 @@ impl Cutter {
     pub fn start(&mut self, metadata: Metadata, size: usize) -> Result<(), Error> {
         self.uncut = None;
         let position = Position::First { total_size: size as u32, metadata };
-        self.header.resize(self.config.prefix_size, 0);
+        self.header.resize(self.config.prefix_bytes, 0);
         self.packet(PacketKind::Data, 0, self.payloads_started, position)
             .encode(self.layout, &mut self.header)?;
 
-        let room = |header_size| self.config.max_message_size.checked_sub(header_size);
+        let room = |header_size| self.config.max_message_bytes.checked_sub(header_size);
         let first = room(self.header.len()).ok_or(Error::NoRoom)?;
-        let later = room(self.config.prefix_size + Packet::later_header_size(self.layout));
+        let later = room(self.config.prefix_bytes + Packet::later_header_size(self.layout));
         let limit = (later.ok_or(Error::NoRoom)?.saturating_mul(u16::MAX.into()))
             .saturating_add(first)
-            .min(self.config.max_payload_size)
+            .min(self.config.max_payload_bytes)
             .min(u32::MAX as usize);
         if size > limit {
             return Err(Error::TooLarge { size: size as u64, limit: limit as u64 });
@@ -61,12 +61,12 @@ impl Cutter {
         if sequence > 0 {
             let (number, position) =
                 (self.payloads_started.wrapping_sub(1), Position::Offset(start as u32));
-            self.header.truncate(self.config.prefix_size);
+            self.header.truncate(self.config.prefix_bytes);
             self.packet(PacketKind::DataWithOffset, sequence, number, position)
                 .encode_unchecked(self.layout, &mut self.header);
         }
         self.packets_cut = self.packets_cut.wrapping_add(1);
-        let cut = start + (end - start).min(self.config.max_message_size - self.header.len());
+        let cut = start + (end - start).min(self.config.max_message_bytes - self.header.len());
         self.uncut = (cut < end).then(|| (sequence + 1, cut..end));
         Some((&self.header, start..cut))
     }

@@ -46,18 +46,18 @@ use crate::Time;
 pub struct Config {
     /// The longest fabric message, with its prefix and header. Default 8961, as the SDK has it
     /// under `sockets`.
-    pub max_message_size: usize,
+    pub max_message_bytes: usize,
     /// Room ahead of each header for a provider in `FI_MSG_PREFIX` mode, as on EFA. Default 0.
-    pub prefix_size: usize,
+    pub prefix_bytes: usize,
     /// The longest payload. Default 256 MiB, which holds an 8K frame at 8 bytes a pixel.
-    pub max_payload_size: usize,
+    pub max_payload_bytes: usize,
     /// How far payload numbers may run ahead of the oldest payload that is not complete, before
     /// that one is given up. The numbers' width caps it at 64 in layout 1 and 16384 in layout 2.
     /// Default 4096.
     pub max_open_payloads: usize,
     /// The most bytes held of payloads that cannot be delivered yet, before the oldest is given
     /// up. Default 512 MiB.
-    pub max_buffered_size: usize,
+    pub max_buffered_bytes: usize,
     /// How long a complete payload waits for earlier ones, before those are given up. Default 500 ms.
     pub hold_timeout: Duration,
 }
@@ -65,11 +65,11 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            max_message_size: 8961,
-            prefix_size: 0,
-            max_payload_size: 256 << 20,
+            max_message_bytes: 8961,
+            prefix_bytes: 0,
+            max_payload_bytes: 256 << 20,
             max_open_payloads: 4096,
-            max_buffered_size: 512 << 20,
+            max_buffered_bytes: 512 << 20,
             hold_timeout: Duration::from_millis(500),
         }
     }
@@ -139,7 +139,12 @@ pub enum Event {
 pub enum Error {
     /// The header is not valid.
     #[error(transparent)]
-    Malformed(#[from] wire::Error),
+    #[non_exhaustive]
+    Malformed {
+        /// The cause.
+        #[from]
+        source: wire::Error,
+    },
     /// The packet is a probe message or a keep-alive, or does not say where its bytes belong.
     #[error("the sender's packet is not a piece of a payload")]
     NotData,
@@ -152,9 +157,9 @@ pub enum Error {
     /// A packet reaches past the end of its payload.
     #[error("the sender's packet reaches past the end of its payload")]
     OutOfBounds,
-    /// The payload is longer than [`Config::max_payload_size`], or than 65536 packets can hold.
+    /// The payload is longer than [`Config::max_payload_bytes`], or than 65536 packets can hold.
     #[error(
-        "a payload of {size} bytes is over the limit of {limit}; see max_payload_size and max_message_size"
+        "a payload of {size} bytes is over the limit of {limit}; see max_payload_bytes and max_message_bytes"
     )]
     #[non_exhaustive]
     TooLarge {
@@ -163,15 +168,15 @@ pub enum Error {
         /// The most that is allowed.
         limit: u64,
     },
-    /// [`Config::max_message_size`] has no room for the first packet's header.
-    #[error("max_message_size is too small for the payload's header")]
+    /// [`Config::max_message_bytes`] has no room for the first packet's header.
+    #[error("max_message_bytes is too small for the payload's header")]
     NoRoom,
     /// Packets were still missing when the wait or the connection ended.
     #[error("some of its packets never came")]
     Incomplete,
-    /// Packets were still missing at [`Config::max_open_payloads`] or [`Config::max_buffered_size`].
+    /// Packets were still missing at [`Config::max_open_payloads`] or [`Config::max_buffered_bytes`].
     #[error(
-        "it was not complete when its room was needed; see max_open_payloads and max_buffered_size"
+        "it was not complete when its room was needed; see max_open_payloads and max_buffered_bytes"
     )]
     Crowded,
 }
@@ -181,4 +186,16 @@ impl Error {
     pub(super) fn is_routine(&self) -> bool {
         matches!(self, Self::Duplicate | Self::Late)
     }
+}
+
+/// What a [`Reassembler`] has given out, and what it dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Payloads delivered.
+    pub payloads: u64,
+    /// Payloads reported lost.
+    pub dropped_payloads: u64,
+    /// Packets that were not valid, came twice or came too late.
+    pub dropped_packets: u64,
 }

@@ -39,13 +39,13 @@ impl Partial {
         self.head.as_ref().is_some_and(|(size, _)| *size == self.data.len())
     }
 
-    /// Takes the first packet, whose `data` is within `size`. The payload is built in `buffer`.
+    /// Takes the first packet, whose `data` is within `size`. The payload is built in `buf`.
     pub(super) fn begin(
         &mut self,
         size: usize,
         metadata: Metadata,
         data: &[u8],
-        buffer: Vec<u8>,
+        buf: Vec<u8>,
     ) -> Result<(), Error> {
         if self.early.last_key_value().is_some_and(|(offset, data)| offset + data.len() > size) {
             *self = Self::doomed_by(Error::OutOfBounds);
@@ -53,7 +53,7 @@ impl Partial {
         }
         self.claim(0, data)?;
         self.cost += metadata.extra.len();
-        (self.head, self.data) = (Some((size, metadata)), buffer);
+        (self.head, self.data) = (Some((size, metadata)), buf);
         self.append(size, data);
         Ok(())
     }

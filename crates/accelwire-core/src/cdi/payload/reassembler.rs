@@ -3,7 +3,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::partial::Partial;
-use super::{Config, Error, Event, Loss, Step};
+use super::{Config, Error, Event, Loss, Stats, Step};
 use crate::Time;
 use crate::cdi::wire::{Layout, Packet, PacketKind, Position};
 
@@ -25,6 +25,7 @@ pub struct Reassembler {
     spare: Vec<Vec<u8>>,
     /// The longest payload so far. A claim of up to this size is believed and reserved at once.
     proven_size: usize,
+    stats: Stats,
 }
 
 impl Reassembler {
@@ -45,32 +46,14 @@ impl Reassembler {
             events: VecDeque::new(),
             spare: Vec::new(),
             proven_size: 0,
+            stats: Stats::default(),
         }
     }
 
     /// Takes one fabric message, with its prefix. On an error the packet is dropped and its payload
     /// can still be completed.
     pub fn push(&mut self, message: &[u8]) -> Result<(), Error> {
-        let packet = message.get(self.config.prefix_size..).unwrap_or_default();
-        let packet = Packet::decode(packet, self.layout)?;
-        self.check(&packet)?;
-        let number = self.widen(packet.payload_number)?;
-
-        let mut partial = self.open.remove(&number).unwrap_or_default();
-        self.buffered -= partial.cost;
-        let placed = self.place(number, &mut partial, packet);
-        self.buffered += partial.cost;
-        if placed.is_ok() && partial.is_complete() && Some(number) != self.due {
-            self.held.push_back((number, None));
-        }
-        self.open.insert(number, partial);
-
-        self.deliver();
-        self.give_up_before((number + 1).saturating_sub(self.window()), &Error::Crowded);
-        while self.buffered > self.config.max_buffered_size {
-            self.give_up_oldest(&Error::Crowded);
-        }
-        placed
+        self.take_packet(message).inspect_err(|_| self.stats.dropped_packets += 1)
     }
 
     /// Gives the next payload or loss. Call it until it gives [`Step::Wait`], and again after any
@@ -81,6 +64,10 @@ impl Reassembler {
         }
         loop {
             if let Some(event) = self.events.pop_front() {
+                match &event {
+                    Event::Payload { .. } => self.stats.payloads += 1,
+                    Event::Lost { loss } => self.stats.dropped_payloads += loss.count,
+                }
                 return Step::Event(event);
             }
             match self.held.front() {
@@ -104,11 +91,39 @@ impl Reassembler {
     }
 
     /// Takes back a delivered payload's `data`, to build a later one in it without allocating.
-    pub fn recycle(&mut self, mut buffer: Vec<u8>) {
+    pub fn recycle(&mut self, mut buf: Vec<u8>) {
         if self.spare.len() < MAX_SPARE_BUFFERS {
-            buffer.clear();
-            self.spare.push(buffer);
+            buf.clear();
+            self.spare.push(buf);
         }
+    }
+
+    /// Counts since the start.
+    pub fn stats(&self) -> Stats {
+        self.stats
+    }
+
+    fn take_packet(&mut self, message: &[u8]) -> Result<(), Error> {
+        let packet = message.get(self.config.prefix_bytes..).unwrap_or_default();
+        let packet = Packet::decode(packet, self.layout)?;
+        self.check(&packet)?;
+        let number = self.widen(packet.payload_number)?;
+
+        let mut partial = self.open.remove(&number).unwrap_or_default();
+        self.buffered -= partial.cost;
+        let placed = self.place(number, &mut partial, packet);
+        self.buffered += partial.cost;
+        if placed.is_ok() && partial.is_complete() && Some(number) != self.due {
+            self.held.push_back((number, None));
+        }
+        self.open.insert(number, partial);
+
+        self.deliver();
+        self.give_up_before((number + 1).saturating_sub(self.window()), &Error::Crowded);
+        while self.buffered > self.config.max_buffered_bytes {
+            self.give_up_oldest(&Error::Crowded);
+        }
+        placed
     }
 
     /// Refuses what can be refused from the packet alone.
@@ -159,16 +174,16 @@ impl Reassembler {
         if partial.is_complete() {
             return Err(Error::Duplicate);
         }
-        let limit = self.config.max_payload_size as u64;
+        let limit = self.config.max_payload_bytes as u64;
         let size = match packet.position {
             Position::First { .. } if partial.has_head() => return Err(Error::Duplicate),
             Position::First { total_size, metadata } if u64::from(total_size) <= limit => {
                 let size = total_size as usize;
-                let mut buffer = self.spare.pop().unwrap_or_default();
+                let mut buf = self.spare.pop().unwrap_or_default();
                 if Some(number) == self.due {
-                    buffer.reserve_exact(size.min(self.proven_size));
+                    buf.reserve_exact(size.min(self.proven_size));
                 }
-                return partial.begin(size, metadata, packet.data, buffer);
+                return partial.begin(size, metadata, packet.data, buf);
             }
             Position::First { total_size, .. } => total_size.into(),
             Position::Offset(offset) => {

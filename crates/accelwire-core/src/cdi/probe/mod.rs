@@ -33,7 +33,7 @@
 //!             rx.read_done(n, tx_address);
 //!             tx.write_done(n);
 //!         }
-//!         Step::Open(link, _) => tx.opened(link, Gid([1; 32])),
+//!         Step::Open { link, .. } => tx.opened(link, Gid([1; 32])),
 //!         Step::SendProbes(link) => {
 //!             // Here a real fabric would carry the messages.
 //!             rx.probes_received(rx_link.unwrap(), PROBE_COUNT.into());
@@ -49,7 +49,7 @@
 //!             tx.read_done(n, rx_address);
 //!             rx.write_done(n);
 //!         }
-//!         Step::Open(link, _) => rx.opened(*rx_link.insert(link), Gid([2; 32])),
+//!         Step::Open { link, .. } => rx.opened(*rx_link.insert(link), Gid([2; 32])),
 //!         Step::Close(link) => rx.closed(link),
 //!         Step::SendProbes(_) | Step::Event(_) | Step::Wait(_) => {}
 //!     }

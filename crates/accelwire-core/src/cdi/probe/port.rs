@@ -134,7 +134,7 @@ impl Port {
     pub(super) fn open(&mut self, remote: Remote) -> Link {
         self.links_made += 1;
         let link = Link(self.links_made);
-        self.steps.push_back(Step::Open(link, remote));
+        self.steps.push_back(Step::Open { link, remote });
         link
     }
 

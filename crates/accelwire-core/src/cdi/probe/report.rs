@@ -16,7 +16,12 @@ pub enum Step {
     /// Send `write_buf` to `write_to` as one datagram.
     Write,
     /// Open a fabric endpoint for this peer, then call `opened` or `failed`.
-    Open(Link, Remote),
+    Open {
+        /// Its name from now on.
+        link: Link,
+        /// The other end.
+        remote: Remote,
+    },
     /// Send [`PROBE_COUNT`](wire::PROBE_COUNT) messages made by [`encode_probe`](wire::encode_probe),
     /// without waiting between them. Only a transmitter asks for this.
     SendProbes(Link),
@@ -139,7 +144,12 @@ impl fmt::Display for Reason {
 pub enum Error {
     /// It is not a control datagram.
     #[error(transparent)]
-    Malformed(#[from] wire::Error),
+    #[non_exhaustive]
+    Malformed {
+        /// The cause.
+        #[from]
+        source: wire::Error,
+    },
     /// Only our own role sends its command.
     #[error("the sender has the same role as this end; connect a transmitter to a receiver")]
     Misdirected,

@@ -49,11 +49,11 @@ impl<'a> Frame<'a> {
     pub(crate) const COMPLETE_LENGTH: usize = HEADER_SIZE + COMPLETE_SIZE;
 
     /// The length of the frame that `stream` starts with, or `None` if its header is not all
-    /// there. A frame with more than `max_message_size` bytes in it is refused.
-    pub fn length(stream: &[u8], max_message_size: usize) -> Result<Option<usize>, Error> {
+    /// there. A frame with more than `max_message_bytes` bytes in it is refused.
+    pub fn length(stream: &[u8], max_message_bytes: usize) -> Result<Option<usize>, Error> {
         let Some(header) = stream.get(..HEADER_SIZE) else { return Ok(None) };
         let Header { length, .. } = Header::decode(&mut Fields(header))?;
-        let allowed = HEADER_SIZE..=max_message_size.max(HELLO_SIZE).saturating_add(HEADER_SIZE);
+        let allowed = HEADER_SIZE..=max_message_bytes.max(HELLO_SIZE).saturating_add(HEADER_SIZE);
         match usize::try_from(length) {
             Ok(length) if allowed.contains(&length) => Ok(Some(length)),
             _ => Err(Error::Length { length }),

@@ -25,7 +25,12 @@ pub enum Error {
     NotReady,
     /// The driver answered with a result code.
     #[error(transparent)]
-    Refused(Refusal),
+    #[non_exhaustive]
+    Refused {
+        /// Its result code.
+        #[from]
+        refusal: Refusal,
+    },
     /// No routing sweep succeeded within [`Config::sweep_timeout`](super::Config::sweep_timeout).
     /// The changes that came before it stand.
     #[error("no routing sweep succeeded in time; see the kernel log")]
@@ -34,11 +39,19 @@ pub enum Error {
     #[error("the driver lists too many subdevices; raise max_subdevices if they are real")]
     TooManySubdevices,
     /// The reply does not answer the request.
-    #[error("the driver's reply is malformed: {0}")]
-    Malformed(wire::Error),
+    #[error("the driver's reply is malformed: {error}")]
+    #[non_exhaustive]
+    Malformed {
+        /// What was wrong with it.
+        error: wire::Error,
+    },
     /// The request failed below the driver.
     #[error(transparent)]
-    Netlink(netlink::Error),
+    #[non_exhaustive]
+    Netlink {
+        /// What was wrong with it.
+        error: netlink::Error,
+    },
 }
 
 impl Error {
@@ -46,15 +59,15 @@ impl Error {
     pub fn is_retryable(&self) -> bool {
         match self {
             Self::NotReady | Self::SweepTimedOut => true,
-            Self::Refused(refusal) => refusal.is_retryable(),
-            Self::Netlink(error) => error.is_retryable(),
+            Self::Refused { refusal } => refusal.is_retryable(),
+            Self::Netlink { error } => error.is_retryable(),
             _ => false,
         }
     }
 
     /// Whether this concerns only the device or port asked about, so that others are worth asking.
     pub(super) fn is_local(&self) -> bool {
-        matches!(self, Self::NotReady | Self::Refused(_))
+        matches!(self, Self::NotReady | Self::Refused { .. })
     }
 }
 
@@ -64,7 +77,7 @@ impl From<netlink::Error> for Error {
             netlink::Error::NoFamily => Self::NoDriver,
             netlink::Error::Refused { errno: errno::EPERM, .. } => Self::PermissionDenied,
             netlink::Error::Refused { errno: errno::EOPNOTSUPP, .. } => Self::Unsupported,
-            other => Self::Netlink(other),
+            other => Self::Netlink { error: other },
         }
     }
 }

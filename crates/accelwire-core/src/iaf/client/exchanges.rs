@@ -78,7 +78,7 @@ impl Exchanges {
         }
 
         // The driver gives one code for a wrong index and for firmware that is not running.
-        let out_of_range = Error::Refused(Refusal::SubdeviceRange);
+        let out_of_range = Error::Refused { refusal: Refusal::SubdeviceRange };
         let result = match reply {
             Ok(Reply::Devices(devices)) if checking_range && in_range(&request, &devices) => {
                 Err(Error::NotReady)
@@ -96,10 +96,10 @@ impl Exchanges {
     }
 
     fn decode(&mut self, request: &Request, bytes: &[u8]) -> Result<Reply, Error> {
-        match decode_message(request, bytes).map_err(Error::Malformed)? {
+        match decode_message(request, bytes).map_err(|error| Error::Malformed { error })? {
             Reply::Refused(refusal) => {
                 self.refusals += 1;
-                Err(Error::Refused(refusal))
+                Err(Error::Refused { refusal })
             }
             reply => Ok(reply),
         }

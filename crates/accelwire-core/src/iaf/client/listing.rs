@@ -105,7 +105,9 @@ impl ListPorts {
                 continue;
             }
             if !properties.iter().map(|p| p.number).eq(status.iter().map(|s| s.number)) {
-                return Err(Error::Malformed(wire::Error::Mismatch { attribute: PORT_NUMBER }));
+                return Err(Error::Malformed {
+                    error: wire::Error::Mismatch { attribute: PORT_NUMBER },
+                });
             }
             for (properties, status) in properties.into_iter().zip(status) {
                 if status.number != 0 && properties.port_type.is_connected() {
@@ -124,7 +126,7 @@ impl Part {
             Ok(Reply::Status(status)) => self.status = status,
             Ok(_) => {}
             // The subdevice was listed and we named no port, so neither can be out of range.
-            Err(Error::Refused(Refusal::SubdeviceRange | Refusal::PortRange)) => {
+            Err(Error::Refused { refusal: Refusal::SubdeviceRange | Refusal::PortRange }) => {
                 self.error = Some(Error::NotReady);
             }
             Err(error) => self.error = Some(error),

@@ -65,7 +65,7 @@ impl Client {
         match Ack::decode(message) {
             Ok(ack @ Ack { errno: 0, .. }) => self.acknowledged(index, message.kind, ack),
             Ok(ack) => self.refused(index, message.kind, ack),
-            Err(error) => self.abandon(index, Error::Malformed(error)),
+            Err(error) => self.abandon(index, Error::Malformed { error }),
         }
     }
 
@@ -129,7 +129,7 @@ impl Client {
 
     fn damaged(&mut self, damage: Damage) {
         self.stats.dropped_malformed += 1;
-        let error = damage.error.map_or(Error::ReplyTooLarge, Error::Malformed);
+        let error = damage.error.map_or(Error::ReplyTooLarge, Error::from);
         if damage.seq.is_some_and(|seq| self.lookup.awaits(seq)) {
             self.looked_up(Err(error));
         } else if let Some(index) = damage.seq.and_then(|seq| self.position(seq)) {

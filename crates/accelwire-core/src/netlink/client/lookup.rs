@@ -93,12 +93,12 @@ impl Lookup {
     /// What `message` says about the family. `None` if it is no answer to a lookup.
     pub(super) fn read(&self, message: &Message<'_>) -> Option<Result<Family, Error>> {
         match message.kind {
-            control::ID => Some(self.read_family(message).map_err(Error::Malformed)),
+            control::ID => Some(self.read_family(message).map_err(Error::from)),
             Message::ERROR => match Ack::decode(message) {
                 Ok(Ack { errno: 0, .. }) => None,
                 Ok(Ack { errno: errno::ENOENT, .. }) => Some(Err(Error::NoFamily)),
                 Ok(ack) => Some(Err(super::answers::refusal(ack))),
-                Err(error) => Some(Err(Error::Malformed(error))),
+                Err(error) => Some(Err(Error::Malformed { error })),
             },
             _ => None,
         }

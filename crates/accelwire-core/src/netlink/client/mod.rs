@@ -172,8 +172,12 @@ pub enum Error {
     #[error("the peer cannot be reached; check that it is running")]
     PeerLost,
     /// The peer's answer cannot be read.
-    #[error("the peer's answer is malformed: {0}")]
-    Malformed(wire::Error),
+    #[error("the peer's answer is malformed: {error}")]
+    #[non_exhaustive]
+    Malformed {
+        /// What was wrong with it.
+        error: wire::Error,
+    },
     /// Every try at a dump was inconsistent.
     #[error("what was being dumped kept changing; try again later")]
     Interrupted,
@@ -198,5 +202,11 @@ impl Error {
     pub fn is_retryable(&self) -> bool {
         use Error::*;
         matches!(self, TimedOut { .. } | Lost | PeerLost | Interrupted | TooManyRequests)
+    }
+}
+
+impl From<wire::Error> for Error {
+    fn from(error: wire::Error) -> Self {
+        Self::Malformed { error }
     }
 }

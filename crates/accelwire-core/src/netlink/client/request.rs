@@ -125,7 +125,7 @@ impl Pending {
     pub(super) fn store(&mut self, reply: &Message<'_>, max_bytes: usize) {
         let stored = self.buf.len() - self.body_bytes;
         if let Err(error) = Generic::decode(reply.payload) {
-            self.spoil(Error::Malformed(error));
+            self.spoil(Error::Malformed { error });
         } else if stored + Message::HEADER_BYTES + reply.payload.len() > max_bytes {
             self.spoil(Error::ReplyTooLarge);
         } else if self.spoiled.is_none() {
