@@ -73,7 +73,10 @@ fn act<M: Machine>(rig: &mut Rig<M>, peer: SocketAddrV4, action: u8, bytes: &[u8
         11 => rig.act(|machine, _| machine.closed(link)),
         12 => rig.act(|machine, _| machine.failed(link)),
         13 => rig.deliver(bytes, from),
-        14 => return rig.slow_fabric ^= true,
+        14 => {
+rig.slow_fabric ^= true;
+Vec::new()
+}
         _ => rig.act(|machine, _| machine.close()),
     };
 }

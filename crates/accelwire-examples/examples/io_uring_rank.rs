@@ -71,6 +71,7 @@ fn drive(mut endpoint: Endpoint, mut ring: Ring, peer: SocketAddr) -> Result<()>
                     Connection { socket, unread, is_reading: false, is_writing: false },
                 );
             }
+            Step::CloseOutput(link) => _ = links[&link].socket.shutdown(Shutdown::Write),
             // Closing alone would leave a read pending, because the ring holds the socket too.
             Step::Close(link) => _ = links.remove(&link).map(|c| c.socket.shutdown(Shutdown::Both)),
             Step::Wait(deadline) => {

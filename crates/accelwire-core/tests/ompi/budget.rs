@@ -79,6 +79,7 @@ fn shutting_down_reads_past_a_pause_to_finish_a_receive() {
     assert_eq!(us.received(request), None);
     us.endpoint.shutdown();
     assert_eq!(us.received(request).unwrap().0, b"ok");
+    us.end(link);
     assert_eq!(us.events.last(), Some(&Event::Finished));
     assert_eq!(us.endpoint.stats().dropped_unreceived_messages, 1);
 }

@@ -1,5 +1,7 @@
 //! Peers that leave, break or lie.
 
+use std::time::Duration;
+
 use accelwire_core::ompi::endpoint::{Cause, Error, Event, Rejection};
 use accelwire_core::ompi::reassembly::Error as Violation;
 use accelwire_core::ompi::wire::Handle;
@@ -99,6 +101,14 @@ fn every_link_hears_our_goodbye_even_if_it_keeps_sending() {
     assert_eq!(us.endpoint.stats().dropped_late_bytes, 26);
     us.window = usize::MAX;
     assert_eq!([first, second].map(|link| written(&mut us, link)), [Header::Goodbye; 2]);
+
+    // Each stays open for reading, until the peer closes it or has had long enough.
+    assert!(us.closed.is_empty() && us.wires.values().all(|wire| wire.output_closed));
+    us.feed(first, &eager(2, 1, b"late"));
+    us.end(first);
+    us.wait(Duration::from_secs(599));
+    assert_eq!((&us.closed[..], us.endpoint.stats().dropped_late_bytes), (&[first][..], 52));
+    us.wait(Duration::from_secs(1));
     assert_eq!(us.events.last(), Some(&Event::Finished));
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Shutdown, SocketAddr};
 
 use accelwire_core::ompi::endpoint::{Endpoint, Event, Link, Step};
 use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, Tag};
@@ -50,6 +50,7 @@ impl Task for Process {
                         Err(_) => self.endpoint.link_lost(link),
                     }
                 }
+                Step::CloseOutput(link) => _ = self.links[&link].socket.shutdown(Shutdown::Write),
                 Step::Close(link) => {
                     self.links.remove(&link).into_iter().for_each(|s| reactor.close(s))
                 }

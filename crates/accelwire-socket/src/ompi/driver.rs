@@ -114,6 +114,7 @@ impl Driver {
                         self.machine.link_lost(link);
                     }
                 }
+                Step::CloseOutput(link) => self.sockets.close_output(link),
                 Step::Close(link) => {
                     self.paused.remove(&link);
                     self.sockets.close(link);

@@ -30,6 +30,7 @@
 mod driver;
 mod ended;
 mod error;
+mod queue;
 mod sockets;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -216,7 +217,8 @@ impl Endpoint {
         Some(buf)
     }
 
-    /// Cancels unmatched receives, finishes the other requests, and says goodbye to every peer.
+    /// Cancels unmatched receives, finishes the other requests, and says goodbye to every peer. It
+    /// returns once all that was sent has reached the peers' hosts.
     ///
     /// How each request ended can still be learnt from [`wait`](Self::wait).
     pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {

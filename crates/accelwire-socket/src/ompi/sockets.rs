@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read, Write};
 use std::mem;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::endpoint::{Endpoint, Link};
 use accelwire_os::{Clock, Watch, earliest};
 
+use super::queue::is_delivered;
 use crate::nonblocking::{attempt, dial};
 
 /// With no more links than this, a spin just tries to read: one system call sooner than polling.
@@ -23,11 +24,16 @@ const SPINS_PER_POLL: u32 = 16;
 /// After a failed accept, such as for want of descriptors, trying again at once would spin.
 const ACCEPT_REST: Duration = Duration::from_millis(100);
 
+/// No readiness tells when output has been acknowledged.
+const LINGER_INTERVAL: Duration = Duration::from_millis(5);
+
 #[derive(Debug)]
 pub(super) struct Sockets {
     listeners: Vec<TcpListener>,
     addresses: Vec<Vec<SocketAddr>>,
     streams: BTreeMap<Link, Stream>,
+    /// The links whose output is closed.
+    lingering: Vec<Link>,
     spin_timeout: Duration,
     spins: u32,
     listeners_rest_until: Option<Time>,
@@ -62,6 +68,7 @@ impl Sockets {
             listeners,
             addresses,
             streams: BTreeMap::new(),
+            lingering: Vec::new(),
             spin_timeout,
             spins: 0,
             listeners_rest_until: None,
@@ -79,8 +86,17 @@ impl Sockets {
         Ok(())
     }
 
+    pub(super) fn close_output(&mut self, link: Link) {
+        if let Some(stream) = self.streams.get(&link) {
+            // It fails only on a connection that has ended, which the next read will show.
+            _ = stream.socket.shutdown(Shutdown::Write);
+            self.lingering.push(link);
+        }
+    }
+
     pub(super) fn close(&mut self, link: Link) {
         self.streams.remove(&link);
+        self.lingering.retain(|&other| other != link);
     }
 
     pub(super) fn describe(&self, link: Link) -> String {
@@ -117,6 +133,9 @@ impl Sockets {
         clock: &Clock,
         deadline: Option<Time>,
     ) -> io::Result<()> {
+        if !self.lingering.is_empty() {
+            return self.linger(machine, clock, deadline);
+        }
         if !self.spin_timeout.is_zero() {
             let end = earliest(clock.after(Some(self.spin_timeout)), deadline);
             while Some(clock.now()) < end {
@@ -126,6 +145,20 @@ impl Sockets {
             }
         }
         self.poll(machine, clock, deadline).map(drop)
+    }
+
+    /// A peer that is busy does not close, and need not be waited for once its kernel has it all.
+    #[cold]
+    fn linger(
+        &mut self,
+        machine: &mut Endpoint,
+        clock: &Clock,
+        deadline: Option<Time>,
+    ) -> io::Result<()> {
+        self.poll(machine, clock, earliest(deadline, clock.after(Some(LINGER_INTERVAL))))?;
+        let is_delivered = |link: &mut Link| is_delivered(&self.streams[link].socket);
+        self.lingering.extract_if(.., is_delivered).for_each(|link| machine.link_lost(link));
+        Ok(())
     }
 
     fn spin(&mut self, machine: &mut Endpoint, clock: &Clock) -> io::Result<bool> {

@@ -1,5 +1,6 @@
 //! The blocking Open MPI endpoint, over loopback TCP.
 
+mod closing;
 mod flows;
 mod trouble;
 

@@ -41,6 +41,8 @@ pub struct Wire {
     pub output: Vec<u8>,
     /// The stream ends after `input`.
     pub ended: bool,
+    /// Nothing follows `output`.
+    pub output_closed: bool,
 }
 
 impl Harness {
@@ -79,10 +81,15 @@ impl Harness {
                     assert!(self.wires.insert(link, Wire::default()).is_none(), "a reused link");
                     self.dials.push((link, peer, attempt));
                 }
+                Step::CloseOutput(link) => {
+                    assert!(self.endpoint.write_buf(link).is_empty(), "output is left");
+                    assert!(!std::mem::replace(&mut self.wire(link).output_closed, true));
+                }
                 Step::Close(link) => {
                     assert!(self.wires.contains_key(&link) && !self.closed.contains(&link));
                     assert!(self.endpoint.read_buf(link).is_none());
                     self.closed.push(link);
+                    self.wire(link).output_closed = true;
                 }
                 Step::Wait(deadline) => {
                     assert!(deadline.is_none_or(|deadline| deadline > self.now), "a past deadline");

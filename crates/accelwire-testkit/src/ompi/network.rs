@@ -43,7 +43,7 @@ impl Network {
             if !bytes.is_empty() {
                 self.ranks[to].feed(into, &bytes);
                 moved = true;
-            } else if self.ranks[from].closed.contains(&out) {
+            } else if self.ranks[from].wire(out).output_closed {
                 self.ranks[to].end(into);
                 moved = true;
             }

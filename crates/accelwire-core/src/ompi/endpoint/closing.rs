@@ -117,10 +117,22 @@ impl Endpoint {
     pub(super) fn discard_input(&mut self, link: Link) {
         let state = self.link(link);
         let dropped = state.inbox.take(usize::MAX).len();
-        if state.end.is_some() || state.outbox.data().is_empty() {
+        if state.end.is_some() {
             self.close(link);
+        } else if state.phase == Phase::Leaving && state.outbox.data().is_empty() {
+            self.linger(link);
         }
         self.mailbox.stats.dropped_late_bytes += dropped as u64;
+    }
+
+    /// Input that meets a closed socket, be it only the peer's own goodbye, makes the kernel reset
+    /// the connection and throw away what it has not yet sent. So the peer must close first.
+    fn linger(&mut self, link: Link) {
+        let deadline = self.now + self.config.linger_timeout;
+        let state = self.link(link);
+        (state.phase, state.deadline) = (Phase::Lingering, Some(deadline));
+        self.timers.insert((deadline, Timer::Link(link)));
+        self.duties.push_back(Step::CloseOutput(link));
     }
 
     pub(super) fn close(&mut self, link: Link) {

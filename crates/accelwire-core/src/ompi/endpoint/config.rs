@@ -27,6 +27,9 @@ pub struct Config {
     pub redial_interval: Duration,
     /// How long after the first failure to stop dialing, and fail the peer. The default is 30 s.
     pub redial_timeout: Duration,
+    /// How long a link waits, after our goodbye, for the peer to close. Closing sooner can lose the
+    /// end of what was sent. A rank that is computing does not close, so the default is 10 minutes.
+    pub linger_timeout: Duration,
 }
 
 /// What an [`Endpoint`](super::Endpoint) has done.
@@ -71,6 +74,7 @@ impl Default for Config {
             hello_timeout: Duration::from_secs(600),
             redial_interval: Duration::from_millis(50),
             redial_timeout: Duration::from_secs(30),
+            linger_timeout: Duration::from_secs(600),
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::ompi::{Name, Rank};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Timer {
-    Hello(Link),
+    Link(Link),
     Redial(Rank),
 }
 
@@ -56,9 +56,9 @@ impl Endpoint {
     pub(super) fn read_hello(&mut self, link: Link) {
         let (dialect, deadline) = (self.config.dialect, self.now + self.config.hello_timeout);
         let state = self.links.get_mut(&link).expect("the link is not closed");
-        if state.hello_deadline.is_none() {
-            state.hello_deadline = Some(deadline);
-            self.timers.insert((deadline, Timer::Hello(link)));
+        if state.deadline.is_none() {
+            state.deadline = Some(deadline);
+            self.timers.insert((deadline, Timer::Link(link)));
         }
         let (phase, ended, input) = (state.phase, state.end.is_some(), state.inbox.data());
         match (phase, dialect.decode_hello(input)) {
@@ -84,10 +84,11 @@ impl Endpoint {
 
     pub(super) fn expire(&mut self, timer: Timer) {
         match timer {
-            Timer::Hello(link) => match self.links[&link].phase {
+            Timer::Link(link) => match self.links[&link].phase {
                 Phase::Dialing(rank) if self.peers[&rank].is_unheard() => {
                     self.fail_peer(rank, Cause::Silent);
                 }
+                Phase::Lingering => self.close(link),
                 _ => self.reject(link, Rejection::Silent),
             },
             Timer::Redial(rank) => {
@@ -111,15 +112,15 @@ impl Endpoint {
                 self.retry_paused();
                 self.touch(rank);
             }
-            Phase::Accepted | Phase::Leaving => {}
+            Phase::Accepted | Phase::Leaving | Phase::Lingering => {}
         }
     }
 
     /// Forgets that a link waits for a hello.
     pub(super) fn end_handshake(&mut self, link: Link) {
         self.nameless.remove(&link);
-        if let Some(deadline) = self.link(link).hello_deadline.take() {
-            self.timers.remove(&(deadline, Timer::Hello(link)));
+        if let Some(deadline) = self.link(link).deadline.take() {
+            self.timers.remove(&(deadline, Timer::Link(link)));
         }
     }
 

@@ -81,7 +81,7 @@ impl Endpoint {
         }
         match phase {
             Phase::Open(rank) => self.touch(rank),
-            Phase::Leaving => self.close(link),
+            Phase::Leaving => self.wake(link),
             _ => {}
         }
     }
@@ -151,7 +151,7 @@ impl Endpoint {
         state.queued = false;
         let rank = match state.phase {
             Phase::Open(rank) => rank,
-            Phase::Leaving => return self.discard_input(link),
+            Phase::Leaving | Phase::Lingering => return self.discard_input(link),
             _ => return self.read_hello(link),
         };
         let peer = self.peers.get_mut(&rank).expect("an open link has its peer");

@@ -46,6 +46,10 @@ pub enum Step {
         /// How many dials to this peer have failed. Use it to take the peer's addresses in turn.
         attempt: usize,
     },
+    /// Shut this link down for writing (`SHUT_WR`), and go on reading it. Only after
+    /// [`shutdown`](super::Endpoint::shutdown). If you learn that the peer's kernel has everything,
+    /// [`link_lost`](super::Endpoint::link_lost) ends the wait for the peer to close.
+    CloseOutput(Link),
     /// Close this link's socket, if it has one. Every link ends with this step.
     Close(Link),
     /// Nothing is left to do until input, room to write, a command or this time.

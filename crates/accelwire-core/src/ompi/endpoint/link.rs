@@ -25,6 +25,8 @@ pub(super) enum Phase {
     Open(Rank),
     /// Only our goodbye remains to be written.
     Leaving,
+    /// Our output is closed, and we wait for the peer to close its own.
+    Lingering,
 }
 
 pub(super) struct LinkState {
@@ -45,7 +47,8 @@ pub(super) struct LinkState {
     pub paused: bool,
     /// It is in the queue of links to read.
     pub queued: bool,
-    pub hello_deadline: Option<Time>,
+    /// For the hello, or for the end of lingering.
+    pub deadline: Option<Time>,
 }
 
 impl LinkState {
@@ -63,7 +66,7 @@ impl LinkState {
             used: false,
             paused: false,
             queued: false,
-            hello_deadline: None,
+            deadline: None,
         }
     }
 

@@ -28,7 +28,7 @@
 //!             ours.write_done(link, n);
 //!         }
 //!         Step::Event(Event::Received { buf, result, .. }) => break (buf, result?),
-//!         Step::Event(_) | Step::Close(_) => {}
+//!         Step::Event(_) | Step::CloseOutput(_) | Step::Close(_) => {}
 //!         Step::Wait(_) => std::mem::swap(&mut ours, &mut theirs),
 //!     }
 //! };

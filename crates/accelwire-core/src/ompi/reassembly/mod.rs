@@ -58,6 +58,16 @@ pub struct Config {
     pub use_put: bool,
 }
 
+/// What a [`Reassembler`] has dropped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Payload that did not fit its buffer.
+    pub dropped_truncated_bytes: u64,
+    /// Frames meant for other layers of Open MPI.
+    pub dropped_foreign_frames: u64,
+}
+
 /// The messages that are on their way from one sender.
 #[derive(Debug)]
 pub struct Reassembler {
@@ -67,6 +77,7 @@ pub struct Reassembler {
     /// How many eager messages are being read. They are one frame each, and need no entry.
     eager_bodies: usize,
     pending: VecDeque<Event<'static>>,
+    stats: Stats,
 }
 
 /// A message that has been placed and is not complete.
@@ -97,6 +108,7 @@ impl Reassembler {
             messages: HandleTable::new(),
             eager_bodies: 0,
             pending: VecDeque::new(),
+            stats: Stats::default(),
         }
     }
 
@@ -156,6 +168,11 @@ impl Reassembler {
         self.pending.pop_front()
     }
 
+    /// What it has dropped so far.
+    pub fn stats(&self) -> Stats {
+        self.stats
+    }
+
     /// Whether every message that was placed is complete.
     pub fn is_idle(&self) -> bool {
         self.messages.is_empty() && self.eager_bodies == 0
@@ -198,7 +215,13 @@ impl Reassembler {
                     };
                     self.count(message, end - start);
                 }
-                State::Body(body) => return Ok(body.read(input)),
+                State::Body(body) => {
+                    let event = body.read(input);
+                    if let Some(Event::Discarded { len, .. }) = event {
+                        self.stats.dropped_truncated_bytes += len;
+                    }
+                    return Ok(event);
+                }
                 State::Skipping { left: 0 } => connection.state = State::Header,
                 State::Skipping { left } => {
                     let Some(bytes) = take(input, *left) else { return Ok(None) };
@@ -219,7 +242,11 @@ impl Reassembler {
             }
             Frame::PutData { address } => return self.claim(address, Flow::Put, 0, len),
             Frame::PutDone { transfer, size } => self.finish_put(transfer, size)?,
-            Frame::Report(event) => self.pending.push_back(event),
+            Frame::Report(event) => {
+                self.stats.dropped_foreign_frames +=
+                    u64::from(matches!(event, Event::Skipped { .. }));
+                self.pending.push_back(event);
+            }
         }
         Ok(if len == 0 { State::Header } else { State::Skipping { left: len } })
     }
