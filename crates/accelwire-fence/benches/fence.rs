@@ -69,9 +69,9 @@ fn against_tflite() {
         ],
     );
     report("TFLite : wait_all, 1,000 in random order", &theirs, &all, "ms", Target::AtLeast(100.0));
-    // These two sleep and wake once for each fence, which is most of their cost.
     let name = "TFLite : wait_all, 1,000 in index order";
-    report(name, &theirs_sorted, &all_sorted, "ms", Target::None);
+    report(name, &theirs_sorted, &all_sorted, "ms", Target::AtLeast(100.0));
+    // This one sleeps and wakes once for each fence, which is most of its cost.
     report("TFLite : Completions, 1,000 in random order", &theirs, &each, "ms", Target::None);
 }
 

@@ -3,7 +3,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use accelwire_core::Time;
-use accelwire_core::fence::Set;
+use accelwire_core::fence::{Set, State};
 use accelwire_os::{Clock, Watch, earliest};
 
 use crate::epoll::Watcher;
@@ -37,8 +37,11 @@ pub fn wait_all<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(
     let clock = Clock::new();
     let count = u32::try_from(fences.len()).unwrap_or(u32::MAX);
     let mut sweep = Time(0) + (FIRST_SWEEP_PER_FENCE * count).min(LATEST_FIRST_SWEEP);
+    let (mut later, mut next) = (scattered(&set), Vec::new());
     loop {
-        let next: Vec<usize> = set.pending().take(BATCH + 1).collect();
+        let is_pending = |index: &usize| set.state(*index) == Some(State::Pending);
+        next.retain(is_pending);
+        next.extend(later.by_ref().filter(is_pending).take(BATCH + 1 - next.len()));
         // Every fence must signal anyway, so in a large set one is enough to sleep on.
         let (watched, wake) = match next.len() {
             ..=BATCH => (&next[..], deadline),
@@ -50,7 +53,7 @@ pub fn wait_all<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(
             look_at_all(&mut set, fences)?;
             sweep = Time(now.0.saturating_mul(2));
         } else {
-            look(&mut set, |i| &fences[i], next.into_iter().take(BATCH))?;
+            look(&mut set, |i| &fences[i], next.iter().copied().take(BATCH))?;
         }
         if let Poll::Ready(verdict) = set.all(now, deadline) {
             return Ok(verdict?);
@@ -100,6 +103,14 @@ pub fn wait_any<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<u
             return Ok(verdict?);
         }
     }
+}
+
+/// The pending fences in an order unrelated to their indices, by Fibonacci hashing. Fences often
+/// signal in index order, and to sleep on them in that order would be to wake for each.
+fn scattered(set: &Set) -> std::vec::IntoIter<usize> {
+    let mut pending = Vec::from_iter(set.pending());
+    pending.sort_unstable_by_key(|&index| (index as u32).wrapping_mul(0x9e37_79b9));
+    pending.into_iter()
 }
 
 fn sleep<F: AsFence>(
