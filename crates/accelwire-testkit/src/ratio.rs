@@ -67,5 +67,5 @@ pub fn figure(name: &str, value: f64, target: Target) {
         Target::AtMost(bound) => format!("<= {bound} {}", verdict(value <= bound)),
         Target::None => String::new(),
     };
-    println!("figure {value:>11.3}  {target:<15} {name}");
+    println!("figure {value:>12.4}  {target:<15} {name}");
 }

@@ -157,6 +157,19 @@ fn an_unknown_type_fails_the_connection_for_good() {
 }
 
 #[test]
+fn the_reassembler_alone_counts_what_did_not_fit() {
+    let mut reassembler = Reassembler::new(Dialect::Ptl(ORDER), reassembly::Config::default());
+    let (mut connection, message) = (Connection::default(), eager(0, b"too long"));
+    let input = &mut &message[..];
+    while let Some(event) = reassembler.read(&mut connection, input).unwrap() {
+        if let reassembly::Event::Arrived { .. } = event {
+            reassembler.place(&mut connection, reassembly::Token(0), 3);
+        }
+    }
+    assert_eq!(reassembler.stats().dropped_truncated_bytes, 5);
+}
+
+#[test]
 fn a_nack_is_a_refusal() {
     let (mut us, link) = connected();
     let request = us.endpoint.send(to(1, 0), vec![0; 70_000]);
