@@ -18,20 +18,20 @@ const PATIENCE: Duration = Duration::from_secs(60);
 fn checksums_agree_with_the_senders_in_every_flow() {
     for name in ["v41-eager", "v41-links-equal", "v50-frags", "v50-links", "v50-mixed-mtu1500"] {
         let run = run(command().arg(recording_path(&capture::file_name(name))).arg("--json"));
-        assert_eq!((run.status, &run.stderr[..]), (0, ""));
-        let mut sent: Vec<_> = run.lines("message").iter().map(Sent::from_json).collect();
+        assert_eq!((run.code, &run.stderr[..]), (Some(0), ""));
+        let mut sent: Vec<_> = run.objects("message").iter().map(Sent::from_json).collect();
         sent.sort();
         assert_eq!(sent, capture::listed(name));
-        assert_eq!(run.lines("summary")[0]["stalled"], 0);
+        assert_eq!(run.objects("summary")[0]["stalled"], 0);
     }
 }
 
 #[test]
 fn each_send_is_one_line_and_a_stall_is_no_failure() {
     let run = inspect(&hung_file(), &["--json"]);
-    assert_eq!((run.status, run.stdout.lines().count()), (0, 5));
+    assert_eq!((run.code, run.stdout.lines().count()), (Some(0), 5));
     let start = 1_700_000_000_000_000_000u64;
-    let (messages, stalled) = (run.lines("message"), run.lines("stalled"));
+    let (messages, stalled) = (run.objects("message"), run.objects("stalled"));
     assert_eq!(
         messages[0],
         json!({
@@ -50,7 +50,7 @@ fn each_send_is_one_line_and_a_stall_is_no_failure() {
 #[test]
 fn an_extended_communicator_has_one_context_for_all_ranks() {
     let messages =
-        inspect(&recording(&capture::file_name("v50-excid")), &["--json"]).lines("message");
+        inspect(&recording(&capture::file_name("v50-excid")), &["--json"]).objects("message");
     let own = messages.iter().filter(|line| line["tag"] == 1 || line["tag"] == 2);
     let pairs: HashSet<_> = own.map(|line| (&line["context"], &line["extended_id"])).collect();
     assert_eq!(pairs.len(), 3);
@@ -69,10 +69,10 @@ fn a_flawed_capture_shows_what_it_can_and_fails_with_the_cause() {
     ];
     for (file, cause) in cases {
         let run = inspect(&file, &["--json"]);
-        assert!(run.status == 1 && run.stderr.contains(cause), "{}", run.stderr);
-        assert_eq!(run.lines("message")[0]["crc32"], 0xcbf4_3926u32);
-        assert!(run.lines("stalled").is_empty() && !run.lines("incomplete").is_empty());
-        assert!(run.lines("summary")[0]["problems"][0].as_str().unwrap().contains(cause));
+        assert!(run.code == Some(1) && run.stderr.contains(cause), "{}", run.stderr);
+        assert_eq!(run.objects("message")[0]["crc32"], 0xcbf4_3926u32);
+        assert!(run.objects("stalled").is_empty() && !run.objects("incomplete").is_empty());
+        assert!(run.objects("summary")[0]["problems"][0].as_str().unwrap().contains(cause));
     }
 }
 
@@ -102,7 +102,7 @@ fn a_closed_pipe_ends_quietly() {
 #[test]
 fn the_trace_has_a_track_for_each_rank_and_an_arrow_for_each_message() {
     let saved = tempfile::NamedTempFile::new().unwrap();
-    assert_eq!(inspect(&hung_file(), &["--trace", saved.path().to_str().unwrap()]).status, 0);
+    assert_eq!(inspect(&hung_file(), &["--trace", saved.path().to_str().unwrap()]).code, Some(0));
     let trace: Value = serde_json::from_slice(&std::fs::read(&saved).unwrap()).unwrap();
     let events = trace["traceEvents"].as_array().unwrap();
     let pick = |key: &str, value: &str, pointers: &[&str]| -> Value {

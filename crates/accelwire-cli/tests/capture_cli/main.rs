@@ -8,13 +8,7 @@ use std::process::Command;
 use accelwire_core::ompi::observer::Side::{A, B};
 use accelwire_testkit::capture::frames::{ack, eager, put, rendezvous};
 use accelwire_testkit::capture::{Conversation, Format};
-use serde_json::Value;
-
-struct Run {
-    status: i32,
-    stdout: String,
-    stderr: String,
-}
+use accelwire_testkit::process::Finished;
 
 fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_accelwire"));
@@ -22,29 +16,19 @@ fn command() -> Command {
     command
 }
 
-fn run(command: &mut Command) -> Run {
-    let output = command.output().unwrap();
-    let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
-    Run { status: output.status.code().unwrap(), stdout, stderr }
+fn run(command: &mut Command) -> Finished {
+    Finished::run(command, b"")
 }
 
-fn inspect(file: &[u8], flags: &[&str]) -> Run {
+fn inspect(file: &[u8], flags: &[&str]) -> Finished {
     let saved = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&saved, file).unwrap();
     run(command().arg(saved.path()).args(flags))
 }
 
-impl Run {
-    fn lines(&self, kind: &str) -> Vec<Value> {
-        let all = self.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        all.filter(|line| line["type"] == kind).collect()
-    }
-
-    /// Whether some line is `words`, apart from its spacing.
-    fn has_row(&self, words: &str) -> bool {
-        self.stdout.lines().any(|line| line.split_whitespace().eq(words.split_whitespace()))
-    }
+/// Whether some line is `words`, apart from its spacing.
+fn has_row(run: &Finished, words: &str) -> bool {
+    run.stdout.lines().any(|line| line.split_whitespace().eq(words.split_whitespace()))
 }
 
 /// Two messages that pass, one of them after a wait, and two sends that are stuck.
