@@ -95,7 +95,7 @@ fn a_held_payload_has_a_deadline_and_a_bad_packet_does_not_end_the_link() {
         (dialled.now, stats.dropped_packets, stats.dropped_payloads),
         (Time(0) + ms(500), 2, 1)
     );
-    assert!(brief(dialled.events).ends_with("value: 9 })), lost 0, 1"));
+    assert!(brief(dialled.events).ends_with("value: 9 } } }, lost 0, 1"));
 }
 
 #[test]
@@ -104,8 +104,8 @@ fn a_bad_stream_fails_the_handshake_and_says_why() {
     Frame::Complete { id: 0 }.encode(&mut completion);
     for (stream, error) in [
         (framed([[0x41]; 1000]), "BadProbe"),
-        (framed([[0; 8962]]), "Fabric(Malformed(Length { length: 8986 }))"),
-        (completion, "Fabric(Unexpected)"),
+        (framed([[0; 8962]]), "Fabric { source: Malformed { source: Length { length: 8986 } } }"),
+        (completion, "Fabric { source: Unexpected }"),
     ] {
         let mut dialled = Dialled::new(Config::default(), Version::LATEST);
         dialled.stream(&stream);
@@ -119,7 +119,7 @@ fn a_transmitter_that_never_reads_cannot_pile_up_completions() {
     dialled.reads = false;
     dialled.stream(&probe_stream());
     dialled.stream(&framed(vec![[1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]; 65_000]));
-    assert_eq!(brief(dialled.events), "Up, Fabric(Unread), lost 0, Down(Fabric)");
+    assert_eq!(brief(dialled.events), "Up, Fabric { source: Unread }, lost 0, Down(Fabric)");
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn a_link_takes_one_connection_and_only_from_an_allowed_address() {
     assert!(!dialled.receiver.accept(dialled.link, *TX.ip()));
     assert!(!dialled.receiver.accept(dialled.link, [127, 0, 0, 2].into()));
     dialled.settle();
-    assert_eq!(brief(dialled.events), "Control(Stranger)");
+    assert_eq!(brief(dialled.events), "Control { source: Stranger }");
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn every_buffer_comes_back_once_and_in_order() {
     for (n, size) in [1 << 20, (1 << 20) + 1, 0].into_iter().enumerate() {
         send(&mut network, n as u64, size);
     }
-    let too_large = "Err(Payload(TooLarge { size: 1048577, limit: 1048576 }))";
+    let too_large = "Err(Payload { source: TooLarge { size: 1048577, limit: 1048576 } })";
     assert_eq!(told(&mut network, Side::Tx), format!("0 Ok(()), 1 {too_large}, 2 Ok(())"));
     assert_eq!(told(&mut network, Side::Rx), "0, 2");
 
@@ -184,7 +184,7 @@ fn no_payload_is_withheld_after_a_reconnect_from_the_same_port() {
     (0..3).for_each(|n| send(&mut network, n, 20_000));
     network.run(ms(1));
     network.inject_stream(Side::Tx, vec![0xff; 24]);
-    assert!(told(&mut network, Side::Tx).ends_with("value: 255 })), Down(Fabric), Up"));
+    assert!(told(&mut network, Side::Tx).ends_with("value: 255 } } }, Down(Fabric), Up"));
     (3..6).for_each(|n| send(&mut network, n, 20_000));
     assert_eq!(told(&mut network, Side::Rx), "0, 1, 2, Down(Fabric), Up, 3, 4, 5");
 }

@@ -276,7 +276,7 @@ fn a_bad_datagram_is_an_event_and_changes_nothing() {
     test.say(Command::Ping);
     assert_eq!(
         test.told(),
-        "Dropped(Malformed(Truncated)), Dropped(Stranger), Dropped(Misdirected)"
+        "Dropped(Malformed { source: Truncated }), Dropped(Stranger), Dropped(Misdirected)"
     );
     assert_eq!((test.state(), test.rig.deadline), (State::Connected, deadline));
 }

@@ -75,7 +75,7 @@ fn senders_are_kept_apart_and_limited() {
     let (stream, mut receiver) = (stream(1), Receiver::new(config));
     let third = SocketAddrV4::new(*TX.ip(), 1);
     let mut feed = |from, datagrams: &[Vec<u8>]| brief(feed(&mut receiver, from, datagrams));
-    assert_eq!(feed(third, &[vec![]]), "Packet(Malformed(Truncated))");
+    assert_eq!(feed(third, &[vec![]]), "Packet { source: Malformed { source: Truncated } }");
     assert_eq!([feed(TX, &stream[..1]), feed(RX, &stream[1..]), feed(TX, &stream)], ["", "", "0"]);
     assert_eq!(feed(third, &stream[..1]), "TooManyPeers");
     assert_eq!(feed("127.0.0.2:1".parse().unwrap(), &stream[..1]), "Stranger");
