@@ -17,7 +17,8 @@ use accelwire_testkit::cdi::script::records;
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut config = Config::default();
-    (config.max_payload_bytes, config.max_buffered_bytes, config.max_open_payloads) = (5000, 6000, 8);
+    (config.max_payload_bytes, config.max_buffered_bytes, config.max_open_payloads) =
+        (5000, 6000, 8);
     reassemble(data, Layout::V1, config);
     reassemble(data, Layout::V2, config);
     receive_datagrams(data, config);
@@ -43,7 +44,9 @@ fn reassemble(data: &[u8], layout: Layout, config: Config) {
         loop {
             match reassembler.poll(now) {
                 Step::Event(Event::Payload { payload, .. }) => {
-                    assert!(payload.number == due && payload.data.len() <= config.max_payload_bytes);
+                    assert!(
+                        payload.number == due && payload.data.len() <= config.max_payload_bytes
+                    );
                     check_origin(&payload, &accepted);
                     check_round_trip(&payload, layout, config);
                     reassembler.recycle(payload.data);

@@ -74,9 +74,9 @@ fn act<M: Machine>(rig: &mut Rig<M>, peer: SocketAddrV4, action: u8, bytes: &[u8
         12 => rig.act(|machine, _| machine.failed(link)),
         13 => rig.deliver(bytes, from),
         14 => {
-rig.slow_fabric ^= true;
-Vec::new()
-}
+            rig.slow_fabric ^= true;
+            Vec::new()
+        }
         _ => rig.act(|machine, _| machine.close()),
     };
 }
