@@ -10,6 +10,7 @@ mod tracks;
 
 use std::process::ExitCode;
 
+use accelwire_core::armnn::host::{Config, Host};
 use anyhow::Result;
 pub use report::Report;
 
@@ -27,6 +28,21 @@ enum Command {
     Record(record::Arguments),
     /// Show the time per layer, and the counters, of a recording
     Report(report::Arguments),
+}
+
+#[derive(clap::Args)]
+struct Limits {
+    /// The largest packet accepted
+    #[arg(long, value_name = "BYTES", default_value_t = Config::default().framing.max_body_bytes)]
+    max_body_bytes: u32,
+}
+
+impl Limits {
+    fn host(&self) -> Host {
+        let mut config = Config::default();
+        config.framing.max_body_bytes = self.max_body_bytes;
+        Host::new(config)
+    }
 }
 
 pub fn run(arguments: Arguments, output: &mut Output) -> Result<ExitCode> {

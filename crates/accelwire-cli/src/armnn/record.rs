@@ -15,6 +15,7 @@ use accelwire_socket::armnn::{Error, Listener, SOCKET_NAME};
 use anyhow::{Context, Result, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::Limits;
 use super::recording::Files;
 use super::session::{Session, Turn};
 use super::spool::{Spool, spool};
@@ -53,6 +54,8 @@ pub struct Arguments {
     /// The abstract socket to listen on
     #[arg(long, value_name = "NAME", default_value = SOCKET_NAME)]
     socket: String,
+    #[command(flatten)]
+    limits: Limits,
     /// The application to start
     #[arg(last = true)]
     command: Vec<OsString>,
@@ -162,7 +165,7 @@ impl Recorder<'_> {
     fn accept(&mut self) -> bool {
         for _ in 0..MAX_STRANGERS / 2 {
             let mut session = match self.listener.accept(Some(Duration::ZERO)) {
-                Ok(socket) => Session::new(socket, self.echo.clone()),
+                Ok(socket) => Session::new(socket, self.arguments.limits.host(), self.echo.clone()),
                 Err(Error::TimedOut) => return true,
                 // Out of descriptors. Leaving would abort the applications that are connected.
                 Err(error) => {

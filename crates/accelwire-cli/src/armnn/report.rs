@@ -10,7 +10,8 @@ use accelwire_core::armnn::wire;
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 
-use super::summary::Summary;
+use super::Limits;
+use super::summary::{Losses, Summary};
 use super::tracks::Tracks;
 use crate::input;
 use crate::output::{Output, note};
@@ -22,6 +23,8 @@ pub struct Arguments {
     /// Also write a trace for Perfetto
     #[arg(long, value_name = "OUT.json")]
     trace: Option<PathBuf>,
+    #[command(flatten)]
+    limits: Limits,
 }
 
 pub fn run(arguments: &Arguments, output: &mut Output) -> Result<()> {
@@ -30,7 +33,7 @@ pub fn run(arguments: &Arguments, output: &mut Output) -> Result<()> {
         .with_context(|| format!("cannot read {name} as an Arm NN recording"))?;
     let tracks = arguments.trace.as_deref().map(|path| Tracks::create(path, &arguments.file));
     let mut report = Report { tracks: tracks.transpose()?, ..Report::new() };
-    report.read(stream, output)?;
+    report.read(stream, arguments.limits.host(), output)?;
     let damage = report.damage.take();
     report.finish(output)?;
     damage.map_or(Ok(()), |damage| Err(damage.context(name.to_string())))
@@ -88,9 +91,24 @@ impl Report {
         if self.summary.metadata.is_none() {
             return Ok(());
         }
-        let missing = self.timeline.stats().missing_guids;
-        self.summary.print(missing, self.skipped, output)?;
+        let stats = self.timeline.stats();
+        let (missing, unused) =
+            (stats.missing_guids, stats.dropped_incomplete + stats.dropped_over_limit);
+        self.summary.print(
+            Losses {
+                missing_guids: missing,
+                skipped_packets: self.skipped,
+                unused_records: unused,
+            },
+            output,
+        )?;
         output.flush()?;
+        if unused > 0 {
+            note(format_args!(
+                "warning: {unused} timeline records were left out, since those that they refer to \
+                 are missing or were too long ago"
+            ));
+        }
         if missing > 0 {
             note(format_args!(
                 "warning: the device dropped packets ({missing} GUIDs are missing), so inferences \
@@ -101,8 +119,8 @@ impl Report {
         Ok(())
     }
 
-    fn read(&mut self, mut stream: impl Read, output: &mut Output) -> Result<()> {
-        let (mut host, mut position) = (Host::new(Default::default()), 0);
+    fn read(&mut self, mut stream: impl Read, mut host: Host, output: &mut Output) -> Result<()> {
+        let mut position = 0;
         let fault = loop {
             match host.poll(Time(0)) {
                 Step::Event(Event::Failed { error, .. }) | Step::Close(Err(error)) => {

@@ -33,8 +33,8 @@ pub enum Turn {
 }
 
 impl Session {
-    pub fn new(socket: UnixStream, echo: Option<Spool>) -> Self {
-        let mut profiler = Profiler::new(socket, Host::new(Default::default()));
+    pub fn new(socket: UnixStream, host: Host, echo: Option<Spool>) -> Self {
+        let mut profiler = Profiler::new(socket, host);
         profiler.machine_mut().set_timeline(true);
         let (copy, unsaved) = spool();
         profiler.copy_to(copy);

@@ -21,6 +21,13 @@ pub struct Summary {
     counters: BTreeMap<CounterId, Tally>,
 }
 
+/// What the totals lack.
+pub struct Losses {
+    pub missing_guids: u64,
+    pub skipped_packets: u64,
+    pub unused_records: u64,
+}
+
 #[derive(Default)]
 struct Network {
     inferences: Durations,
@@ -76,7 +83,7 @@ impl Summary {
         }
     }
 
-    pub fn print(mut self, missing_guids: u64, skipped: u64, output: &mut Output) -> Result<()> {
+    pub fn print(mut self, losses: Losses, output: &mut Output) -> Result<()> {
         for network in self.networks.values_mut() {
             network.inferences.0.sort_unstable();
             network.layers.iter_mut().for_each(|layer| layer.durations.0.sort_unstable());
@@ -91,7 +98,8 @@ impl Summary {
             json!({
                 "type": "summary", "process_name": process_name, "pid": pid,
                 "software_version": software_version, "inferences": inferences,
-                "unfinished": unfinished, "missing_guids": missing_guids, "skipped_packets": skipped,
+                "unfinished": unfinished, "missing_guids": losses.missing_guids,
+                "skipped_packets": losses.skipped_packets, "unused_records": losses.unused_records,
                 "layers": layers.collect::<Value>(), "counters": counters.collect::<Value>(),
             })
         })?;

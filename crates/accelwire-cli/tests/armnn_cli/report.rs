@@ -123,3 +123,24 @@ fn names_cannot_steer_a_terminal() {
         "\x1b[2Jmax"
     );
 }
+
+#[test]
+fn a_packet_over_the_limit_is_refused_with_its_position() {
+    let run = report(&["--max-body-bytes", "2000"], &device_stream("toggle"));
+    assert_eq!(run.code, Some(1));
+    assert!(run.stderr.contains("byte 1749 claims 2384 bytes"), "{}", run.stderr);
+}
+
+#[test]
+fn records_that_join_nothing_are_told_of() {
+    let mut stream = device_stream("toggle");
+    // The last inference is never said to be one. Its network link, its five child links and
+    // its five executions then belong to nothing.
+    stream[12_931 + 44] ^= 1;
+    let run = report(&["--json"], &stream);
+    assert_eq!(
+        (run.objects("inference").len(), &run.objects("summary")[0]["unused_records"]),
+        (2, &json!(11))
+    );
+    assert!(run.stderr.contains("11 timeline records were left out"), "{}", run.stderr);
+}
