@@ -28,5 +28,7 @@ pub mod cdi;
 #[cfg(feature = "ompi")]
 pub mod ompi;
 
+#[cfg(any(feature = "armnn", feature = "cdi"))]
+mod drop_log;
 #[cfg(any(feature = "armnn", feature = "cdi", feature = "ompi"))]
 mod nonblocking;

@@ -9,6 +9,7 @@ use accelwire_core::armnn::host::{Event, Host, Stats, Step};
 use super::Error;
 use super::echo::Echo;
 use super::link::{Link, Patience};
+use crate::drop_log::DropLog;
 
 /// A [`Host`] on a socket. Call [`next_event`](Self::next_event) promptly and without pause,
 /// because Arm NN drops what does not fit the socket.
@@ -16,6 +17,7 @@ use super::link::{Link, Patience};
 pub struct Profiler {
     link: Link,
     host: Host,
+    drops: DropLog,
     closing: bool,
     closed: bool,
 }
@@ -23,7 +25,13 @@ pub struct Profiler {
 impl Profiler {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, host: Host) -> Self {
-        Self { link: Link::new(socket.into()), host, closing: false, closed: false }
+        Self {
+            link: Link::new(socket.into()),
+            host,
+            drops: DropLog::default(),
+            closing: false,
+            closed: false,
+        }
     }
 
     /// Sends what commands are queued, and waits for an event. `None` means that the timeout has
@@ -82,7 +90,11 @@ impl Profiler {
         loop {
             match self.host.poll(self.link.clock.now()) {
                 Step::Event(event) => {
-                    self.log(&event);
+                    if let Event::Skipped { position, kind, error, .. } = &event {
+                        self.drops.note(format_args!(
+                            "skipped packet {kind} at byte {position}: {error}"
+                        ));
+                    }
                     return Ok(Some(event));
                 }
                 Step::Write => _ = self.link.write(&mut self.host)?,
@@ -91,17 +103,6 @@ impl Profiler {
                     self.closed = true;
                     return Ok(result.map(|()| None)?);
                 }
-            }
-        }
-    }
-
-    fn log(&self, event: &Event) {
-        if let Event::Skipped { position, kind, error, .. } = event {
-            let Stats { dropped_unknown, dropped_damaged, .. } = self.stats();
-            let count = dropped_unknown + dropped_damaged;
-            // Ever more rarely, so that a device cannot flood the log.
-            if count.is_power_of_two() {
-                log::warn!("skipped packet {kind} at byte {position} ({count} so far): {error}");
             }
         }
     }

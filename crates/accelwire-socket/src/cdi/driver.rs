@@ -11,9 +11,10 @@ use accelwire_core::cdi::endpoint::{Channel, Event, Source, Step};
 use accelwire_core::cdi::probe::Link;
 
 use super::machine::Machine;
-use super::net::{self, DropLog};
+use super::net;
 use super::waiter::Waiter;
 use super::{Error, LinkSocket};
+use crate::drop_log::DropLog;
 use crate::nonblocking::{attempt, dial};
 
 #[derive(Debug)]

@@ -1,11 +1,8 @@
-//! Making sockets, and telling of what they drop.
+//! Making sockets, and reading datagrams.
 
-use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4, TcpListener, UdpSocket};
 use std::ops::RangeInclusive;
-
-use log::Level;
 
 use super::Error;
 use crate::nonblocking::attempt;
@@ -60,18 +57,4 @@ pub(super) fn receive(
 ) -> io::Result<Option<(usize, SocketAddrV4)>> {
     let Some(room) = room else { return Ok(None) };
     Ok(attempt(|| socket.recv_from(room))?.map(|(n, from)| (n, v4(from))))
-}
-
-/// Logs drops. Anybody can cause them, so only the 1st, 2nd, 4th, 8th and so on is a warning.
-#[derive(Debug, Default)]
-pub(super) struct DropLog {
-    count: u64,
-}
-
-impl DropLog {
-    pub(super) fn note(&mut self, what: impl Display) {
-        self.count += 1;
-        let level = if self.count.is_power_of_two() { Level::Warn } else { Level::Debug };
-        log::log!(level, "{what} ({} so far)", self.count);
-    }
 }

@@ -12,8 +12,9 @@ use accelwire_core::cdi::wire::Metadata;
 use socket2::SockRef;
 
 use super::Error;
-use super::net::{self, DropLog};
+use super::net;
 use super::waiter::Waiter;
+use crate::drop_log::DropLog;
 use crate::nonblocking::attempt;
 
 /// A frame comes as one burst. The system caps this at `net.core.rmem_max`.
