@@ -79,12 +79,20 @@
 //! # Features
 //!
 //! Each module has a Cargo feature of the same name, on by default. `ompi-observer`, which reads
-//! other ranks' traffic, is off by default. The crate needs `alloc` and never `std`.
+//! other ranks' traffic, is off by default. So are two for your own tests:
+//!
+//! - `test-util` adds a constructor for each event, so that you can test a handler alone.
+//! - `arbitrary` derives `Arbitrary` for the `wire` values and the settings.
+//!
+//! The crate needs `alloc`. Only `arbitrary` needs `std`.
 
 #![no_std]
 #![forbid(unsafe_code)]
 
 extern crate alloc;
+// Its derive names `std`.
+#[cfg(feature = "arbitrary")]
+extern crate std;
 
 #[cfg(feature = "armnn")]
 pub mod armnn;
