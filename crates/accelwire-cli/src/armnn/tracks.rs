@@ -7,7 +7,7 @@ use accelwire_core::armnn::wire::Metadata;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::trace::{Trace, microseconds, refuse_to_overwrite};
+use crate::trace::{Trace, microseconds};
 
 pub struct Tracks {
     trace: Trace,
@@ -16,8 +16,7 @@ pub struct Tracks {
 
 impl Tracks {
     pub fn create(path: &Path, recording: &Path) -> Result<Self> {
-        refuse_to_overwrite(path, recording)?;
-        Ok(Self { trace: Trace::create(path)?, pid: 0 })
+        Ok(Self { trace: Trace::create(path, &[recording])?, pid: 0 })
     }
 
     pub fn process(&mut self, metadata: &Metadata) -> Result<()> {

@@ -20,7 +20,6 @@ use signal_hook::consts::SIGINT;
 
 use crate::input;
 use crate::output::Output;
-use crate::trace::refuse_to_overwrite;
 use json::Lines;
 use tally::Tally;
 use tracks::Tracks;
@@ -90,7 +89,7 @@ impl Inspect {
         let name = self.capture.display();
         let mut capture = self.open()?;
         let start = capture.times().map(|times| *times.start()).unwrap_or_default();
-        let trace = self.trace.as_deref().map(|path| Tracks::create(path, start));
+        let trace = self.trace.as_deref().map(|path| Tracks::create(path, &[&self.capture], start));
         let mut tracks = trace.transpose()?;
         let mut lines = output.is_json().then(Lines::default);
         let mut tally = (!output.is_json()).then(|| Tally::new(self.rows));
@@ -106,6 +105,9 @@ impl Inspect {
             written?;
             // The next read may wait for a live source.
             lines.iter_mut().try_for_each(|lines| lines.flush(output))?;
+            if tracks.is_none() && !self.capture.is_file() {
+                output.stop_if_closed()?;
+            }
             if !matches!(more, Ok(true)) {
                 break more.err();
             }
@@ -145,7 +147,6 @@ impl Inspect {
         if self.capture == Path::new("-") {
             outlive_one_interrupt()?;
         }
-        self.trace.iter().try_for_each(|trace| refuse_to_overwrite(trace, &self.capture))?;
         Capture::unpack(source, config).with_context(|| self.capture.display().to_string())
     }
 }

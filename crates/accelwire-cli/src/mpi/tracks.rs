@@ -29,9 +29,9 @@ pub struct Tracks {
 }
 
 impl Tracks {
-    pub fn create(path: &Path, start: Time) -> Result<Self> {
+    pub fn create(path: &Path, inputs: &[&Path], start: Time) -> Result<Self> {
         let (jobs, named, stalled) = Default::default();
-        Ok(Self { trace: Trace::create(path)?, start, jobs, named, stalled })
+        Ok(Self { trace: Trace::create(path, inputs)?, start, jobs, named, stalled })
     }
 
     pub fn note(&mut self, event: Event<'_>) -> Result<()> {

@@ -1,6 +1,7 @@
 //! `accelwire mpi inspect`, as a user runs it.
 
 mod json;
+mod outputs;
 mod report;
 
 use std::process::Command;

@@ -1,25 +1,33 @@
-//! Standard output, for a person or as JSON Lines.
+//! Standard output, for a person or as JSON Lines, and output files.
+
+mod file;
 
 use std::fmt::{self, Display};
 use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::Value;
 
+pub use file::OutputFile;
+
 /// Commands offer both forms of each result, and this prints the one that was asked for.
+///
+/// A closed pipe, as after `| head`, ends the printing and nothing else: every method still
+/// succeeds, so files are finished and the exit status is kept.
 pub struct Output {
     json: bool,
     stdout: BufWriter<Stdout>,
+    is_closed: bool,
 }
 
-/// The reader of standard output has gone, as after `| head`. That is no failure.
+/// Ends a command quietly and with success. See [`Output::stop_if_closed`].
 #[derive(Debug)]
 pub struct ClosedPipe;
 
 impl Output {
     pub fn new(json: bool) -> Self {
-        Self { json, stdout: BufWriter::with_capacity(1 << 16, io::stdout()) }
+        Self { json, stdout: BufWriter::with_capacity(1 << 16, io::stdout()), is_closed: false }
     }
 
     pub fn is_json(&self) -> bool {
@@ -60,12 +68,29 @@ impl Output {
 
     /// One line as it is, in either form: for JSON that a hot path has formatted itself.
     pub fn line(&mut self, line: impl Display) -> Result<()> {
-        writeln!(self.stdout, "{line}").map_err(explain)
+        self.write(|stdout| writeln!(stdout, "{line}"))
     }
 
     /// Live sources call this before they wait.
     pub fn flush(&mut self) -> Result<()> {
-        self.stdout.flush().map_err(explain)
+        self.write(Write::flush)
+    }
+
+    /// Fails with [`ClosedPipe`] once nobody reads. A loop that would print for ever calls this.
+    pub fn stop_if_closed(&self) -> Result<()> {
+        if self.is_closed { Err(ClosedPipe.into()) } else { Ok(()) }
+    }
+
+    fn write(
+        &mut self,
+        write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>,
+    ) -> Result<()> {
+        if self.is_closed {
+            return Ok(());
+        }
+        let written = write(&mut self.stdout);
+        self.is_closed = written.as_ref().is_err_and(|error| error.kind() == ErrorKind::BrokenPipe);
+        if self.is_closed { Ok(()) } else { written.context("cannot write to standard output") }
     }
 }
 
@@ -85,13 +110,6 @@ pub fn escape(text: &str) -> String {
         }
     }
     escaped
-}
-
-fn explain(error: io::Error) -> anyhow::Error {
-    match error.kind() {
-        ErrorKind::BrokenPipe => ClosedPipe.into(),
-        _ => anyhow::Error::new(error).context("cannot write to standard output"),
-    }
 }
 
 impl Display for ClosedPipe {
