@@ -107,7 +107,11 @@ pub mod netlink;
 #[cfg(feature = "ompi")]
 pub mod ompi;
 
+mod driven;
+mod failure;
 mod support;
 mod time;
 
+pub use driven::Driven;
+pub use failure::{Failure, FailureKind, Operation};
 pub use time::Time;

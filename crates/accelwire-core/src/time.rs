@@ -15,6 +15,7 @@ use core::time::Duration;
 /// assert_eq!(deadline + Duration::MAX, Time(u64::MAX));
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Time(pub u64);
 
 impl Time {

@@ -18,6 +18,7 @@
 //! ```
 
 mod dialect;
+mod driven;
 pub mod endpoint;
 mod envelope;
 mod handles;

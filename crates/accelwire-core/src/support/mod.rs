@@ -1,16 +1,26 @@
 //! Private pieces that more than one protocol needs.
 
-#![cfg_attr(
-    not(all(feature = "default", feature = "ompi-observer")),
-    allow(dead_code, unused_imports, reason = "one protocol alone uses only some of these")
-)]
+#![allow(dead_code, unused_imports, reason = "one protocol alone uses only some of these")]
 
 mod inbox;
 mod keyed;
 mod outbox;
 mod ranges;
+mod reader;
+mod send_buf;
+mod timers;
 
 pub(crate) use inbox::Inbox;
 pub(crate) use keyed::{KeyedMap, keyed_map};
 pub(crate) use outbox::Outbox;
 pub(crate) use ranges::Ranges;
+pub(crate) use reader::{Reader, Truncated, before_nul};
+pub(crate) use send_buf::{Len, SendBuf};
+pub(crate) use timers::{SHORTEST_TIMER, Timers};
+
+/// Stops a driver that reports more bytes than it was offered, at the call that does so.
+#[inline]
+#[track_caller]
+pub(crate) fn check_offered(call: &str, n: usize, offered: usize) {
+    assert!(n <= offered, "`{call}` was given {n} bytes, but only {offered} were offered");
+}

@@ -1,0 +1,70 @@
+//! The driving contract as a trait, for I/O code that serves more than one machine.
+
+use core::net::SocketAddrV4;
+
+use crate::{Failure, Time};
+
+/// What every driven machine has. See [the rules](crate#the-rules).
+///
+/// Each machine has these as methods of its own, without the arguments that it has no use for. You
+/// need the trait only to write one piece of I/O code for several machines.
+pub trait Driven {
+    /// What [`poll`](Self::poll) asks for.
+    type Step;
+    /// Names a socket. It is `()` where the machine has only one.
+    type Channel: Copy;
+    /// Names where input came from: the channel, and on a UDP socket also the sender.
+    type Source: Copy;
+
+    /// Does the work that commands, input and time have made, and says what to do next.
+    fn poll(&mut self, now: Time) -> Self::Step;
+
+    /// Says that you may have been busy with other things since the last `poll`. Call it before
+    /// the next one.
+    ///
+    /// If you are more than a second late for the deadline, the time away does not count against
+    /// any peer, whose answer may long have been waiting in a socket.
+    fn resume(&mut self, now: Time);
+
+    /// Where the next input from `channel` goes. `None` means "do not read now".
+    fn read_buf(&mut self, channel: Self::Channel) -> Option<&mut [u8]>;
+
+    /// Notes that `n` bytes were read into [`read_buf`](Self::read_buf).
+    ///
+    /// # Panics
+    ///
+    /// If that is more than was offered.
+    fn read_done(&mut self, source: Self::Source, n: usize);
+
+    /// What to write to `channel` next. It may be empty.
+    fn write_buf(&self, channel: Self::Channel) -> &[u8];
+
+    /// For a vectored write: puts [`write_buf`](Self::write_buf) and what follows it at the front
+    /// of `bufs`, and says how many places it filled. None of them is empty.
+    fn write_bufs<'a>(&'a self, channel: Self::Channel, bufs: &mut [&'a [u8]]) -> usize {
+        match (self.write_buf(channel), bufs.first_mut()) {
+            ([], _) | (_, None) => 0,
+            (bytes, Some(first)) => {
+                *first = bytes;
+                1
+            }
+        }
+    }
+
+    /// Where the next datagram goes, if the machine has a UDP socket and a datagram for it.
+    fn write_to(&self) -> Option<SocketAddrV4> {
+        None
+    }
+
+    /// Notes that `n` bytes of the output were written.
+    ///
+    /// # Panics
+    ///
+    /// If that is more than was offered.
+    fn write_done(&mut self, channel: Self::Channel, n: usize);
+
+    /// Reports that a call on `channel` failed.
+    ///
+    /// After a failed write, write no more but go on reading: what the peer had sent is still there.
+    fn failed(&mut self, channel: Self::Channel, failure: Failure);
+}
