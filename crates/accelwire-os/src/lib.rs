@@ -1,5 +1,5 @@
-//! The few lines that accelwire's adapters share: a clock, `poll()` with a deadline, and a random
-//! key. They are also enough for an event loop of your own.
+//! What accelwire's adapters share: a clock, [`poll`] for a few descriptors, and a [`Reactor`] for
+//! many. They are also enough for an event loop of your own.
 //!
 //! ```
 //! use accelwire_os::{Clock, Watch};
@@ -17,12 +17,20 @@
 //! ```
 
 mod clock;
+mod drop_log;
+mod failure;
 mod poll;
+mod reactor;
+mod wake;
 
 use std::hash::{BuildHasher, RandomState};
 
 pub use clock::{Clock, earliest};
+pub use drop_log::DropLog;
+pub use failure::failure;
 pub use poll::{Watch, poll};
+pub use reactor::{Interest, Reactor, Ready, Token};
+pub use wake::Wake;
 
 /// A number that a peer cannot guess, for the machines that take a hash key or a seed.
 pub fn random_key() -> u64 {

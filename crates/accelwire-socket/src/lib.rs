@@ -29,6 +29,11 @@ pub mod cdi;
 pub mod ompi;
 
 #[cfg(any(feature = "armnn", feature = "cdi"))]
-mod drop_log;
+mod drop_log {
+    pub(crate) use accelwire_os::DropLog;
+}
+#[cfg(any(feature = "cdi", feature = "ompi"))]
+#[allow(dead_code, reason = "one protocol alone uses only some of it")]
+mod links;
 #[cfg(any(feature = "armnn", feature = "cdi", feature = "ompi"))]
 mod nonblocking;

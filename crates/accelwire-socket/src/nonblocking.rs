@@ -16,7 +16,7 @@ pub(crate) fn attempt<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<
 }
 
 /// Starts to connect. Until that ends, reads and writes would block; if it fails, they fail.
-#[cfg(any(feature = "cdi", feature = "ompi"))]
+#[cfg(feature = "cdi")]
 pub(crate) fn dial(address: std::net::SocketAddr) -> io::Result<std::net::TcpStream> {
     use nix::errno::Errno;
     use socket2::{Domain, Socket, Type};

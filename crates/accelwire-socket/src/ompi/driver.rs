@@ -7,7 +7,7 @@ use std::time::Duration;
 use accelwire_core::Time;
 use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::endpoint::{Cause, Endpoint, Event, Link, Request, Stage, Step};
-use accelwire_os::{Clock, earliest};
+use accelwire_os::Clock;
 
 use super::Error;
 use super::ended::Ended;
@@ -36,13 +36,13 @@ pub(super) struct Driver {
 impl Driver {
     pub(super) fn new(machine: Endpoint, sockets: Sockets) -> Self {
         Self {
+            clock: *sockets.links.reactor.clock(),
             machine,
             sockets,
             ended: Ended::default(),
             finished: false,
             commanded: false,
             paused: BTreeMap::new(),
-            clock: Clock::new(),
             now: Time(0),
             lag: Duration::ZERO,
         }
@@ -51,6 +51,7 @@ impl Driver {
     /// The machine, for a command.
     pub(super) fn command(&mut self) -> &mut Endpoint {
         self.commanded = true;
+        self.sockets.links.reactor.wake();
         &mut self.machine
     }
 
@@ -71,7 +72,7 @@ impl Driver {
         {
             return Ok(Some(reached));
         }
-        let mut timer = self.work();
+        self.work();
         let deadline = timeout.map(|timeout| self.now + timeout);
         let mut late = false;
         loop {
@@ -79,19 +80,23 @@ impl Driver {
             if reached.is_some() || late {
                 return Ok(reached);
             }
-            self.sockets.transfer(&mut self.machine, &self.clock, earliest(timer, deadline))?;
+            let any_ready = self.sockets.transfer(&mut self.machine, deadline)?;
             self.now = self.clock.now();
-            timer = self.obey();
+            self.obey();
             late = deadline.is_some_and(|deadline| deadline <= self.now);
+            // A socket may have more, and an edge-triggered caller would not hear of it again.
+            if late && any_ready {
+                self.sockets.links.reactor.wake();
+            }
         }
     }
 
     /// Does all that needs no waiting, at the start of a call.
-    pub(super) fn work(&mut self) -> Option<Time> {
+    pub(super) fn work(&mut self) {
         let now = self.clock.now();
         self.lag += now.since(self.now).saturating_sub(LONGEST_ABSENCE);
         (self.now, self.commanded) = (now, false);
-        self.obey()
+        self.obey();
     }
 
     pub(super) fn timed_out(&self, stage: Option<Stage>, request: Option<Request>) -> Error {
@@ -101,25 +106,29 @@ impl Driver {
         Error::TimedOut { stage, paused, request, buf: None }
     }
 
-    /// Follows the machine's steps, and gives its next deadline by our clock.
-    fn obey(&mut self) -> Option<Time> {
+    /// Follows the machine's steps.
+    fn obey(&mut self) {
         let now = Time(0) + self.now.since(Time(0) + self.lag);
         loop {
             match self.machine.poll(now) {
                 Step::Event(event) => self.note(event),
-                Step::Write(link) => self.sockets.write(&mut self.machine, link),
+                Step::Write(link) => self.sockets.links.write(&mut self.machine, link),
                 Step::Dial { link, peer, attempt } => {
-                    if let Err(error) = self.sockets.dial(link, peer, attempt) {
-                        log::debug!("cannot dial rank {peer}: {error}");
-                        self.machine.link_lost(link);
-                    }
+                    self.sockets.dial(&mut self.machine, link, peer, attempt);
                 }
-                Step::CloseOutput(link) => self.sockets.close_output(link),
+                Step::CloseOutput(link) => {
+                    self.sockets.links.close_output(link);
+                    self.sockets.links.resume_reading(&mut self.machine, link);
+                    self.sockets.links.watch_delivery(link);
+                }
                 Step::Close(link) => {
                     self.paused.remove(&link);
-                    self.sockets.close(link);
+                    self.sockets.links.close(link);
                 }
-                Step::Wait(deadline) => return deadline.map(|deadline| deadline + self.lag),
+                Step::Wait(deadline) => {
+                    let deadline = deadline.map(|deadline| deadline + self.lag);
+                    return self.sockets.links.set_deadline(deadline);
+                }
             }
         }
     }
@@ -133,7 +142,10 @@ impl Driver {
                 log::debug!("rank {peer} has filled `max_unexpected_bytes`, and is not being read");
                 self.paused.insert(link, peer);
             }
-            Event::Resumed { link, .. } => _ = self.paused.remove(&link),
+            Event::Resumed { link, .. } => {
+                self.paused.remove(&link);
+                self.sockets.links.resume_reading(&mut self.machine, link);
+            }
             Event::Disconnected { peer, cause: Cause::Closed, .. } => {
                 log::debug!("rank {peer} left")
             }

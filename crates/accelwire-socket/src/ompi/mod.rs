@@ -30,10 +30,10 @@
 mod driver;
 mod ended;
 mod error;
-mod queue;
 mod sockets;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use accelwire_core::ompi::endpoint::{self, Event, Link, Request, Stage, Stats, Status};
@@ -100,9 +100,9 @@ impl Endpoint {
         if name.rank.0 >= size {
             return Err(Error::NoAddress { rank: name.rank });
         }
+        let sockets = Sockets::new(listeners, addresses, &config)?;
         let machine =
             endpoint::Endpoint::new(name, size, accelwire_os::random_key(), config.endpoint);
-        let sockets = Sockets::new(listeners, addresses, config.spin_timeout)?;
         Ok(Self { driver: Driver::new(machine, sockets) })
     }
 
@@ -269,6 +269,19 @@ impl Endpoint {
     ) -> Result<Option<Status>, Error> {
         let found = self.driver.run(timeout, |driver| driver.machine.probe(pattern).transpose())?;
         found.transpose().map_err(|error| Error::Probe { error })
+    }
+}
+
+/// Readable whenever a call has work to do, once one with a zero timeout has given nothing.
+impl AsFd for Endpoint {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.driver.sockets.links.reactor.as_fd()
+    }
+}
+
+impl AsRawFd for Endpoint {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
     }
 }
 

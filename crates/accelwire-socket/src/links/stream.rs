@@ -1,0 +1,194 @@
+//! One TCP link: its socket, and what the reactor must watch it for.
+
+use std::io::{self, IoSlice, Read};
+use std::net::{SocketAddr, TcpStream};
+use std::time::Duration;
+
+use accelwire_core::{Driven, Operation};
+use accelwire_os::{Interest, Reactor, Ready};
+use nix::errno::Errno;
+use nix::libc::{MSG_EOR, MSG_NOSIGNAL, c_int};
+use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
+
+use super::{LinkId, Options};
+use crate::nonblocking::attempt;
+
+/// The most pieces in one vectored write.
+const PIECES: usize = 128;
+
+/// Unanswered keep-alive probes after which a link fails. They take the timeout's second half.
+const PROBES: u32 = 5;
+
+/// tcp(7) takes whole seconds, and the kernel no more than this many.
+const LONGEST_KEEP_ALIVE: Duration = Duration::from_secs(32767);
+
+#[derive(Debug)]
+pub(super) struct Stream {
+    pub(super) socket: TcpStream,
+    pub(super) address: SocketAddr,
+    /// The machine has no room for its input.
+    pub(super) paused: bool,
+    send_flags: c_int,
+    /// We dialed, and no byte has passed yet. An error now is the dial's.
+    dialing: bool,
+    /// Output waits for room.
+    blocked: bool,
+    /// A write failed. What the peer sent before that can still be read.
+    output_failed: bool,
+    watched: Option<Interest>,
+}
+
+impl Stream {
+    pub(super) fn accepted(socket: TcpStream, address: SocketAddr) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        Ok(Self::new(socket, address, false))
+    }
+
+    /// Starts to connect. Until that ends, reads and writes would block; if it fails, they fail.
+    pub(super) fn dial(address: SocketAddr) -> io::Result<Self> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+        match socket.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(Errno::EINPROGRESS as i32) => Err(error),
+            _ => Ok(Self::new(socket.into(), address, true)),
+        }
+    }
+
+    fn new(socket: TcpStream, address: SocketAddr, dialing: bool) -> Self {
+        Self {
+            socket,
+            address,
+            paused: false,
+            send_flags: MSG_NOSIGNAL,
+            dialing,
+            blocked: false,
+            output_failed: false,
+            watched: None,
+        }
+    }
+
+    pub(super) fn configure(mut self, options: Options) -> io::Result<Self> {
+        let Options { keep_alive_timeout, separate_writes } = options;
+        self.socket.set_nodelay(true)?;
+        if separate_writes {
+            self.send_flags |= MSG_EOR;
+        }
+        if keep_alive_timeout == Duration::MAX {
+            return Ok(self);
+        }
+        let allowed = |time: Duration| time.clamp(Duration::from_secs(1), LONGEST_KEEP_ALIVE);
+        let keep_alive = TcpKeepalive::new()
+            .with_time(allowed(keep_alive_timeout / 2))
+            .with_interval(allowed(keep_alive_timeout / 2 / PROBES))
+            .with_retries(PROBES);
+        SockRef::from(&self.socket).set_tcp_keepalive(&keep_alive)?;
+        Ok(self)
+    }
+
+    #[inline]
+    pub(super) fn serve<L: LinkId, M>(&mut self, machine: &mut M, link: L, ready: Ready)
+    where
+        M: Driven<Channel: From<L>, Source: From<L>>,
+    {
+        if ready.readable() && !self.read(machine, link) {
+            self.paused = machine.read_buf(link.into()).is_none();
+        }
+        if ready.writable() && self.blocked {
+            self.write(machine, link);
+        }
+        // No read will tell of the end, and a send may be waiting for an answer that cannot come.
+        if ready.ended() && self.paused && !self.output_failed {
+            let error = self.socket.take_error().ok().flatten();
+            self.fail(machine, link, Operation::Write, &error.unwrap_or(Errno::EPIPE.into()));
+        }
+    }
+
+    /// Says whether the machine has news.
+    #[inline]
+    pub(super) fn read<L: LinkId, M>(&mut self, machine: &mut M, link: L) -> bool
+    where
+        M: Driven<Channel: From<L>, Source: From<L>>,
+    {
+        let Some(room) = machine.read_buf(link.into()) else { return false };
+        match attempt(|| self.socket.read(room)) {
+            Ok(Some(n)) => {
+                self.dialing = false;
+                machine.read_done(link.into(), n);
+            }
+            Ok(None) => return false,
+            Err(error) => self.fail(machine, link, Operation::Read, &error),
+        }
+        true
+    }
+
+    #[inline]
+    pub(super) fn write<L: LinkId, M>(&mut self, machine: &mut M, link: L)
+    where
+        M: Driven<Channel: From<L>>,
+    {
+        self.blocked = false;
+        if self.output_failed {
+            return;
+        }
+        // Most output is in one or two pieces, and is not worth a long list.
+        let mut first = [&[][..]; 2];
+        let written = match machine.write_bufs(link.into(), &mut first) {
+            0 => return,
+            1 => attempt(|| SockRef::from(&self.socket).send_with_flags(first[0], self.send_flags)),
+            _ => self.write_vectored(machine, link.into()),
+        };
+        match written {
+            Ok(Some(n)) => {
+                self.dialing = false;
+                machine.write_done(link.into(), n);
+            }
+            Ok(None) => self.blocked = true,
+            Err(error) => self.fail(machine, link, Operation::Write, &error),
+        }
+    }
+
+    fn write_vectored<M: Driven>(&self, machine: &M, to: M::Channel) -> io::Result<Option<usize>> {
+        let mut pieces = [&[][..]; PIECES];
+        let count = machine.write_bufs(to, &mut pieces);
+        let (pieces, socket) = (pieces.map(IoSlice::new), SockRef::from(&self.socket));
+        attempt(|| socket.send_vectored_with_flags(&pieces[..count], self.send_flags))
+    }
+
+    /// Brings the reactor up to date, with a system call only if something has changed.
+    #[inline]
+    pub(super) fn update_watch<L: LinkId, M>(&mut self, reactor: &Reactor, machine: &mut M, link: L)
+    where
+        M: Driven<Channel: From<L>>,
+    {
+        // The reactor would report the hang-up again and again.
+        let is_spent = self.paused && self.output_failed;
+        let wanted = (!is_spent).then_some(Interest { read: !self.paused, write: self.blocked });
+        let changed = match (self.watched, wanted) {
+            (old, new) if old == new => return,
+            (None, Some(interest)) => reactor.add(&self.socket, link.token(), interest),
+            (Some(_), Some(interest)) => reactor.modify(&self.socket, link.token(), interest),
+            (_, None) => reactor.remove(&self.socket),
+        };
+        match changed {
+            Ok(()) => self.watched = wanted,
+            Err(error) => self.fail(machine, link, Operation::Read, &error),
+        }
+    }
+
+    pub(super) fn unwatch(self, reactor: &Reactor) {
+        if self.watched.is_some() {
+            // It fails only for a socket that is not watched.
+            _ = reactor.remove(self.socket);
+        }
+    }
+
+    #[cold]
+    fn fail<L, M>(&mut self, machine: &mut M, link: L, operation: Operation, error: &io::Error)
+    where
+        M: Driven<Channel: From<L>>,
+    {
+        let operation = if self.dialing { Operation::Dial } else { operation };
+        log::debug!("{}: cannot {operation}: {error}", self.address);
+        (self.output_failed, self.blocked) = (true, false);
+        machine.failed(link.into(), accelwire_os::failure(operation, error));
+    }
+}
