@@ -1,3 +1,5 @@
+//! The kinds of value that can be waited on.
+
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 /// Something to wait on: a descriptor, or no fence at all.

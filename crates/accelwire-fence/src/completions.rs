@@ -1,13 +1,15 @@
-use std::os::fd::{AsFd, BorrowedFd};
+//! The fences of a slice, in the order in which they finish.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::task::Poll;
 use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::fence::{Set, Stats};
-use accelwire_os::Clock;
 
-use crate::epoll::Watcher;
 use crate::poll::look_at_all;
+use crate::wait::Timeout;
+use crate::watcher::Watcher;
 use crate::{AsFence, Error};
 
 /// Gives each of some fences once, in the order in which they finish, however they finish.
@@ -46,12 +48,12 @@ pub struct Completions<'a, F> {
 pub struct Completion {
     /// Its place in the slice.
     pub index: usize,
-    /// `Ok` if it signalled; otherwise it failed, was abandoned or is a bad descriptor.
+    /// `Ok` if it signalled; otherwise it failed, was abandoned or is not a fence.
     pub result: Result<(), Error>,
 }
 
 impl<'a, F: AsFence> Completions<'a, F> {
-    /// Starts to watch `fences`, which takes one descriptor for `epoll`.
+    /// Starts to watch `fences`, which takes three descriptors.
     pub fn new(fences: &'a [F]) -> Result<Self, Error> {
         let mut set = Set::new(fences.len());
         look_at_all(&mut set, fences)?;
@@ -61,10 +63,9 @@ impl<'a, F: AsFence> Completions<'a, F> {
 
     /// Waits for the next fence to finish. `None` means that every one has been given.
     ///
-    /// The timeout is rounded up to a millisecond. After [`Error::TimedOut`] it can be called again.
+    /// After [`Error::TimedOut`] it can be called again.
     pub fn wait(&mut self, timeout: Option<Duration>) -> Result<Option<Completion>, Error> {
-        let clock = Clock::new();
-        let deadline = timeout.map(|timeout| Time(0) + timeout);
+        let mut timeout = Timeout::new(timeout);
         // With no deadline at first, so that even a zero timeout asks the kernel once.
         let mut next = self.set.next_finished(Time(0), None);
         loop {
@@ -74,9 +75,8 @@ impl<'a, F: AsFence> Completions<'a, F> {
                     result: finished.result.map_err(Error::from),
                 }));
             }
-            let left = deadline.map(|deadline| clock.until(deadline));
-            self.watcher.wait(&mut self.set, self.fences, left)?;
-            next = self.set.next_finished(clock.now(), deadline);
+            self.watcher.wait(&mut self.set, self.fences, timeout.left())?;
+            next = timeout.decide(|now, deadline| self.set.next_finished(now, deadline));
         }
     }
 
@@ -88,6 +88,12 @@ impl<'a, F: AsFence> Completions<'a, F> {
 
 impl<F> AsFd for Completions<'_, F> {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.watcher.as_fd()
+        self.watcher.reactor.as_fd()
+    }
+}
+
+impl<F> AsRawFd for Completions<'_, F> {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
     }
 }

@@ -1,3 +1,5 @@
+//! Why a wait did not succeed.
+
 use std::io;
 
 use accelwire_core::fence;
@@ -48,6 +50,16 @@ pub enum Error {
         /// The fence.
         index: usize,
     },
+    /// A descriptor is of a kind that is always readable, such as a DRM sync object or a file.
+    #[error(
+        "fence {index} is no fence, but a file that is always readable; for a DRM sync object, \
+         wait on one of its points with accelwire_fence::syncobj"
+    )]
+    #[non_exhaustive]
+    NotAFence {
+        /// The descriptor.
+        index: usize,
+    },
     /// The wait was for any one of no fences.
     #[error("a wait for any of no fences cannot end; give at least one")]
     Empty,
@@ -69,6 +81,7 @@ impl Error {
             | Self::Failed { index, .. }
             | Self::Abandoned { index }
             | Self::BadDescriptor { index }
+            | Self::NotAFence { index }
             | Self::NotSyncFile { index } => Some(index),
             Self::Empty | Self::Io { .. } => None,
         }
@@ -82,6 +95,7 @@ impl From<fence::Error> for Error {
             fence::Error::Failed { index, errno, .. } => Self::Failed { index, errno },
             fence::Error::Abandoned { index, .. } => Self::Abandoned { index },
             fence::Error::BadDescriptor { index, .. } => Self::BadDescriptor { index },
+            fence::Error::NotAFence { index, .. } => Self::NotAFence { index },
             fence::Error::Empty => Self::Empty,
             other => Self::Io { source: io::Error::other(other) },
         }

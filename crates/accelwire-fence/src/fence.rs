@@ -1,9 +1,12 @@
+//! Owned fences, and software fences that a program signals itself.
+
 use std::io::{self, PipeWriter, Write};
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::sync::Arc;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::{Arc, OnceLock};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::AsFence;
 
@@ -70,6 +73,31 @@ impl AsFence for Fence {
     #[inline]
     fn as_fence(&self) -> Option<BorrowedFd<'_>> {
         self.0.as_ref().map(AsFd::as_fd)
+    }
+}
+
+/// For an event loop: the descriptor is readable once the fence has finished.
+///
+/// [`Fence::NONE`] lends an eventfd that is always readable, and that the whole process shares. For
+/// a driver, which wants -1 instead, use [`as_fence`](AsFence::as_fence).
+///
+/// # Panics
+///
+/// If that eventfd is needed for the first time while the process has no descriptor left.
+impl AsFd for Fence {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        static SIGNALLED: OnceLock<EventFd> = OnceLock::new();
+        let open = || {
+            EventFd::from_value_and_flags(1, EfdFlags::EFD_CLOEXEC)
+                .expect("Fence::NONE needs one free descriptor to lend")
+        };
+        self.as_fence().unwrap_or_else(|| SIGNALLED.get_or_init(open).as_fd())
+    }
+}
+
+impl AsRawFd for Fence {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
     }
 }
 

@@ -2,6 +2,7 @@
 
 #![expect(unsafe_code, reason = "ioctls")]
 
+use std::fs;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use nix::errno::Errno;
@@ -93,12 +94,22 @@ pub(crate) fn is_unknown_request(errno: Errno) -> bool {
     matches!(errno, Errno::ENOTTY | Errno::EINVAL | Errno::ENOSYS | Errno::EOPNOTSUPP)
 }
 
+/// SELinux and seccomp deny an ioctl before the file sees it, so the errno says nothing about the
+/// kind of file. procfs does: a sync file is `anon_inode:sync_file`, or on old Android `sync_fence`.
+pub(crate) fn is_denied_to_other_file(errno: Errno, fd: BorrowedFd<'_>) -> bool {
+    matches!(errno, Errno::EACCES | Errno::EPERM)
+        && fs::read_link(format!("/proc/self/fd/{}", fd.as_raw_fd()))
+            .is_ok_and(|kind| !kind.to_string_lossy().starts_with("anon_inode:sync_f"))
+}
+
 /// `None` for a descriptor that is no sync file.
 pub(crate) fn file_info(fd: BorrowedFd<'_>) -> nix::Result<Option<FileInfo>> {
     let mut short = SyncFileInfo::default();
     // SAFETY: with `num_fences` 0, the kernel writes to `short` alone.
     match unsafe { raw::file_info(fd.as_raw_fd(), &raw mut short) } {
-        Err(errno) if is_unknown_request(errno) => return Ok(None),
+        Err(errno) if is_unknown_request(errno) || is_denied_to_other_file(errno, fd) => {
+            return Ok(None);
+        }
         // A sync file has at least one member, so this driver ignored the request.
         Ok(_) if short.num_fences == 0 => return Ok(None),
         result => result?,
@@ -146,7 +157,7 @@ pub(crate) fn import(dma_buf: BorrowedFd<'_>, flags: u32, fd: BorrowedFd<'_>) ->
 /// # Safety
 ///
 /// `fd` is a new descriptor, or still -1 because a driver took the request without knowing it.
-unsafe fn adopt(fd: i32) -> nix::Result<OwnedFd> {
+pub(crate) unsafe fn adopt(fd: i32) -> nix::Result<OwnedFd> {
     if fd < 0 {
         return Err(Errno::ENOTTY);
     }

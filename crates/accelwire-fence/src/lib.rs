@@ -24,26 +24,32 @@
 //! | To | Use |
 //! |---|---|
 //! | Wait | [`wait_all`], [`all_signalled`], [`wait_any`], [`Completions`] |
+//! | Wait on fences that come and go | [`FenceSet`] |
 //! | Wait in your own event loop | [`feed`] or [`refresh`], with [`accelwire_core::fence::Set`] |
 //! | Own or make a fence | [`Fence`], [`Producer`] |
 //! | Inspect, merge or hurry sync files | [`sync_file`] |
 //! | Move fences in and out of a shared buffer | [`dma_buf`] |
+//! | Use a DRM sync object, as in Wayland's explicit sync | [`syncobj`] |
 
 pub mod dma_buf;
 pub mod sync_file;
+pub mod syncobj;
 
 mod as_fence;
 mod completions;
-mod epoll;
 mod error;
 mod fence;
+mod fence_set;
+mod inspect;
 mod ioctl;
 mod poll;
 mod wait;
+mod watcher;
 
 pub use as_fence::{AsFence, Plain};
 pub use completions::{Completion, Completions};
 pub use error::Error;
 pub use fence::{Fence, Producer};
+pub use fence_set::{FenceSet, Finished};
 pub use poll::{feed, refresh};
 pub use wait::{all_signalled, wait_all, wait_any};

@@ -1,18 +1,20 @@
-//! Tells a `Set` what `poll()` and the status `ioctl` say.
+//! Tells a `Set` what `poll()` says, for an event loop of the user's and for our own waits.
 
+use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::{array, io};
+use std::time::Duration;
 
-use accelwire_core::fence::{Need, Readiness, Set, State};
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout};
+use accelwire_core::fence::{Readiness, Set, State};
+use nix::poll::{PollFd, PollFlags};
 
-use crate::{AsFence, ioctl};
+use crate::AsFence;
+use crate::inspect::{self, FINISHED, FINISHED_AND_KIND};
 
 /// Descriptors in one `poll()`, which refuses more than `RLIMIT_NOFILE`.
 pub(crate) const BATCH: usize = 16;
 
-/// Gives `set` what your own event loop saw of `fence`, and meets whatever [`Need`] follows.
+/// Gives `set` what your own event loop saw of `fence`, and meets whatever
+/// [`Need`](accelwire_core::fence::Need) follows.
 ///
 /// It never sleeps. A fence whose status cannot be read fails with the errno of that attempt.
 ///
@@ -32,15 +34,9 @@ pub(crate) const BATCH: usize = 16;
 #[inline]
 pub fn feed(set: &mut Set, index: usize, fence: impl AsFence, readiness: Readiness) {
     let Some(fd) = fence.as_fence() else { return set.no_fence(index) };
-    let mut need = set.ready(index, readiness);
-    if need == Need::SecondLook {
-        need = set.ready(index, second_look(fd));
-    }
-    match need {
-        Need::Status if fence.is_plain() => set.status(index, []),
-        Need::Status => check_status(set, index, fd),
-        Need::Nothing | Need::SecondLook => {}
-    }
+    // The loop may have asked for `POLLIN` alone, which does not tell a fence from a regular file.
+    let readiness = readiness | inspect::kind_of_readable(fd, readiness);
+    inspect::report(set, index, fd, fence.is_plain(), readiness);
 }
 
 /// As [`feed`], for an event loop that says only that `fence` woke it, as mio and tokio do.
@@ -58,81 +54,125 @@ pub fn feed(set: &mut Set, index: usize, fence: impl AsFence, readiness: Readine
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub fn refresh(set: &mut Set, index: usize, fence: impl AsFence) -> io::Result<Option<State>> {
-    look(set, |_| &fence, [index].into_iter())?;
+    Batch::look_at(set, |_| &fence, [index].into_iter())?;
     Ok(set.state(index))
 }
 
 /// Finds out, without sleeping, where each pending fence stands.
 pub(crate) fn look_at_all<F: AsFence>(set: &mut Set, fences: &[F]) -> io::Result<()> {
-    (0..fences.len())
-        .step_by(BATCH)
-        .try_for_each(|start| look(set, |i| &fences[i], start..fences.len().min(start + BATCH)))
+    (0..fences.len()).step_by(BATCH).try_for_each(|start| {
+        Batch::look_at(set, |i| &fences[i], start..fences.len().min(start + BATCH)).map(drop)
+    })
 }
 
-/// The same for at most `BATCH` of them.
-pub(crate) fn look<'a, F: AsFence + 'a>(
-    set: &mut Set,
-    fence_at: impl Fn(usize) -> &'a F,
-    indices: impl Iterator<Item = usize>,
-) -> io::Result<()> {
-    // `POLLOUT` tells an eventfd from a sync file with no further call.
-    let entry = |fd| PollFd::new(fd, PollFlags::POLLIN | PollFlags::POLLOUT);
-    let mut entries: Option<[PollFd<'_>; BATCH]> = None;
-    let mut polled = [0; BATCH];
-    let mut count = 0;
-    for index in indices {
-        if set.state(index) != Some(State::Pending) {
-            continue;
-        }
-        match fence_at(index).as_fence() {
-            None => set.no_fence(index),
-            // `poll()` would skip it without a word.
-            Some(fd) if fd.as_raw_fd() < 0 => _ = set.ready(index, Readiness::INVALID),
-            Some(fd) => {
-                entries.get_or_insert_with(|| array::from_fn(|_| entry(fd)))[count] = entry(fd);
-                polled[count] = index;
-                count += 1;
+/// At most [`BATCH`] pending fences, which one `poll()` can watch. Those that finish leave it.
+pub(crate) struct Batch<'a> {
+    entries: [Option<Entry<'a>>; BATCH],
+    count: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Entry<'a> {
+    index: usize,
+    fd: BorrowedFd<'a>,
+    /// It is known to be no sync file, so it can fail only by `POLLERR` or `POLLHUP`.
+    plain: bool,
+}
+
+impl<'a> Batch<'a> {
+    /// Looks at these fences without sleeping, and keeps those that are pending.
+    #[inline]
+    pub(crate) fn look_at<F: AsFence + 'a>(
+        set: &mut Set,
+        fence_at: impl Fn(usize) -> &'a F,
+        indices: impl Iterator<Item = usize>,
+    ) -> io::Result<Self> {
+        let mut batch = Self { entries: [None; BATCH], count: 0 };
+        for index in indices {
+            if set.state(index) != Some(State::Pending) {
+                continue;
+            }
+            let fence = fence_at(index);
+            match fence.as_fence() {
+                None => set.no_fence(index),
+                // `poll()` would skip it without a word.
+                Some(fd) if fd.as_raw_fd() < 0 => _ = set.ready(index, Readiness::INVALID),
+                Some(fd) => {
+                    batch.entries[batch.count] = Some(Entry { index, fd, plain: fence.is_plain() });
+                    batch.count += 1;
+                }
             }
         }
+        batch.look(set)?;
+        Ok(batch)
     }
-    let Some(entries) = &mut entries else { return Ok(()) };
-    poll_now(&mut entries[..count])?;
-    for (entry, &index) in entries.iter().zip(&polled[..count]) {
-        feed(set, index, fence_at(index), readiness(entry));
-    }
-    Ok(())
-}
 
-#[inline]
-fn poll_now(entries: &mut [PollFd<'_>]) -> io::Result<()> {
-    loop {
-        match nix::poll::poll(entries, PollTimeout::ZERO) {
-            Err(Errno::EINTR) => {}
-            result => return Ok(result.map(drop)?),
+    /// Sleeps until any fence finishes, a signal comes or `timeout` passes.
+    pub(crate) fn sleep_for_any(
+        &mut self,
+        set: &mut Set,
+        timeout: Option<Duration>,
+    ) -> io::Result<()> {
+        self.poll(set, timeout, |_, _| FINISHED)
+    }
+
+    /// Like [`sleep_for_any`](Self::sleep_for_any), but wakes less often, for a caller that needs
+    /// every fence. A sync file must wake us, since it is also readable when it has failed. Of the
+    /// plain fences one is enough, the last or the first; `poll()` still reports the others' errors.
+    #[inline]
+    pub(crate) fn sleep_for_all(
+        &mut self,
+        set: &mut Set,
+        timeout: Option<Duration>,
+        on_last: bool,
+    ) -> io::Result<()> {
+        let chosen = if on_last { self.count.saturating_sub(1) } else { 0 };
+        let wakes = |place, entry: &Entry<'_>| place == chosen || !entry.plain;
+        let skips_some = self.entries().enumerate().any(|(place, entry)| !wakes(place, entry));
+        let events = |place, entry: &Entry<'_>| {
+            if wakes(place, entry) { FINISHED } else { PollFlags::empty() }
+        };
+        self.poll(set, timeout, events)?;
+        if skips_some { self.look(set) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn look(&mut self, set: &mut Set) -> io::Result<()> {
+        self.poll(set, Some(Duration::ZERO), |_, _| FINISHED_AND_KIND)
+    }
+
+    #[inline]
+    fn entries(&self) -> impl Iterator<Item = &Entry<'a>> {
+        self.entries[..self.count].iter().flatten()
+    }
+
+    #[inline]
+    fn poll(
+        &mut self,
+        set: &mut Set,
+        timeout: Option<Duration>,
+        events: impl Fn(usize, &Entry<'_>) -> PollFlags,
+    ) -> io::Result<()> {
+        let Some(first) = self.entries().next() else { return Ok(()) };
+        let mut polled: [_; BATCH] = std::array::from_fn(|_| PollFd::new(first.fd, FINISHED));
+        for (place, entry) in self.entries().enumerate() {
+            polled[place] = PollFd::new(entry.fd, events(place, entry));
         }
-    }
-}
+        let polled = &mut polled[..self.count];
+        inspect::poll(polled, timeout)?;
 
-#[inline]
-fn readiness(entry: &PollFd<'_>) -> Readiness {
-    entry.revents().map_or(Readiness::ERROR, |flags| Readiness(flags.bits().cast_unsigned().into()))
-}
-
-fn second_look(fd: BorrowedFd<'_>) -> Readiness {
-    let mut entries = [PollFd::new(fd, PollFlags::POLLIN)];
-    if let Err(error) = poll_now(&mut entries) {
-        log::warn!("cannot look again at a fence that hung up: {error}");
-    }
-    // The first look stands unless this one adds to it, so the fence ends either way.
-    readiness(&entries[0]) | Readiness::HANGUP
-}
-
-fn check_status(set: &mut Set, index: usize, fd: BorrowedFd<'_>) {
-    match ioctl::file_info(fd) {
-        Ok(info) => set.status(index, info.iter().flat_map(ioctl::FileInfo::statuses)),
-        Err(errno) => {
-            log::warn!("cannot read the status of fence {index}, so it counts as failed: {errno}");
-            set.status(index, [-(errno as i32)]);
+        self.count = 0;
+        for (place, polled) in polled.iter().enumerate() {
+            let Some(mut entry) = self.entries[place] else { continue };
+            let readiness = inspect::readiness(polled);
+            // A pending eventfd shows `POLLOUT`, which saves asking for its status later.
+            entry.plain |= !readiness.may_be_sync_file();
+            inspect::report(set, entry.index, entry.fd, entry.plain, readiness);
+            if set.state(entry.index) == Some(State::Pending) {
+                self.entries[self.count] = Some(entry);
+                self.count += 1;
+            }
         }
+        Ok(())
     }
 }

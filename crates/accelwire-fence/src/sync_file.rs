@@ -59,6 +59,7 @@ pub fn now() -> Time {
 }
 
 /// The state and members of a sync file. `None` for any other descriptor, and for no fence.
+#[doc(alias = "sync_file_info")]
 pub fn info(fence: impl AsFence) -> io::Result<Option<Info>> {
     let Some(fd) = fence.as_fence() else { return Ok(None) };
     Ok(ioctl::file_info(fd)?.map(|info| Info {
@@ -79,6 +80,7 @@ pub fn info(fence: impl AsFence) -> io::Result<Option<Info>> {
 /// The kernel leaves out members that have finished, and their errors with them. So a fence with a
 /// member that has failed by the end of the merge is [`Error::Failed`]. Any other kind of
 /// descriptor is [`Error::NotSyncFile`].
+#[doc(alias = "sync_merge")]
 pub fn merge<F: AsFence>(name: &str, fences: &[F]) -> Result<Fence, Error> {
     let fds: Vec<_> = fences.iter().filter_map(F::as_fence).collect();
     if fds.is_empty() {
@@ -106,6 +108,7 @@ pub fn set_deadline(fence: impl AsFence, deadline: Time) -> io::Result<bool> {
     match ioctl::set_deadline(fd, deadline.0.min(i64::MAX.cast_unsigned())) {
         Ok(()) => Ok(true),
         Err(errno) if ioctl::is_unknown_request(errno) => Ok(false),
+        Err(errno) if ioctl::is_denied_to_other_file(errno, fd) => Ok(false),
         Err(errno) => Err(errno.into()),
     }
 }

@@ -1,13 +1,14 @@
-use std::io;
+//! Waiting for all of some fences, or for any one.
+
 use std::task::Poll;
 use std::time::Duration;
 
 use accelwire_core::Time;
-use accelwire_core::fence::{Set, State};
+use accelwire_core::fence::{self, Set, State};
 use accelwire_os::{Clock, Watch, earliest};
 
-use crate::epoll::Watcher;
-use crate::poll::{BATCH, look, look_at_all};
+use crate::poll::{BATCH, Batch, look_at_all};
+use crate::watcher::Watcher;
 use crate::{AsFence, Error};
 
 /// A wait on a large set looks at every fence again after this long for each fence in the set, and
@@ -26,37 +27,60 @@ const LATEST_FIRST_SWEEP: Duration = Duration::from_secs(1);
 /// be pending; [`Completions`](crate::Completions) waits those out. With at most 16 pending, that
 /// is noticed at once. With more, it may take 1 ms for each fence (a second at most) or as long
 /// again as the wait had lasted, but never past the timeout.
+#[doc(alias = "WaitForAllFds", alias = "sync_wait")]
 pub fn wait_all<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(), Error> {
-    let deadline = timeout.map(|timeout| Time(0) + timeout);
-    let mut set = Set::new(fences.len());
-    look_at_all(&mut set, fences)?;
-    if let Poll::Ready(verdict) = set.all(Time(0), deadline) {
-        return Ok(verdict?);
+    let (mut set, mut timeout) = (Set::new(fences.len()), Timeout::new(timeout));
+    let mut batch = if fences.len() <= BATCH {
+        Batch::look_at(&mut set, |i| &fences[i], 0..fences.len())?
+    } else {
+        let last = wait_until_few_are_pending(fences, &mut set, &mut timeout)?;
+        Batch::look_at(&mut set, |i| &fences[i], last.into_iter())?
+    };
+    // Fences mostly signal in the slice's order, or else in the reverse, so we try each end in turn.
+    let mut on_last = true;
+    loop {
+        if let Poll::Ready(verdict) = timeout.decide(|now, deadline| set.all(now, deadline)) {
+            return Ok(verdict?);
+        }
+        batch.sleep_for_all(&mut set, timeout.left(), on_last)?;
+        on_last = !on_last;
     }
+}
 
-    let clock = Clock::new();
+/// The start of [`wait_all`] on a large set. It gives the last pending fences, at most [`BATCH`].
+fn wait_until_few_are_pending<F: AsFence>(
+    fences: &[F],
+    set: &mut Set,
+    timeout: &mut Timeout,
+) -> Result<Vec<usize>, Error> {
+    look_at_all(set, fences)?;
+    if let Poll::Ready(verdict) = timeout.decide(|now, deadline| set.all(now, deadline)) {
+        return Ok(verdict.map(|()| Vec::new())?);
+    }
+    let clock = timeout.start();
     let count = u32::try_from(fences.len()).unwrap_or(u32::MAX);
     let mut sweep = Time(0) + (FIRST_SWEEP_PER_FENCE * count).min(LATEST_FIRST_SWEEP);
-    let (mut later, mut next) = (scattered(&set), Vec::new());
+    let (mut later, mut next) = (scattered(set), Vec::new());
     loop {
         let is_pending = |index: &usize| set.state(*index) == Some(State::Pending);
         next.retain(is_pending);
         next.extend(later.by_ref().filter(is_pending).take(BATCH + 1 - next.len()));
-        // Every fence must signal anyway, so in a large set one is enough to sleep on.
-        let (watched, wake) = match next.len() {
-            ..=BATCH => (&next[..], deadline),
-            _ => (&next[..1], earliest(deadline, Some(sweep))),
-        };
-        sleep(fences, watched, &clock, wake)?;
+        if next.len() <= BATCH {
+            return Ok(next);
+        }
+        // Every fence must signal anyway, so one is enough to sleep on.
+        let mut watch = fences[next[0]].as_fence().map(|fd| Watch::new(fd, true, false));
+        let wake = earliest(timeout.deadline, Some(sweep));
+        accelwire_os::poll(watch.as_mut_slice(), &clock, wake)?;
         let now = clock.now();
         if wake.is_some_and(|wake| wake <= now) {
-            look_at_all(&mut set, fences)?;
+            look_at_all(set, fences)?;
             sweep = Time(now.0.saturating_mul(2));
         } else {
-            look(&mut set, |i| &fences[i], next.iter().copied().take(BATCH))?;
+            Batch::look_at(set, |i| &fences[i], next.iter().copied().take(BATCH))?;
         }
-        if let Poll::Ready(verdict) = set.all(now, deadline) {
-            return Ok(verdict?);
+        if let Poll::Ready(Err(error)) = set.all(now, timeout.deadline) {
+            return Err(error.into());
         }
     }
 }
@@ -65,6 +89,7 @@ pub fn wait_all<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(
 ///
 /// This is TFLite's `AreAllFdsSignalled`. `Ok(false)` means that all of them still can; a fence
 /// that never will is an error.
+#[doc(alias = "AreAllFdsSignalled")]
 pub fn all_signalled<F: AsFence>(fences: &[F]) -> Result<bool, Error> {
     match wait_all(fences, Some(Duration::ZERO)) {
         Ok(()) => Ok(true),
@@ -83,25 +108,55 @@ pub fn all_signalled<F: AsFence>(fences: &[F]) -> Result<bool, Error> {
 /// If none has signalled, a fence that failed, was abandoned or is a bad descriptor ends the wait.
 /// An empty slice is [`Error::Empty`].
 pub fn wait_any<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<usize, Error> {
-    let deadline = timeout.map(|timeout| Time(0) + timeout);
-    let mut set = Set::new(fences.len());
-    look_at_all(&mut set, fences)?;
-    if let Poll::Ready(verdict) = set.any(Time(0), deadline) {
-        return Ok(verdict?);
+    let (mut set, mut timeout) = (Set::new(fences.len()), Timeout::new(timeout));
+    let (mut few, mut many) = (None, None);
+    if fences.len() <= BATCH {
+        few = Some(Batch::look_at(&mut set, |i| &fences[i], 0..fences.len())?);
+    } else {
+        look_at_all(&mut set, fences)?;
     }
-
-    let clock = Clock::new();
-    let mut watcher = (fences.len() > BATCH).then(|| Watcher::new(&set, fences)).transpose()?;
     loop {
-        if let Some(watcher) = &mut watcher {
-            watcher.wait(&mut set, fences, deadline.map(|deadline| clock.until(deadline)))?;
-        } else {
-            sleep(fences, &Vec::from_iter(set.pending()), &clock, deadline)?;
-            look_at_all(&mut set, fences)?;
-        }
-        if let Poll::Ready(verdict) = set.any(clock.now(), deadline) {
+        if let Poll::Ready(verdict) = timeout.decide(|now, deadline| set.any(now, deadline)) {
             return Ok(verdict?);
         }
+        match (&mut few, &mut many) {
+            (Some(batch), _) => batch.sleep_for_any(&mut set, timeout.left())?,
+            (None, None) => many = Some(Watcher::new(&set, fences)?),
+            (None, Some(watcher)) => watcher.wait(&mut set, fences, timeout.left())?,
+        }
+    }
+}
+
+/// A timeout that starts at the first sleep. Most waits end without one, and never read the clock.
+pub(crate) struct Timeout {
+    deadline: Option<Time>,
+    clock: Option<Clock>,
+}
+
+impl Timeout {
+    #[inline]
+    pub(crate) fn new(timeout: Option<Duration>) -> Self {
+        Self { deadline: timeout.map(|timeout| Time(0) + timeout), clock: None }
+    }
+
+    /// How long the next sleep may take.
+    #[inline]
+    pub(crate) fn left(&mut self) -> Option<Duration> {
+        let deadline = self.deadline?;
+        Some(self.start().until(deadline))
+    }
+
+    /// Asks a `Set` for its result, with the time and the deadline.
+    #[inline]
+    pub(crate) fn decide<T>(
+        &self,
+        ask: impl FnOnce(Time, Option<Time>) -> Poll<Result<T, fence::Error>>,
+    ) -> Poll<Result<T, fence::Error>> {
+        ask(self.clock.map_or(Time(0), |clock| clock.now()), self.deadline)
+    }
+
+    fn start(&mut self) -> Clock {
+        *self.clock.get_or_insert_with(Clock::new)
     }
 }
 
@@ -111,15 +166,4 @@ fn scattered(set: &Set) -> std::vec::IntoIter<usize> {
     let mut pending = Vec::from_iter(set.pending());
     pending.sort_unstable_by_key(|&index| (index as u32).wrapping_mul(0x9e37_79b9));
     pending.into_iter()
-}
-
-fn sleep<F: AsFence>(
-    fences: &[F],
-    watched: &[usize],
-    clock: &Clock,
-    deadline: Option<Time>,
-) -> io::Result<()> {
-    let fds = watched.iter().filter_map(|&index| fences[index].as_fence());
-    let mut watches: Vec<_> = fds.map(|fd| Watch::new(fd, true, false)).collect();
-    accelwire_os::poll(&mut watches, clock, deadline).map(drop)
 }

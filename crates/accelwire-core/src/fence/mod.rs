@@ -25,6 +25,8 @@
 mod readiness;
 mod set;
 mod state;
+#[cfg(feature = "test-util")]
+mod test_util;
 
 pub use readiness::Readiness;
 pub use set::{Completion, Need, Set, Stats};

@@ -1,12 +1,15 @@
+//! The bits of `poll`, and what they tell about the kind of descriptor.
+
 use core::ops::BitOr;
 
 /// What the kernel reported about a descriptor: `revents` from `poll`, `events` from `epoll`, or
 /// the result of an io_uring poll. Linux uses the same bits for all three. Others are ignored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Readiness(pub u32);
 
 impl Readiness {
-    /// `POLLIN`: the work has finished. This is the one event to ask for.
+    /// `POLLIN`: the work has finished.
     pub const READABLE: Self = Self(0x01);
     /// `POLLOUT`. A sync file never shows it, so it saves the status check of an eventfd. Ask for
     /// it only in a call that does not sleep: a pending eventfd shows it too.
@@ -17,6 +20,26 @@ impl Readiness {
     pub const HANGUP: Self = Self(0x10);
     /// `POLLNVAL`: the number is no open descriptor. Give it for `EBADF` too.
     pub const INVALID: Self = Self(0x20);
+    /// `POLLRDNORM`. A pipe, socket or pidfd shows it with `POLLIN`; a sync file never does.
+    pub const READ_NORMAL: Self = Self(0x40);
+
+    /// Whether a sync file could have shown this. If not, the fence has no status to ask for.
+    #[inline]
+    pub fn may_be_sync_file(self) -> bool {
+        !self.has_any(Self::WRITABLE | Self::HANGUP | Self::READ_NORMAL)
+    }
+
+    /// Whether this is what Linux shows for a file that does not support polling, such as a DRM
+    /// sync object or a regular file: readable and writable, always. It takes a poll for
+    /// `POLLIN | POLLOUT | POLLRDNORM` to see it.
+    ///
+    /// A socket can show the same. So try the descriptor with `epoll_ctl`, and if that gives
+    /// `EPERM`, call [`Set::not_a_fence`](super::Set::not_a_fence) instead of `ready`.
+    #[inline]
+    pub fn may_be_unpollable(self) -> bool {
+        let always = Self::READABLE | Self::WRITABLE | Self::READ_NORMAL;
+        self.0 & always.0 == always.0
+    }
 
     #[inline]
     pub(super) fn has_any(self, flags: Self) -> bool {

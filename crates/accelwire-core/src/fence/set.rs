@@ -1,3 +1,5 @@
+//! Turns what the kernel says about each fence into the result of a wait for all, any or each.
+
 use alloc::collections::VecDeque;
 use alloc::vec;
 use alloc::vec::Vec;
@@ -57,7 +59,7 @@ pub struct Completion {
 pub struct Stats {
     /// Fences that signalled.
     pub signalled: u64,
-    /// Fences that failed, were abandoned or were bad descriptors.
+    /// Fences that failed, were abandoned, or were bad descriptors or no fences.
     pub unsuccessful: u64,
     /// Facts about a fence that had finished or is not in the set, and statuses not asked for.
     pub dropped_unexpected: u64,
@@ -127,10 +129,13 @@ impl Set {
     /// Says that there is no fence at `index` (-1 in C), which counts as signalled.
     #[inline]
     pub fn no_fence(&mut self, index: usize) {
-        match self.slots.get(index) {
-            Some(Slot::Pending(_)) => self.finish(index, State::Signalled),
-            _ => self.stats.dropped_unexpected += 1,
-        }
+        self.finish_if_pending(index, State::Signalled);
+    }
+
+    /// Says that the descriptor at `index` cannot be a fence, which is an error. See
+    /// [`Readiness::may_be_unpollable`].
+    pub fn not_a_fence(&mut self, index: usize) {
+        self.finish_if_pending(index, State::NotAFence);
     }
 
     /// Succeeds once every fence has signalled. Fails as soon as one cannot, naming the lowest
@@ -199,6 +204,14 @@ impl Set {
     fn ask(&mut self, index: usize, need: Need) -> Need {
         self.slots[index] = Slot::Pending(need);
         need
+    }
+
+    #[inline]
+    fn finish_if_pending(&mut self, index: usize, state: State) {
+        match self.slots.get(index) {
+            Some(Slot::Pending(_)) => self.finish(index, state),
+            _ => self.stats.dropped_unexpected += 1,
+        }
     }
 
     #[inline]

@@ -1,3 +1,5 @@
+//! The state of one fence, and the errors that end a wait.
+
 /// Where one fence stands. Every state but `Pending` is final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -16,6 +18,8 @@ pub enum State {
     Abandoned,
     /// The number is no open descriptor.
     BadDescriptor,
+    /// The descriptor is of a kind that is always readable, so it says nothing about any work.
+    NotAFence,
 }
 
 impl State {
@@ -44,6 +48,7 @@ impl State {
             Self::Failed { errno } => Some(Error::Failed { index, errno }),
             Self::Abandoned => Some(Error::Abandoned { index }),
             Self::BadDescriptor => Some(Error::BadDescriptor { index }),
+            Self::NotAFence => Some(Error::NotAFence { index }),
         }
     }
 }
@@ -87,4 +92,14 @@ pub enum Error {
     /// The wait was for any one of no fences.
     #[error("a wait for any of no fences cannot end; give at least one")]
     Empty,
+    /// A descriptor is of a kind that is always readable, such as a DRM sync object or a file.
+    #[error(
+        "fence {index} is no fence, but a file that is always readable; for a DRM sync object, \
+         wait on one of its points"
+    )]
+    #[non_exhaustive]
+    NotAFence {
+        /// The descriptor.
+        index: usize,
+    },
 }

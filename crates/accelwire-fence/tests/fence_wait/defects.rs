@@ -156,8 +156,8 @@ fn an_owned_fence_cannot_be_closed_and_reused_as_a_regular_file() {
     drop(original);
     let files: Vec<_> = (0..8).map(|_| tempfile::tempfile().unwrap()).collect();
     assert!(!all_signalled(&fences).unwrap());
-    // One given on purpose is always readable, as it is for `poll()`.
-    assert!(all_signalled(&[files[0].as_fd()]).unwrap());
+    // One given on purpose is always readable, which says nothing about any work.
+    assert!(matches!(all_signalled(&[files[0].as_fd()]), Err(Error::NotAFence { index: 0, .. })));
 }
 
 #[test]

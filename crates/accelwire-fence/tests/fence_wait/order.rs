@@ -48,7 +48,7 @@ fn duplicates_regular_files_and_no_fence_each_come_once() {
     let (fd, file) = (eventfd(0), tempfile::tempfile().unwrap());
     let fences = [Some(fd.as_fd()), None, Some(file.as_fd()), Some(fd.as_fd()), Some(fd.as_fd())];
     let mut completions = Completions::new(&fences).unwrap();
-    assert_eq!(drain(&mut completions), [(1, true), (2, true)]);
+    assert_eq!(drain(&mut completions), [(1, true), (2, false)]);
     signal(&fd);
     assert_eq!(drain(&mut completions), [(0, true), (3, true), (4, true)]);
 }
