@@ -1,13 +1,15 @@
 //! A blocking client for any generic netlink family.
 
-use std::collections::VecDeque;
 use std::mem;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
-use accelwire_core::netlink::client::{self, Config, Event, Request, RequestId, Stats};
+use accelwire_core::Time;
+use accelwire_core::netlink::client::{self, Backlog, Config, Event, Request, RequestId, Stats};
 use accelwire_core::netlink::wire::control::{self, Family};
 use accelwire_core::netlink::wire::{Generic, Messages};
+use accelwire_os::Wake;
+use nix::libc::EIO;
 
 use crate::driver::Driver;
 use crate::{Error, Socket};
@@ -16,6 +18,7 @@ use crate::{Error, Socket};
 ///
 /// [`call`](Self::call) makes one request at a time, with two system calls and no allocation.
 /// [`submit`](Self::submit) and [`next_event`](Self::next_event) make many share a write.
+/// After [`subscribe`](Self::subscribe), `next_event` gives the family's notifications too.
 ///
 /// ```
 /// use accelwire_core::netlink::client::Request;
@@ -33,8 +36,8 @@ use crate::{Error, Socket};
 #[derive(Debug)]
 pub struct Client {
     driver: Driver<client::Client>,
-    /// Events of submitted requests that came during a `call`.
-    held: VecDeque<Event>,
+    /// The other events that came while a call waited for its own.
+    held: Backlog,
 }
 
 impl Client {
@@ -46,64 +49,143 @@ impl Client {
 
     /// Joins a socket and a machine. It fails if the machine's window cannot fit the socket.
     pub fn new(socket: Socket, machine: client::Client) -> Result<Self, Error> {
-        let window_bytes = machine.config().max_window_bytes;
-        Ok(Self { driver: Driver::new(socket, machine, window_bytes)?, held: VecDeque::new() })
+        let (window_bytes, held) =
+            (machine.config().max_window_bytes, Backlog::new(machine.config()));
+        Ok(Self { driver: Driver::new(socket, machine, window_bytes)?, held })
     }
 
     /// Sends the attributes in `buf` and waits, for at most [`Config::request_timeout`].
     /// On success `buf` holds the reply's messages instead. A warning goes to the log.
     pub fn call(&mut self, request: Request, buf: &mut Vec<u8>) -> Result<(), Error> {
         let ours = self.submit(request, mem::take(buf));
-        let mut failure = None;
-        loop {
-            match self.driver.next_event(None) {
-                Ok(Some(Event::Done { request, buf: returned, result, .. })) if request == ours => {
-                    *buf = returned;
-                    return failure.map_or(result.map_err(Error::from), Err);
-                }
-                Ok(Some(Event::Warning { request, text, .. })) if request == ours => {
-                    log::warn!("the kernel warns: {text}");
-                }
-                Ok(other) => self.held.extend(other),
-                // The request has been failed, and its event brings the buffer back.
-                Err(error) => failure = Some(error.into()),
-            }
-        }
+        self.finish(ours, buf)
+    }
+
+    /// Subscribes to one of the family's multicast groups, and waits until that stands. Each
+    /// [`Event::Notification`] then comes from [`next_event`](Self::next_event), in order.
+    ///
+    /// ```no_run
+    /// use accelwire_core::netlink::client::Event;
+    ///
+    /// let mut client = accelwire_netlink::Client::open("ethtool")?;
+    /// client.subscribe("monitor")?;
+    /// while let Some(event) = client.next_event(None)? {
+    ///     match event {
+    ///         Event::Notification { notification, .. } => println!("{}", notification.command),
+    ///         Event::NotificationsLost { .. } => println!("time to read the state again"),
+    ///         _ => {}
+    ///     }
+    /// }
+    /// # Ok::<(), accelwire_netlink::Error>(())
+    /// ```
+    #[doc(alias = "nl_socket_add_membership")]
+    pub fn subscribe(&mut self, group: &str) -> Result<(), Error> {
+        let ours = self.submit_subscribe(group);
+        self.finish(ours, &mut Vec::new())
+    }
+
+    /// Ends a subscription. Notifications that came during an earlier call are still given.
+    pub fn unsubscribe(&mut self, group: &str) {
+        self.driver.machine_mut().unsubscribe(group);
     }
 
     /// Queues a request, which the next waiting call sends.
     pub fn submit(&mut self, request: Request, buf: Vec<u8>) -> RequestId {
-        self.driver.machine.request(request, buf)
+        self.driver.machine_mut().request(request, buf)
     }
 
-    /// Waits for news of a submitted request. `None` if `timeout` passes, or none is unfinished.
+    /// Starts a [`subscribe`](Self::subscribe), which ends with [`Event::Done`].
+    pub fn submit_subscribe(&mut self, group: &str) -> RequestId {
+        self.driver.machine_mut().subscribe(group)
+    }
+
+    /// Withdraws a submitted request unless it has been sent; see [`client::Client::cancel`].
+    pub fn cancel(&mut self, request: RequestId) -> bool {
+        self.driver.machine_mut().cancel(request)
+    }
+
+    /// Waits for news of a submitted request or a subscription. `None` if `timeout` passes, or there
+    /// is neither. A zero timeout never sleeps.
     pub fn next_event(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
-        match self.held.pop_front() {
-            None => Ok(self.driver.next_event(timeout)?),
+        match self.held.pop() {
+            None => self.run(self.driver.deadline(timeout)),
             held => Ok(held),
+        }
+    }
+
+    /// For an event loop: when to call `next_event` even if the socket has not become readable.
+    pub fn next_wake(&self) -> Wake {
+        if self.held.is_empty() {
+            self.driver.next_wake()
+        } else {
+            Wake::new(false, Some(Duration::ZERO))
         }
     }
 
     /// The family as the last lookup described it.
     pub fn family(&self) -> Option<&Family> {
-        self.driver.machine.family()
+        self.driver.machine().family()
     }
 
     /// The machine's counters.
     pub fn stats(&self) -> Stats {
-        self.driver.machine.stats()
+        let mut stats = self.driver.machine().stats();
+        stats.dropped_backlog = self.held.dropped();
+        stats
     }
 
     /// Gives the socket and the machine back. Take the waiting events first, and read the socket
     /// before you wait on it, as it may hold datagrams that were read ahead.
     pub fn into_parts(self) -> (Socket, client::Client) {
-        (self.driver.socket, self.driver.machine)
+        self.driver.into_parts()
+    }
+
+    /// Waits for the end of one request, and keeps the other events for later.
+    fn finish(&mut self, ours: RequestId, buf: &mut Vec<u8>) -> Result<(), Error> {
+        let mut failure = None;
+        loop {
+            match self.run(None) {
+                Ok(Some(Event::Done { request, buf: returned, result, .. })) if request == ours => {
+                    *buf = returned;
+                    return result.map_err(|error| failure.unwrap_or(error.into()));
+                }
+                Ok(Some(Event::Warning { request, text, .. })) if request == ours => {
+                    log::warn!("the kernel warns: {text}");
+                }
+                Ok(other) => other.into_iter().for_each(|event| self.held.push(event)),
+                // The request has been failed, and its event brings the buffer back.
+                Err(error) => failure = Some(error),
+            }
+        }
+    }
+
+    /// Runs until an event that is for the user, and not for the socket.
+    fn run(&mut self, give_up: Option<Time>) -> Result<Option<Event>, Error> {
+        loop {
+            let event = self.driver.next_event(give_up, self.driver.machine().is_subscribed());
+            self.driver.log_drops(self.stats());
+            match event? {
+                Some(Event::Join { group, .. }) => {
+                    let result = self.driver.socket.join(group);
+                    let errno = result.map_err(|error| error.raw_os_error().unwrap_or(EIO));
+                    self.driver.machine_mut().joined(group, errno);
+                }
+                Some(Event::Leave { group, .. }) => self.driver.socket.leave(group)?,
+                other => return Ok(other),
+            }
+        }
     }
 }
 
 impl AsFd for Client {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.driver.socket.as_fd()
+    }
+}
+
+impl AsRawFd for Client {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
     }
 }
 

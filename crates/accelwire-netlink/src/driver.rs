@@ -1,178 +1,170 @@
 //! The loop that moves a client machine's datagrams.
 
 use std::io::{self, ErrorKind};
-use std::ops::ControlFlow;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use accelwire_core::{Time, iaf, netlink};
-use accelwire_os::{Clock, Watch, earliest};
+use accelwire_core::netlink::client::{self, GroupId, Stats};
+use accelwire_core::{Driven, Failure, FailureKind, Operation, Time, iaf};
+use accelwire_os::{Clock, DropLog, Wake, Watch, earliest, failure};
 
 use crate::Socket;
 
-/// No readiness tells when a full `NETLINK_USERSOCK` peer has room again.
-const RETRY_INTERVAL: Duration = Duration::from_millis(1);
+/// A flood of input keeps a call past its timeout for at most this many reads, which is more than a
+/// socket holds.
+pub(crate) const MAX_READS_PAST_TIMEOUT: u32 = 4096;
 
-/// The clock stands still while replies are waiting in the socket, so that a slow send does not
-/// time out the replies that it produced. A flood stops it for at most this many reads.
-const READS_PER_TICK: u32 = 256;
-
-/// What the two client machines have in common.
-pub(crate) trait Machine {
-    type Event;
-    /// Continues with `None` for a write, and with the deadline for a wait.
-    fn step(&mut self, now: Time) -> ControlFlow<Self::Event, Option<Option<Time>>>;
-    fn receive(&mut self, read: impl FnOnce(&mut [u8]) -> io::Result<usize>) -> io::Result<()>;
-    fn send(&mut self, socket: &Socket) -> io::Result<()>;
-    fn has_output(&self) -> bool;
-    fn lose_peer(&mut self);
-    fn netlink_stats(&self) -> netlink::client::Stats;
+/// The `Step` of either client.
+pub(crate) enum Step<E> {
+    Event(E),
+    Write,
+    Wait(Option<Time>),
 }
 
-macro_rules! machine {
-    ($protocol:ident, |$stats:ident| $netlink_stats:expr) => {
-        impl Machine for $protocol::client::Client {
-            type Event = $protocol::client::Event;
-
-            fn step(&mut self, now: Time) -> ControlFlow<Self::Event, Option<Option<Time>>> {
-                match self.poll(now) {
-                    $protocol::client::Step::Event(event) => ControlFlow::Break(event),
-                    $protocol::client::Step::Write => ControlFlow::Continue(None),
-                    $protocol::client::Step::Wait(until) => ControlFlow::Continue(Some(until)),
+macro_rules! step_from {
+    ($($module:ident)::+) => {
+        impl From<$($module)::+::Step> for Step<$($module)::+::Event> {
+            fn from(step: $($module)::+::Step) -> Self {
+                match step {
+                    $($module)::+::Step::Event(event) => Self::Event(event),
+                    $($module)::+::Step::Write => Self::Write,
+                    $($module)::+::Step::Wait(deadline) => Self::Wait(deadline),
                 }
-            }
-
-            fn receive(
-                &mut self,
-                read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
-            ) -> io::Result<()> {
-                match self.read_buf().map(read) {
-                    Some(Ok(n)) => self.read_done(n),
-                    Some(Err(error)) if Socket::is_overrun(&error) => self.overrun(),
-                    Some(Err(error)) => return Err(error),
-                    None => {}
-                }
-                Ok(())
-            }
-
-            fn send(&mut self, socket: &Socket) -> io::Result<()> {
-                socket.send(self.write_buf()).map(|n| self.write_done(n))
-            }
-
-            fn has_output(&self) -> bool {
-                !self.write_buf().is_empty()
-            }
-
-            fn lose_peer(&mut self) {
-                self.peer_lost();
-            }
-
-            fn netlink_stats(&self) -> netlink::client::Stats {
-                let $stats = self.stats();
-                $netlink_stats
             }
         }
     };
 }
 
-machine!(netlink, |stats| stats);
-machine!(iaf, |stats| stats.netlink);
+step_from!(client);
+step_from!(iaf::client);
 
 #[derive(Debug)]
 pub(crate) struct Driver<M> {
     pub(crate) socket: Socket,
-    pub(crate) machine: M,
+    machine: M,
     clock: Clock,
-    /// Datagrams read since the last write.
-    answers: usize,
-    logged_drops: u64,
+    /// When the machine must next be polled.
+    due: Option<Time>,
+    reads_since_write: u32,
+    drops: (u64, DropLog),
 }
 
-impl<M: Machine> Driver<M> {
+impl<M: Driven<Channel = (), Source = Option<GroupId>>> Driver<M> {
     pub(crate) fn new(socket: Socket, machine: M, window_bytes: usize) -> io::Result<Self> {
         socket.reserve(window_bytes)?;
-        Ok(Self { socket, machine, clock: Clock::new(), answers: 0, logged_drops: 0 })
+        let (clock, due) = (Clock::new(), Some(Time(0)));
+        Ok(Self { socket, machine, clock, due, reads_since_write: 0, drops: Default::default() })
     }
 
-    /// Runs until an event. `None` if `timeout` passes first, or nothing is unfinished.
-    ///
-    /// After an error the machine has failed whatever was under way.
-    pub(crate) fn next_event(&mut self, timeout: Option<Duration>) -> io::Result<Option<M::Event>> {
-        let event = self.run(timeout).inspect_err(|_| self.machine.lose_peer());
-        self.log_drops();
-        event
+    pub(crate) fn machine(&self) -> &M {
+        &self.machine
     }
 
-    fn run(&mut self, timeout: Option<Duration>) -> io::Result<Option<M::Event>> {
-        let mut now = self.clock.now();
-        let give_up = timeout.map(|timeout| now + timeout);
-        let mut reads = 0;
-        loop {
-            let deadline = match self.machine.step(now) {
-                ControlFlow::Break(event) => return Ok(Some(event)),
-                ControlFlow::Continue(None) => {
-                    self.write()?;
+    /// For a command, which makes a poll due.
+    pub(crate) fn machine_mut(&mut self) -> &mut M {
+        self.due = Some(Time(0));
+        &mut self.machine
+    }
+
+    pub(crate) fn into_parts(self) -> (Socket, M) {
+        (self.socket, self.machine)
+    }
+
+    pub(crate) fn deadline(&self, timeout: Option<Duration>) -> Option<Time> {
+        self.clock.after(timeout)
+    }
+
+    pub(crate) fn next_wake(&self) -> Wake {
+        Wake::new(false, self.due.map(|due| self.clock.until(due)))
+    }
+
+    /// Runs until an event. `None` if `give_up` comes first, or if nothing is unfinished and the
+    /// caller is not `listening`. After an error the machine has failed whatever was under way.
+    pub(crate) fn next_event<E>(
+        &mut self,
+        give_up: Option<Time>,
+        listening: bool,
+    ) -> io::Result<Option<E>>
+    where
+        M::Step: Into<Step<E>>,
+    {
+        let (mut now, mut late_reads) = (self.clock.now(), 0);
+        self.machine_mut().resume(now);
+        while late_reads < MAX_READS_PAST_TIMEOUT {
+            let deadline = match self.machine.poll(now).into() {
+                Step::Event(event) => return Ok(Some(event)),
+                Step::Write => {
+                    // The kernel answers inside the send call, so the reply is there already.
+                    _ = self.write()? && self.read()?;
                     continue;
                 }
-                ControlFlow::Continue(Some(None)) => return Ok(None),
-                ControlFlow::Continue(Some(deadline)) => deadline,
+                Step::Wait(deadline) => deadline,
             };
-            // The kernel answers inside the send call, so reading first saves the poll().
-            let idle = match self.read() {
-                Ok(()) if reads < READS_PER_TICK => {
-                    reads += 1;
-                    continue;
-                }
-                Ok(()) => false,
-                Err(error) if error.kind() == ErrorKind::WouldBlock => true,
-                Err(error) => return Err(error),
-            };
-            if give_up.is_some_and(|give_up| give_up <= now) {
-                return Ok(None);
+            let is_over =
+                give_up.is_some_and(|time| time <= now) || deadline.is_none() && !listening;
+            if self.read()? {
+                late_reads += u32::from(is_over);
+            } else if is_over {
+                self.due = deadline.filter(|time| *time < Time(u64::MAX));
+                break;
+            } else {
+                let readable = Watch::new(self.socket.as_fd(), true, false);
+                let slept =
+                    accelwire_os::poll(&mut [readable], &self.clock, earliest(deadline, give_up));
+                slept.map_err(|error| self.fail(Operation::Read, error))?;
+                // The process may have been stopped while it slept.
+                self.machine.resume(self.clock.now());
             }
-            if idle {
-                self.sleep(earliest(deadline, give_up))?;
+            now = self.clock.now();
+        }
+        Ok(None)
+    }
+
+    /// Tells whether the socket had anything.
+    fn read(&mut self) -> io::Result<bool> {
+        let Some(buf) = self.machine.read_buf(()) else { return Ok(true) };
+        // A lone request has at most a reply and an acknowledgement, so a batch would be wasted.
+        let read =
+            if self.reads_since_write < 2 { Socket::recv_with_group } else { Socket::recv_ahead };
+        match read(&mut self.socket, buf) {
+            Ok((n, group)) => self.machine.read_done(group, n),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
+            Err(error) if Socket::is_overrun(&error) => _ = self.fail(Operation::Read, error),
+            Err(error) => return Err(self.fail(Operation::Read, error)),
+        }
+        self.reads_since_write = self.reads_since_write.saturating_add(1);
+        Ok(true)
+    }
+
+    /// Tells whether the datagram went.
+    fn write(&mut self) -> io::Result<bool> {
+        self.reads_since_write = 0;
+        let sent = self.socket.send(self.machine.write_buf(()));
+        let Err(error) = sent.map(|n| self.machine.write_done((), n)) else { return Ok(true) };
+        match error.kind() {
+            ErrorKind::WouldBlock => {
+                self.machine.failed((), Failure::new(Operation::Write, FailureKind::OutOfBuffers));
             }
-            (now, reads) = (self.clock.now(), 0);
+            ErrorKind::ConnectionRefused => _ = self.fail(Operation::Write, error),
+            _ => return Err(self.fail(Operation::Write, error)),
         }
+        Ok(false)
     }
 
-    fn read(&mut self) -> io::Result<()> {
-        // A lone request has at most a reply and an acknowledgement, and a batch would only cost
-        // it.
-        let read = if self.answers < 2 { Socket::recv } else { Socket::recv_ahead };
-        self.machine.receive(|buf| read(&mut self.socket, buf))?;
-        self.answers = self.answers.saturating_add(1);
-        Ok(())
+    fn fail(&mut self, operation: Operation, error: io::Error) -> io::Error {
+        self.machine.failed((), failure(operation, &error));
+        error
     }
 
-    fn write(&mut self) -> io::Result<()> {
-        self.answers = 0;
-        match self.machine.send(&self.socket) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Err(error) if error.kind() == ErrorKind::ConnectionRefused => self.machine.lose_peer(),
-            result => result?,
-        }
-        Ok(())
-    }
-
-    fn sleep(&mut self, deadline: Option<Time>) -> io::Result<()> {
-        let blocked = self.machine.has_output();
-        let retry = self.clock.after(blocked.then_some(RETRY_INTERVAL));
-        let readable = Watch::new(self.socket.as_fd(), true, false);
-        accelwire_os::poll(&mut [readable], &self.clock, earliest(deadline, retry))?;
-        if blocked { self.write() } else { Ok(()) }
-    }
-
-    fn log_drops(&mut self) {
-        let netlink::client::Stats { dropped_stale, dropped_unexpected, dropped_malformed, .. } =
-            self.machine.netlink_stats();
-        let drops = dropped_stale + dropped_unexpected + dropped_malformed;
-        if std::mem::replace(&mut self.logged_drops, drops) != drops {
-            log::warn!(
-                "netlink messages dropped so far: {dropped_stale} stale, \
-                 {dropped_unexpected} unexpected, {dropped_malformed} malformed"
-            );
+    pub(crate) fn log_drops(&mut self, stats: Stats) {
+        let Stats { dropped_stale, dropped_unexpected, dropped_malformed, dropped_backlog, .. } =
+            stats;
+        let total = dropped_stale + dropped_unexpected + dropped_malformed + dropped_backlog;
+        if std::mem::replace(&mut self.drops.0, total) != total {
+            self.drops.1.note(format_args!(
+                "dropped netlink messages, in all {dropped_stale} stale, {dropped_unexpected} \
+                 unexpected, {dropped_malformed} malformed and {dropped_backlog} not taken in time"
+            ));
         }
     }
 }

@@ -1,13 +1,18 @@
 //! A blocking client for the Xe Link driver.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::path::Path;
+use std::time::Duration;
 
-use accelwire_core::iaf::client::{Client, Config, Event, Link, Listing, Port, Sample, Stats};
-use accelwire_core::iaf::wire::{
-    Counters, Device, DeviceProperties, FabricId, Generation, PortId, PortProperties, PortSet,
-    PortStatus, Ports, Reply, Request, SubdeviceId, SubdeviceProperties,
+use accelwire_core::iaf::client::{
+    Call, Client, Config, Event, Job, JobId, Link, Listing, Port, PortReport, Sample, Stats,
 };
+use accelwire_core::iaf::wire::{
+    Counters, Device, DeviceProperties, FabricId, Generation, PortId, PortProperties, PortStatus,
+    Reply, Request, SubdeviceId, SubdeviceProperties,
+};
+use accelwire_os::Wake;
 
 use crate::driver::Driver;
 use crate::{Error, Socket, sysfs};
@@ -15,7 +20,8 @@ use crate::{Error, Socket, sysfs};
 /// A client for the Xe Link driver, or for its emulator.
 ///
 /// Each request waits for at most the `request_timeout` of its [`Config`], and each routing sweep
-/// for `sweep_timeout`. It carries on by itself after the driver is reloaded.
+/// for `sweep_timeout`. It carries on by itself after the driver is reloaded. To do the same without
+/// waiting, [`submit`](Self::submit) the [`Call`] of the same name.
 ///
 /// ```no_run
 /// let mut fabric = accelwire_netlink::Fabric::open()?;
@@ -27,29 +33,8 @@ use crate::{Error, Socket, sysfs};
 #[derive(Debug)]
 pub struct Fabric {
     driver: Driver<Client>,
-}
-
-/// Runs a job to the event that the machine documents as its end.
-macro_rules! finish {
-    ($fabric:ident.$command:ident($($argument:expr)?), $event:ident) => {{
-        let job = $fabric.driver.machine.$command($($argument)?);
-        loop {
-            match $fabric.driver.next_event(None)? {
-                Some(Event::$event { job: ended, result, .. }) if ended == job => break Ok(result?),
-                other => log::debug!("dropped the end of an earlier job: {other:?}"),
-            }
-        }
-    }};
-}
-
-/// Makes a request and unwraps its reply, which the decoder has checked against it.
-macro_rules! ask {
-    ($fabric:ident, $request:expr, $reply:ident) => {
-        match $fabric.request($request)? {
-            Reply::$reply(data) => data,
-            other => unreachable!("{other:?} was decoded for another request"),
-        }
-    };
+    /// The ends of submitted jobs that came while a call waited for its own.
+    held: VecDeque<Event>,
 }
 
 impl Fabric {
@@ -67,17 +52,17 @@ impl Fabric {
     /// Joins a socket and a machine. It fails if the machine's window cannot fit the socket.
     pub fn new(socket: Socket, machine: Client) -> Result<Self, Error> {
         let window_bytes = machine.config().netlink.max_window_bytes;
-        Ok(Self { driver: Driver::new(socket, machine, window_bytes)? })
+        Ok(Self { driver: Driver::new(socket, machine, window_bytes)?, held: VecDeque::new() })
     }
 
     /// Any of the twenty commands, in any of its forms.
     pub fn request(&mut self, request: Request) -> Result<Reply, Error> {
-        finish!(self.request(request), Reply)
+        self.call(Call::request(request))
     }
 
     /// The connected ports of one device, or with `None` of all; see [`Client::list_ports`].
     pub fn list_ports(&mut self, device: Option<FabricId>) -> Result<Listing, Error> {
-        finish!(self.list_ports(device), Ports)
+        self.call(Call::list_ports(device))
     }
 
     /// The connected ports of the GPU that has this PCI directory in sysfs.
@@ -88,120 +73,173 @@ impl Fabric {
 
     /// The far end of each of these ports' links; see [`Client::links`].
     pub fn links(&mut self, ports: &[Port]) -> Result<Vec<Link>, Error> {
-        finish!(self.links(ports), Links)
+        self.call(Call::links(ports))
     }
 
     /// The byte counters of any number of ports; see [`Client::throughput`]. The samples' times
     /// can be compared with others from this `Fabric`.
     #[doc(alias = "getMultiPortThroughPut")]
     pub fn throughput(&mut self, ports: &[PortId]) -> Result<Vec<Sample>, Error> {
-        finish!(self.throughput(ports), Throughput)
+        self.call(Call::throughput(ports))
     }
 
     /// Puts a port into service and waits for routing; see [`Client::bring_up`].
     pub fn bring_up(&mut self, port: PortId) -> Result<(), Error> {
-        finish!(self.bring_up(port), Routed)
+        self.call(Call::bring_up(port))
     }
 
     /// Takes a port out of service and waits for routing; see [`Client::take_down`].
     pub fn take_down(&mut self, port: PortId) -> Result<(), Error> {
-        finish!(self.take_down(port), Routed)
+        self.call(Call::take_down(port))
     }
 
     /// Asks for a routing sweep and waits for it; see [`Client::sweep`].
     pub fn sweep(&mut self) -> Result<(), Error> {
-        finish!(self.sweep(), Routed)
+        self.call(Call::sweep())
+    }
+
+    /// A port's switches, health and routing, as after a change that failed halfway.
+    pub fn port_report(&mut self, port: PortId) -> Result<PortReport, Error> {
+        self.call(Call::port_report(port))
+    }
+
+    /// Waits until a port that was brought up has finished training; see [`Call::wait_for_link`].
+    pub fn wait_for_link(&mut self, port: PortId) -> Result<PortReport, Error> {
+        self.call(Call::wait_for_link(port))
     }
 
     /// Every device, ready or not.
     #[doc(alias = "deviceEnum")]
     pub fn devices(&mut self) -> Result<Vec<Device>, Error> {
-        Ok(ask!(self, Request::Devices, Devices))
+        self.call(Call::devices())
     }
 
     /// Describes a device.
     #[doc(alias = "fabricDeviceProperties")]
     pub fn device_properties(&mut self, id: FabricId) -> Result<DeviceProperties, Error> {
-        Ok(ask!(self, Request::DeviceProperties(id), DeviceProperties))
+        self.call(Call::device_properties(id))
     }
 
     /// Describes a subdevice.
     #[doc(alias = "subdevicePropertiesGet")]
     pub fn subdevice_properties(&mut self, id: SubdeviceId) -> Result<SubdeviceProperties, Error> {
-        Ok(ask!(self, Request::SubdeviceProperties(id), SubdeviceProperties))
+        self.call(Call::subdevice_properties(id))
     }
 
     /// Describes a port's link.
     #[doc(alias = "fportProperties")]
     pub fn port_properties(&mut self, port: PortId) -> Result<PortProperties, Error> {
-        Ok(ask!(self, about(port, Request::PortProperties), PortProperties).remove(0))
+        self.call(Call::port_properties(port))
     }
 
     /// A port's health.
     #[doc(alias = "fPortStatusQuery")]
     pub fn port_status(&mut self, port: PortId) -> Result<PortStatus, Error> {
-        Ok(ask!(self, about(port, Request::Status), Status)[0])
+        self.call(Call::port_status(port))
     }
 
     /// What a port has carried so far.
     #[doc(alias = "getThroughput")]
     pub fn port_counters(&mut self, port: PortId) -> Result<Counters, Error> {
-        Ok(ask!(self, Request::Counters(port), Counters))
+        self.call(Call::port_counters(port))
     }
 
     /// Whether a port is enabled.
     #[doc(alias = "portStateQuery")]
     pub fn is_enabled(&mut self, port: PortId) -> Result<bool, Error> {
-        Ok(ask!(self, about(port, Request::Enabled), States)[0].on)
+        self.call(Call::is_enabled(port))
     }
 
     /// Enables or disables a port at once, whatever routing sends over it.
     #[doc(alias = "portEnable", alias = "portDisable")]
     pub fn set_enabled(&mut self, port: PortId, on: bool) -> Result<(), Error> {
-        let request = if on { Request::Enable } else { Request::Disable };
-        self.request(request(port.subdevice_id(), PortSet::one(port.number))).map(drop)
+        self.call(Call::set_enabled(port, on))
     }
 
     /// Allows or forbids routing over a port, from the next sweep on.
     #[doc(alias = "portUsageEnable", alias = "portUsageDisable")]
     pub fn set_usage(&mut self, port: PortId, on: bool) -> Result<(), Error> {
-        let request = if on { Request::UsageEnable } else { Request::UsageDisable };
-        self.request(request(port.subdevice_id(), PortSet::one(port.number))).map(drop)
+        self.call(Call::set_usage(port, on))
     }
 
     /// Whether a port's light is blinking.
     #[doc(alias = "portBeaconStateQuery")]
     pub fn is_beaconing(&mut self, port: PortId) -> Result<bool, Error> {
-        Ok(ask!(self, about(port, Request::Beacon), States)[0].on)
+        self.call(Call::is_beaconing(port))
     }
 
     /// Starts or stops the blinking of a port's light.
     #[doc(alias = "portBeaconEnable", alias = "portBeaconDisable")]
     pub fn set_beacon(&mut self, port: PortId, on: bool) -> Result<(), Error> {
-        let request = if on { Request::BeaconEnable } else { Request::BeaconDisable };
-        self.request(about(port, request)).map(drop)
+        self.call(Call::set_beacon(port, on))
     }
 
     /// Asks for a routing sweep without waiting for it.
     #[doc(alias = "remRequest")]
     pub fn request_sweep(&mut self) -> Result<(), Error> {
-        self.request(Request::Sweep).map(drop)
+        self.call(Call::request_sweep())
     }
 
     /// The count of routing sweeps.
     #[doc(alias = "routingGenQuery")]
     pub fn generation(&mut self) -> Result<Generation, Error> {
-        Ok(ask!(self, Request::Generation, Generation))
+        self.call(Call::generation())
+    }
+
+    /// Starts a job, which the next waiting call sends. [`next_event`](Self::next_event) gives its
+    /// end, and [`Job::result`] reads that.
+    pub fn submit<T>(&mut self, call: Call<T>) -> Job<T> {
+        self.driver.machine_mut().submit(call)
+    }
+
+    /// Gives a submitted job up, so that it has no event; see [`Client::cancel`].
+    pub fn cancel(&mut self, job: JobId) {
+        self.driver.machine_mut().cancel(job);
+        self.held.retain(|event| event.job() != job);
+    }
+
+    /// Waits for the end of a submitted job. `None` if `timeout` passes, or none is unfinished. A
+    /// zero timeout never sleeps.
+    pub fn next_event(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
+        match self.held.pop_front() {
+            None => self.run(timeout),
+            held => Ok(held),
+        }
+    }
+
+    /// For an event loop: when to call `next_event` even if the socket has not become readable.
+    pub fn next_wake(&self) -> Wake {
+        if self.held.is_empty() {
+            self.driver.next_wake()
+        } else {
+            Wake::new(false, Some(Duration::ZERO))
+        }
     }
 
     /// The machine's counters.
     pub fn stats(&self) -> Stats {
-        self.driver.machine.stats()
+        self.driver.machine().stats()
     }
 
     /// Gives the socket and the machine back.
     pub fn into_parts(self) -> (Socket, Client) {
-        (self.driver.socket, self.driver.machine)
+        self.driver.into_parts()
+    }
+
+    fn call<T>(&mut self, call: Call<T>) -> Result<T, Error> {
+        let job = self.submit(call);
+        loop {
+            match self.run(None).inspect_err(|_| self.cancel(job.id()))? {
+                Some(event) if event.job() == job.id() => return Ok(job.result(event)?),
+                other => self.held.extend(other),
+            }
+        }
+    }
+
+    fn run(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
+        let event = self.driver.next_event(self.driver.deadline(timeout), false);
+        self.driver.log_drops(self.stats().netlink);
+        Ok(event?)
     }
 }
 
@@ -211,6 +249,8 @@ impl AsFd for Fabric {
     }
 }
 
-fn about(port: PortId, request: fn(SubdeviceId, Ports) -> Request) -> Request {
-    request(port.subdevice_id(), Ports::one(port.number))
+impl AsRawFd for Fabric {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
 }

@@ -2,7 +2,7 @@
 //!
 //! | Type | Is |
 //! |---|---|
-//! | [`Client`] | A client for any generic netlink family |
+//! | [`Client`] | A client for any generic netlink family: requests, dumps and notifications |
 //! | [`Fabric`] | A client for the Xe Link driver |
 //! | [`Server`] | The Xe Link emulator on a socket |
 //! | [`Socket`] | The non-blocking socket under them, for an event loop of your own |

@@ -1,12 +1,14 @@
 //! The Xe Link emulator on a socket.
 
 use std::io::ErrorKind;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use accelwire_core::iaf::device::{Emulator, Event, Stats, Step};
-use accelwire_os::{Clock, Watch, earliest};
+use accelwire_core::{Operation, Time};
+use accelwire_os::{Clock, DropLog, Wake, Watch, earliest, failure};
 
+use crate::driver::MAX_READS_PAST_TIMEOUT;
 use crate::{Error, Socket};
 
 /// Serves an emulated fabric to any number of clients in this network namespace.
@@ -32,13 +34,21 @@ pub struct Server {
     socket: Socket,
     emulator: Emulator,
     clock: Clock,
-    logged_drops: u64,
+    /// When the emulator must next be polled.
+    due: Option<Time>,
+    drops: (u64, DropLog),
 }
 
 impl Server {
     /// Joins a socket from [`Socket::bind_usersock`] and an emulator.
     pub fn new(socket: Socket, emulator: Emulator) -> Self {
-        Self { socket, emulator, clock: Clock::new(), logged_drops: 0 }
+        Self {
+            socket,
+            emulator,
+            clock: Clock::new(),
+            due: Some(Time(0)),
+            drops: Default::default(),
+        }
     }
 
     /// The port id that clients connect to.
@@ -49,8 +59,9 @@ impl Server {
     /// Answers requests until the fabric changes, or with `None` until `timeout` has passed.
     pub fn next_event(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
         let give_up = self.clock.after(timeout);
-        let mut expired = false;
-        loop {
+        let mut late_reads = 0;
+        self.due = Some(Time(0));
+        while late_reads < MAX_READS_PAST_TIMEOUT {
             let now = self.clock.now();
             match self.emulator.poll(now) {
                 Step::Event(event) => {
@@ -61,11 +72,13 @@ impl Server {
                 Step::Write => _ = self.write(),
                 Step::Wait(deadline) => {
                     self.log_drops();
-                    if expired {
-                        return Ok(None);
-                    }
-                    expired = give_up.is_some_and(|give_up| give_up <= now);
-                    if !self.read()? {
+                    let is_over = give_up.is_some_and(|give_up| give_up <= now);
+                    if self.read()? {
+                        late_reads += u32::from(is_over);
+                    } else if is_over {
+                        self.due = deadline;
+                        break;
+                    } else {
                         let readable = Watch::new(self.as_fd(), true, false);
                         accelwire_os::poll(
                             &mut [readable],
@@ -76,6 +89,12 @@ impl Server {
                 }
             }
         }
+        Ok(None)
+    }
+
+    /// For an event loop: when to call `next_event` even if the socket has not become readable.
+    pub fn next_wake(&self) -> Wake {
+        Wake::new(false, self.due.map(|due| self.clock.until(due)))
     }
 
     /// The emulator, to change its topology and faults between calls.
@@ -107,22 +126,22 @@ impl Server {
     /// Tells whether there was anything to write. A client that is gone or full loses its answer.
     fn write(&mut self) -> bool {
         let Some(client) = self.emulator.write_to() else { return false };
-        let datagram = self.emulator.write_buf();
-        if let Err(error) = self.socket.send_to(datagram, client) {
-            log::warn!("dropped an answer to netlink port {client}: {error}");
+        match self.socket.send_to(self.emulator.write_buf(), client) {
+            Ok(n) => self.emulator.write_done(n),
+            Err(error) => self.emulator.failed(failure(Operation::Write, &error)),
         }
-        self.emulator.write_done(datagram.len());
         true
     }
 
     fn log_drops(&mut self) {
-        let Stats { dropped_malformed, dropped_overflow, .. } = self.stats();
-        let drops = dropped_malformed + dropped_overflow;
-        if std::mem::replace(&mut self.logged_drops, drops) != drops {
-            log::warn!(
-                "dropped so far: {dropped_malformed} malformed datagrams, \
-                 {dropped_overflow} answers for want of room"
-            );
+        let Stats { dropped_malformed, dropped_overflow, dropped_undeliverable, .. } = self.stats();
+        let unanswered = dropped_overflow + dropped_undeliverable;
+        let total = dropped_malformed + unanswered;
+        if std::mem::replace(&mut self.drops.0, total) != total {
+            self.drops.1.note(format_args!(
+                "dropped netlink messages, in all {dropped_malformed} malformed requests and \
+                 {unanswered} answers to clients that were gone or full"
+            ));
         }
     }
 }
@@ -130,5 +149,11 @@ impl Server {
 impl AsFd for Server {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
+    }
+}
+
+impl AsRawFd for Server {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
     }
 }

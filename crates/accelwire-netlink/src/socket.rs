@@ -3,25 +3,34 @@
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
-use accelwire_core::netlink::client::Config;
+use accelwire_core::netlink::client::{Config, GroupId};
 use nix::errno::Errno;
 use nix::sys::socket::{
-    self, AddressFamily, GetSockOpt, MsgFlags, NetlinkAddr, SetSockOpt, SockFlag, SockProtocol,
-    SockType, sockopt,
+    self, AddressFamily, ControlMessageOwned, GetSockOpt, MsgFlags, NetlinkAddr, SetSockOpt,
+    SockFlag, SockProtocol, SockType, sockopt,
 };
 
 use crate::batch::Batch;
 
 const KERNEL: u32 = 0;
 
+/// The receive buffer for input that comes unasked, in bursts. The kernel caps the figure.
+const BURST_BYTES: usize = 1 << 20;
+
 /// Options that nix does not name.
 mod option {
     use nix::{libc, setsockopt_impl, sockopt_impl};
 
     const SOL_NETLINK: libc::c_int = 270;
+    const NETLINK_ADD_MEMBERSHIP: libc::c_int = 1;
+    const NETLINK_DROP_MEMBERSHIP: libc::c_int = 2;
+    const NETLINK_PKTINFO: libc::c_int = 3;
     const NETLINK_CAP_ACK: libc::c_int = 10;
     const NETLINK_EXT_ACK: libc::c_int = 11;
 
+    sockopt_impl!(Join, SetOnly, SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, u32);
+    sockopt_impl!(Leave, SetOnly, SOL_NETLINK, NETLINK_DROP_MEMBERSHIP, u32);
+    sockopt_impl!(PacketInfo, SetOnly, SOL_NETLINK, NETLINK_PKTINFO, bool);
     sockopt_impl!(CappedAck, SetOnly, SOL_NETLINK, NETLINK_CAP_ACK, bool);
     sockopt_impl!(ExtendedAck, SetOnly, SOL_NETLINK, NETLINK_EXT_ACK, bool);
 }
@@ -68,6 +77,8 @@ pub struct Socket {
     peer: u32,
     dropped_foreign: u64,
     ahead: Batch,
+    /// It has joined a group, so each read asks which group its datagram was sent to.
+    has_joined: bool,
 }
 
 impl Socket {
@@ -92,8 +103,8 @@ impl Socket {
     /// id.
     pub fn bind_usersock(port_id: u32) -> io::Result<Self> {
         let socket = Self::open(SockProtocol::NetlinkUserSock, port_id)?;
-        // Several clients may each send a window of requests at once. The kernel caps the figure.
-        socket::setsockopt(&socket, sockopt::RcvBuf, &(1 << 20))?;
+        // Several clients may each send a window of requests at once.
+        socket::setsockopt(&socket, sockopt::RcvBuf, &BURST_BYTES)?;
         Ok(socket)
     }
 
@@ -102,7 +113,14 @@ impl Socket {
         let fd = socket::socket(AddressFamily::Netlink, SockType::Raw, flags, protocol)?;
         socket::bind(fd.as_raw_fd(), &NetlinkAddr::new(port_id, 0))?;
         let port_id = socket::getsockname::<NetlinkAddr>(fd.as_raw_fd())?.pid();
-        Ok(Self { fd, port_id, peer: KERNEL, dropped_foreign: 0, ahead: Batch::default() })
+        Ok(Self {
+            fd,
+            port_id,
+            peer: KERNEL,
+            dropped_foreign: 0,
+            ahead: Batch::default(),
+            has_joined: false,
+        })
     }
 
     /// From here on the kernel turns strangers away, so that they cannot fill the receive buffer.
@@ -136,6 +154,24 @@ impl Socket {
         }
     }
 
+    /// Adds the socket to a multicast group, as the machine's `Event::Join` asks. From then on, read
+    /// with [`recv_with_group`](Self::recv_with_group).
+    pub fn join(&mut self, group: GroupId) -> io::Result<()> {
+        if !self.has_joined {
+            socket::setsockopt(self, option::PacketInfo, &true)?;
+            if sockopt::RcvBuf.get(self)? < BURST_BYTES {
+                sockopt::RcvBuf.set(self, &BURST_BYTES)?;
+            }
+            self.has_joined = true;
+        }
+        Ok(socket::setsockopt(self, option::Join, &group.0)?)
+    }
+
+    /// Takes the socket out of a multicast group, as the machine's `Event::Leave` asks.
+    pub fn leave(&self, group: GroupId) -> io::Result<()> {
+        Ok(socket::setsockopt(self, option::Leave, &group.0)?)
+    }
+
     /// The address by which others reach this socket.
     pub fn port_id(&self) -> u32 {
         self.port_id
@@ -166,32 +202,54 @@ impl Socket {
     /// `buf` holds if it was cut. Pass that on to the machine's `read_done`.
     #[inline]
     pub fn recv(&mut self, buf: &mut [u8]) -> io::Result<usize> {
+        self.recv_with_group(buf).map(|(length, _)| length)
+    }
+
+    /// Like [`recv`](Self::recv), with the multicast group that the datagram was sent to, if any.
+    #[inline]
+    pub fn recv_with_group(&mut self, buf: &mut [u8]) -> io::Result<(usize, Option<GroupId>)> {
         loop {
-            let (length, sender) = self.recv_from(buf)?;
+            let (length, sender, group) = self.next_datagram(buf)?;
             if sender == self.peer {
-                return Ok(length);
+                return Ok((length, group));
             }
             self.dropped_foreign += 1;
             log::warn!("dropped a datagram from netlink port {sender}, which is not the peer");
         }
     }
 
-    /// Like [`recv`](Self::recv), when more datagrams are likely to be waiting.
-    pub(crate) fn recv_ahead(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        self.ahead.refill(self.fd.as_raw_fd(), buf.len())?;
-        self.recv(buf)
+    /// Like [`recv_with_group`](Self::recv_with_group), when more are likely to be waiting.
+    pub(crate) fn recv_ahead(&mut self, buf: &mut [u8]) -> io::Result<(usize, Option<GroupId>)> {
+        if !self.has_joined {
+            self.ahead.refill(self.fd.as_raw_fd(), buf.len())?;
+        }
+        self.recv_with_group(buf)
     }
 
     /// Like [`recv`](Self::recv), from anyone. It also gives the sender's port id.
     #[inline]
     pub fn recv_from(&mut self, buf: &mut [u8]) -> io::Result<(usize, u32)> {
-        if let Some(datagram) = self.ahead.take(buf) {
-            return Ok(datagram);
+        self.next_datagram(buf).map(|(length, sender, _)| (length, sender))
+    }
+
+    #[inline]
+    fn next_datagram(&mut self, buf: &mut [u8]) -> io::Result<(usize, u32, Option<GroupId>)> {
+        if let Some((length, sender)) = self.ahead.take(buf) {
+            return Ok((length, sender, None));
         }
-        let parts = &mut [IoSliceMut::new(buf)];
+        // The sender's address has a group too, but only for the first 32.
+        let mut control = self.has_joined.then(|| nix::cmsg_space!(u32));
+        let (fd, parts) = (self.as_raw_fd(), &mut [IoSliceMut::new(buf)]);
         let read =
-            socket::recvmsg::<NetlinkAddr>(self.as_raw_fd(), parts, None, MsgFlags::MSG_TRUNC)?;
-        Ok((read.bytes, read.address.ok_or(Errno::EPROTO)?.pid()))
+            socket::recvmsg::<NetlinkAddr>(fd, parts, control.as_deref_mut(), MsgFlags::MSG_TRUNC)?;
+        let group =
+            match self.has_joined.then(|| read.cmsgs()).transpose()?.and_then(|mut all| all.next())
+            {
+                Some(ControlMessageOwned::Unknown(info)) => info.data_bytes.first_chunk().copied(),
+                _ => None,
+            };
+        let group = group.map(u32::from_ne_bytes).filter(|group| *group != 0).map(GroupId);
+        Ok((read.bytes, read.address.ok_or(Errno::EPROTO)?.pid(), group))
     }
 
     /// Whether a read's error is `ENOBUFS`: datagrams were lost, and the socket still works.

@@ -14,7 +14,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use accelwire_core::iaf::wire::FabricId;
+use accelwire_core::iaf::wire::{self, FabricId};
+
+/// The directory that has a directory for each GPU, named by its PCI address.
+pub const PCI_DEVICES: &str = "/sys/bus/pci/devices";
 
 /// More than any number in sysfs takes.
 const MAX_VALUE_BYTES: u64 = 64;
@@ -90,6 +93,12 @@ impl Device {
             names.iter().filter_map(|name| name.to_str()).filter(|n| is_driver_entry(n)).min();
         let name = name.ok_or_else(|| Error::NoDevice { path: path.into() })?;
         Ok(Self { path: path.join(name) })
+    }
+
+    /// Finds a device that the driver has listed. `pci_devices` is [`PCI_DEVICES`], unless sysfs is
+    /// mounted elsewhere, as in a container.
+    pub fn of(device: &wire::Device, pci_devices: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::find(pci_devices.as_ref().join(&device.properties.pci_address))
     }
 
     /// The device's name in netlink commands.

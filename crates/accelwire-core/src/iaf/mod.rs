@@ -1,7 +1,8 @@
 //! Intel's Xe Link fabric, through the `iaf_ze` generic netlink family of its driver.
 //!
-//! [`client`] talks to the driver, and [`device`] stands in for it. Neither has met Xe Link
-//! hardware: they are tested against recordings of the driver's netlink code.
+//! [`client`] talks to the driver, [`health`] judges what it says, and [`device`] stands in for
+//! it. None has met Xe Link hardware: they are tested against recordings of the driver's netlink
+//! code.
 //!
 //! ```
 //! use accelwire_core::Time;
@@ -37,4 +38,5 @@
 
 pub mod client;
 pub mod device;
+pub mod health;
 pub mod wire;

@@ -39,7 +39,9 @@ impl Datagram {
     }
 
     #[inline]
+    #[track_caller]
     pub(crate) fn fill(&mut self, n: usize) {
+        assert!(self.is_empty(), "`read_done` was called, but `read_buf` had offered nothing");
         (self.start, self.end) = (0, n);
     }
 

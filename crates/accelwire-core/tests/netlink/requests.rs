@@ -98,7 +98,8 @@ fn an_extended_error_points_into_the_callers_buffer() {
     }));
     let error = script.result().unwrap_err();
     assert!(matches!(error, Error::Refused { offset: Some(8), missing_attribute: Some(3), .. }));
-    assert_eq!(error.to_string(), "the kernel refused the request: too wide (errno 22)");
+    let text = "the kernel refused the request: too wide: invalid argument (EINVAL, errno 22)";
+    assert_eq!(error.to_string(), text);
     assert!(!error.is_retryable());
 }
 

@@ -20,22 +20,23 @@ enum Stage {
     Changing,
     /// The driver starts a sweep seconds after it is asked, so `end >= start` proves nothing at
     /// first. Only a sweep that began after `before` was read has seen the step.
-    Requesting {
-        before: Generation,
-    },
+    Requesting { before: Generation },
     Sweeping {
         before: Generation,
         deadline: Time,
+        /// An answer can be read long after it was given, so the sweep has timed out only if a
+        /// question from the deadline or later says so.
+        is_last_try: bool,
     },
 }
 
-/// What the job needs next.
+/// What a job that sends one request at a time needs next.
 #[derive(Debug)]
-pub(super) enum Next {
+pub(super) enum Next<T> {
     Send(Request),
-    /// Send [`Request::Generation`] then, or sooner.
-    AskBy(Time),
-    Finish(Result<(), Error>),
+    /// Send this after the polling interval, or at this time if that is sooner.
+    SendBy(Request, Time),
+    Finish(Result<T, Error>),
 }
 
 impl Change {
@@ -46,7 +47,14 @@ impl Change {
         (Self { steps, stage: Stage::Changing }, first)
     }
 
-    pub(super) fn answer(&mut self, reply: Reply, now: Time, sweep_timeout: Duration) -> Next {
+    /// Notes that the request of [`Next::SendBy`] is being sent.
+    pub(super) fn asking(&mut self, now: Time) {
+        if let Stage::Sweeping { deadline, is_last_try, .. } = &mut self.stage {
+            *is_last_try = *deadline <= now;
+        }
+    }
+
+    pub(super) fn answer(&mut self, reply: Reply, now: Time, sweep_timeout: Duration) -> Next<()> {
         match (self.stage, reply) {
             (Stage::Changing, Reply::Generation(before)) => {
                 self.stage = Stage::Requesting { before };
@@ -55,8 +63,8 @@ impl Change {
             (Stage::Changing, _) => Next::Send(Request::Generation),
             (Stage::Requesting { before }, _) => {
                 let deadline = now + sweep_timeout;
-                self.stage = Stage::Sweeping { before, deadline };
-                Next::AskBy(deadline)
+                self.stage = Stage::Sweeping { before, deadline, is_last_try: false };
+                Next::SendBy(Request::Generation, deadline)
             }
             (Stage::Sweeping { before, .. }, Reply::Generation(generation))
                 if generation.has_swept_since(before) =>
@@ -64,7 +72,9 @@ impl Change {
                 self.stage = Stage::Changing;
                 self.steps.next().map_or(Next::Finish(Ok(())), Next::Send)
             }
-            (Stage::Sweeping { deadline, .. }, _) if now < deadline => Next::AskBy(deadline),
+            (Stage::Sweeping { deadline, is_last_try: false, .. }, _) => {
+                Next::SendBy(Request::Generation, deadline)
+            }
             (Stage::Sweeping { .. }, _) => Next::Finish(Err(Error::SweepTimedOut)),
         }
     }

@@ -3,7 +3,7 @@
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
-use super::exchanges::{Answer, Exchanges};
+use super::requests::{Answer, Requests};
 use super::{Error, Port};
 use crate::iaf::wire::{PortId, Reply, Request, SubdeviceId};
 
@@ -33,13 +33,13 @@ impl FindLinks {
     pub(super) fn answer(
         &mut self,
         answer: Answer,
-        exchanges: &mut Exchanges,
+        requests: &mut Requests,
     ) -> Result<Option<Vec<Link>>, Error> {
         self.unanswered -= 1;
         match (answer.result, answer.request) {
             (Ok(Reply::Devices(devices)), _) => {
-                for id in exchanges.subdevices(&devices)? {
-                    exchanges.send(answer.job, 0, Request::SubdeviceProperties(id));
+                for id in requests.subdevices(&devices)? {
+                    requests.send(answer.job, 0, Request::SubdeviceProperties(id));
                     self.unanswered += 1;
                 }
             }

@@ -4,7 +4,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 use core::mem;
 
-use super::exchanges::{Answer, Exchanges};
+use super::requests::{Answer, Requests};
 use super::{Error, JobId};
 use crate::iaf::wire::numbers::PORT_NUMBER;
 use crate::iaf::wire::{
@@ -65,12 +65,12 @@ impl ListPorts {
     pub(super) fn answer(
         &mut self,
         Answer { job, slot, request, result }: Answer,
-        exchanges: &mut Exchanges,
+        requests: &mut Requests,
     ) -> Result<Option<Listing>, Error> {
         match (result, request) {
-            (Ok(Reply::Devices(devices)), _) => self.ask(devices, job, exchanges)?,
+            (Ok(Reply::Devices(devices)), _) => self.ask(devices, job, requests)?,
             (Ok(Reply::DeviceProperties(properties)), Request::DeviceProperties(id)) => {
-                self.ask(vec![Device { id, properties }], job, exchanges)?;
+                self.ask(vec![Device { id, properties }], job, requests)?;
             }
             (Err(error), _) if self.parts.is_empty() || !error.is_local() => return Err(error),
             (result, _) => {
@@ -85,11 +85,11 @@ impl ListPorts {
         &mut self,
         devices: Vec<Device>,
         job: JobId,
-        exchanges: &mut Exchanges,
+        requests: &mut Requests,
     ) -> Result<(), Error> {
-        for (slot, id) in exchanges.subdevices(&devices)?.into_iter().enumerate() {
-            exchanges.send(job, slot, Request::PortProperties(id, Ports::All));
-            exchanges.send(job, slot, Request::Status(id, Ports::All));
+        for (slot, id) in requests.subdevices(&devices)?.into_iter().enumerate() {
+            requests.send(job, slot, Request::PortProperties(id, Ports::All));
+            requests.send(job, slot, Request::Status(id, Ports::All));
             self.parts.push(Part { id, ..Part::default() });
         }
         self.unanswered = 2 * self.parts.len();

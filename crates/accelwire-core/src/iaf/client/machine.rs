@@ -1,48 +1,54 @@
 //! The client: it starts jobs and hands each answer to its job.
 
-use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec;
 use alloc::vec::Vec;
 
 use super::change::{Change, Next};
-use super::exchanges::{Answer, Exchanges};
 use super::links::FindLinks;
 use super::listing::ListPorts;
+use super::report::ReadReport;
+use super::requests::{Answer, Requests};
 use super::throughput::ReadThroughput;
-use super::{Config, Event, JobId, Port, Stats, Step};
-use crate::Time;
+use super::{Config, Error, Event, JobId, Port, Stats, Step};
 use crate::iaf::wire::{FabricId, PortId, PortSet, Request};
-use crate::netlink::client as netlink;
+use crate::netlink::client::{self as netlink, GroupId};
+use crate::support::{SHORTEST_TIMER, Timers};
+use crate::{Driven, Failure, Time};
 
 /// A client for the Xe Link driver on one socket. See the [module](super) for how to drive it.
 #[derive(Debug)]
 pub struct Client {
     config: Config,
-    exchanges: Exchanges,
-    jobs: BTreeMap<JobId, Job>,
-    /// The jobs that wait for a sweep, and when each asks about it again.
-    sleepers: BTreeSet<(Time, JobId)>,
+    requests: Requests,
+    jobs: BTreeMap<JobId, State>,
+    /// What each job that polls the driver will ask next, and when.
+    postponed: BTreeMap<JobId, Request>,
+    timers: Timers<JobId>,
     events: VecDeque<Event>,
     last_job: u64,
     dropped_orphaned: u64,
 }
 
+/// How far a job has come.
 #[derive(Debug)]
-enum Job {
+enum State {
     Single,
     Ports(ListPorts),
     Links(FindLinks),
     Throughput(ReadThroughput),
     Change(Change),
+    Report(ReadReport),
 }
 
 impl Client {
     /// A client that looks the driver up before its first request.
     pub fn new(config: Config) -> Self {
         Self {
-            exchanges: Exchanges::new(&config),
+            requests: Requests::new(&config),
             jobs: BTreeMap::new(),
-            sleepers: BTreeSet::new(),
+            postponed: BTreeMap::new(),
+            timers: Timers::new(),
             events: VecDeque::new(),
             last_job: 0,
             dropped_orphaned: 0,
@@ -52,19 +58,19 @@ impl Client {
 
     /// Sends one command. Ends with [`Event::Reply`].
     pub fn request(&mut self, request: Request) -> JobId {
-        self.start(Job::Single, request)
+        self.start(State::Single, request)
     }
 
     /// Reads the health and link of each connected port of one device, or with `None` of all.
     /// It takes one request, and two for each subdevice. Ends with [`Event::Ports`].
     pub fn list_ports(&mut self, device: Option<FabricId>) -> JobId {
         let first = device.map_or(Request::Devices, Request::DeviceProperties);
-        self.start(Job::Ports(ListPorts::default()), first)
+        self.start(State::Ports(ListPorts::default()), first)
     }
 
     /// Names the far end of each of these ports' links. Ends with [`Event::Links`].
     pub fn links(&mut self, ports: &[Port]) -> JobId {
-        self.start(Job::Links(FindLinks::new(ports)), Request::Devices)
+        self.start(State::Links(FindLinks::new(ports)), Request::Devices)
     }
 
     /// Reads the byte counters of any number of ports, in as few requests as the driver allows.
@@ -75,14 +81,15 @@ impl Client {
             self.events.push_back(Event::Throughput { job, result: Ok(Vec::new()) });
         } else {
             let chunk = self.config.max_ports_per_request.max(1);
-            let state = ReadThroughput::start(job, ports, chunk, &mut self.exchanges);
-            self.jobs.insert(job, Job::Throughput(state));
+            let state = ReadThroughput::start(job, ports, chunk, &mut self.requests);
+            self.jobs.insert(job, State::Throughput(state));
         }
         job
     }
 
     /// Enables a port and then allows routing over it, with a routing sweep after each step.
-    /// Ends with [`Event::Routed`]. The link may still be training then.
+    /// Ends with [`Event::Routed`]. The link may still be training then, or have failed:
+    /// [`Call::wait_for_link`](super::Call::wait_for_link) tells.
     pub fn bring_up(&mut self, port: PortId) -> JobId {
         let (id, set) = (port.subdevice_id(), PortSet::one(port.number));
         self.change(vec![Request::Enable(id, set), Request::UsageEnable(id, set)])
@@ -104,14 +111,34 @@ impl Client {
         self.change(Vec::new())
     }
 
+    /// Gives a job up. It sends nothing more, and has no event. What the driver has already been
+    /// told stands, so a change of several steps may be left half done.
+    pub fn cancel(&mut self, job: JobId) {
+        self.jobs.remove(&job);
+        self.postponed.remove(&job);
+        self.timers.stop(job);
+        self.requests.cancel(job);
+        self.events.retain(|event| event.job() != job);
+    }
+
+    /// Reports a failed call on the socket; see [`netlink::Client::failed`].
+    pub fn failed(&mut self, failure: Failure) {
+        self.requests.netlink.failed(failure);
+    }
+
+    /// Says that you may have been away since the last `poll`; see [`Driven::resume`].
+    pub fn resume(&mut self, now: Time) {
+        self.requests.netlink.resume(now);
+    }
+
     /// Reports `ENOBUFS`; see [`netlink::Client::overrun`].
     pub fn overrun(&mut self) {
-        self.exchanges.netlink.overrun();
+        self.requests.netlink.overrun();
     }
 
     /// Reports that the peer cannot be written to; see [`netlink::Client::peer_lost`].
     pub fn peer_lost(&mut self) {
-        self.exchanges.netlink.peer_lost();
+        self.requests.netlink.peer_lost();
     }
 
     /// The settings that this was made with.
@@ -121,7 +148,7 @@ impl Client {
 
     /// The counters.
     pub fn stats(&self) -> Stats {
-        let Exchanges { netlink, refusals, .. } = &self.exchanges;
+        let Requests { netlink, refusals, .. } = &self.requests;
         let dropped_orphaned = self.dropped_orphaned;
         Stats { netlink: netlink.stats(), refusals: *refusals, dropped_orphaned }
     }
@@ -132,20 +159,27 @@ impl Client {
             if let Some(event) = self.events.pop_front() {
                 return Step::Event(event);
             }
-            while let Some(&(_, job)) = self.sleepers.first().filter(|(time, _)| *time <= now) {
-                self.sleepers.pop_first();
-                self.exchanges.send(job, 0, Request::Generation);
+            while let Some(job) = self.timers.expired(now) {
+                if let Some(State::Change(state)) = self.jobs.get_mut(&job) {
+                    state.asking(now);
+                }
+                if let Some(request) = self.postponed.remove(&job) {
+                    self.requests.send(job, 0, request);
+                }
             }
-            match self.exchanges.netlink.poll(now) {
+            match self.requests.netlink.poll(now) {
                 netlink::Step::Event(event) => {
-                    if let Some(answer) = self.exchanges.receive(event) {
+                    if let Some(answer) = self.requests.receive(event) {
                         self.deliver(answer, now);
                     }
                 }
                 netlink::Step::Write => return Step::Write,
                 netlink::Step::Wait(deadline) => {
-                    let wake = self.sleepers.first().map(|(time, _)| *time);
-                    return Step::Wait(deadline.into_iter().chain(wake).min());
+                    // `None` would say that no job is unfinished.
+                    let never = (!self.jobs.is_empty()).then_some(Time(u64::MAX));
+                    return Step::Wait(
+                        [deadline, self.timers.next(), never].into_iter().flatten().min(),
+                    );
                 }
             }
         }
@@ -153,22 +187,29 @@ impl Client {
 
     /// Where the next datagram goes. `None` until `poll` has used up the last.
     pub fn read_buf(&mut self) -> Option<&mut [u8]> {
-        self.exchanges.netlink.read_buf()
+        self.requests.netlink.read_buf()
     }
 
     /// Reports a datagram of `n` bytes; see [`netlink::Client::read_done`].
+    #[track_caller]
     pub fn read_done(&mut self, n: usize) {
-        self.exchanges.netlink.read_done(n);
+        self.requests.netlink.read_done(n);
     }
 
     /// The datagram to write next, or nothing.
     pub fn write_buf(&self) -> &[u8] {
-        self.exchanges.netlink.write_buf()
+        self.requests.netlink.write_buf()
     }
 
     /// Reports that the datagram was written.
+    #[track_caller]
     pub fn write_done(&mut self, n: usize) {
-        self.exchanges.netlink.write_done(n);
+        self.requests.netlink.write_done(n);
+    }
+
+    pub(super) fn report(&mut self, port: PortId, wait: bool) -> JobId {
+        let (state, first) = ReadReport::start(port, wait);
+        self.start(State::Report(state), first)
     }
 
     fn next_job(&mut self) -> JobId {
@@ -176,41 +217,46 @@ impl Client {
         JobId(self.last_job)
     }
 
-    fn start(&mut self, state: Job, first: Request) -> JobId {
+    fn start(&mut self, state: State, first: Request) -> JobId {
         let job = self.next_job();
         self.jobs.insert(job, state);
-        self.exchanges.send(job, 0, first);
+        self.requests.send(job, 0, first);
         job
     }
 
     fn change(&mut self, steps: Vec<Request>) -> JobId {
         let (state, first) = Change::start(steps);
-        self.start(Job::Change(state), first)
+        self.start(State::Change(state), first)
     }
 
     fn deliver(&mut self, answer: Answer, now: Time) {
-        let (job, exchanges) = (answer.job, &mut self.exchanges);
+        let (job, requests) = (answer.job, &mut self.requests);
         let end = match self.jobs.get_mut(&job) {
             None => {
                 self.dropped_orphaned += 1;
                 None
             }
-            Some(Job::Single) => Some(Event::Reply { job, result: answer.result }),
-            Some(Job::Ports(state)) => state
-                .answer(answer, exchanges)
+            Some(State::Single) => Some(Event::Reply { job, result: answer.result }),
+            Some(State::Ports(state)) => state
+                .answer(answer, requests)
                 .transpose()
                 .map(|result| Event::Ports { job, result }),
-            Some(Job::Links(state)) => state
-                .answer(answer, exchanges)
+            Some(State::Links(state)) => state
+                .answer(answer, requests)
                 .transpose()
                 .map(|result| Event::Links { job, result }),
-            Some(Job::Throughput(state)) => state
-                .answer(answer, now, exchanges)
+            Some(State::Throughput(state)) => state
+                .answer(answer, now, requests)
                 .transpose()
                 .map(|result| Event::Throughput { job, result }),
-            Some(Job::Change(state)) => {
+            Some(State::Change(state)) => {
                 let next = answer.result.map(|r| state.answer(r, now, self.config.sweep_timeout));
-                self.continue_change(job, next.unwrap_or_else(|e| Next::Finish(Err(e))), now)
+                let next = next.unwrap_or_else(|error| Next::Finish(Err(error)));
+                self.proceed(job, next, now).map(|result| Event::Routed { job, result })
+            }
+            Some(State::Report(state)) => {
+                let next = state.answer(answer, now, self.config.sweep_timeout);
+                self.proceed(job, next, now).map(|result| Event::Report { job, result })
             }
         };
         if let Some(event) = end {
@@ -219,14 +265,52 @@ impl Client {
         }
     }
 
-    fn continue_change(&mut self, job: JobId, next: Next, now: Time) -> Option<Event> {
+    /// Does what a job needs next, and gives its result if that is to finish.
+    fn proceed<T>(&mut self, job: JobId, next: Next<T>, now: Time) -> Option<Result<T, Error>> {
         match next {
-            Next::Send(request) => self.exchanges.send(job, 0, request),
-            Next::AskBy(deadline) => {
-                self.sleepers.insert((deadline.min(now + self.config.sweep_interval), job));
+            Next::Send(request) => self.requests.send(job, 0, request),
+            Next::SendBy(request, latest) => {
+                let interval = self.config.sweep_interval.max(SHORTEST_TIMER);
+                self.timers.set(job, Some(latest.min(now + interval)));
+                self.postponed.insert(job, request);
             }
-            Next::Finish(result) => return Some(Event::Routed { job, result }),
+            Next::Finish(result) => return Some(result),
         }
         None
+    }
+}
+
+impl Driven for Client {
+    type Step = Step;
+    type Channel = ();
+    /// As for the netlink client. The driver has no multicast groups, so it is always `None`.
+    type Source = Option<GroupId>;
+
+    fn poll(&mut self, now: Time) -> Step {
+        self.poll(now)
+    }
+
+    fn resume(&mut self, now: Time) {
+        self.resume(now);
+    }
+
+    fn read_buf(&mut self, (): ()) -> Option<&mut [u8]> {
+        self.read_buf()
+    }
+
+    fn read_done(&mut self, group: Option<GroupId>, n: usize) {
+        self.requests.netlink.read_done_from(group, n);
+    }
+
+    fn write_buf(&self, (): ()) -> &[u8] {
+        self.write_buf()
+    }
+
+    fn write_done(&mut self, (): (), n: usize) {
+        self.write_done(n);
+    }
+
+    fn failed(&mut self, (): (), failure: Failure) {
+        self.failed(failure);
     }
 }

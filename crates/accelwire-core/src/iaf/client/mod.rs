@@ -19,21 +19,27 @@
 //! assert!(result.unwrap_err().is_retryable());
 //! ```
 
+mod call;
 mod change;
 mod error;
-mod exchanges;
 mod links;
 mod listing;
 mod machine;
+mod report;
+mod requests;
+#[cfg(feature = "test-util")]
+mod test_util;
 mod throughput;
 
 use alloc::vec::Vec;
 use core::time::Duration;
 
+pub use call::{Call, Job};
 pub use error::Error;
 pub use links::Link;
 pub use listing::{Listing, Port, Unavailable};
 pub use machine::Client;
+pub use report::PortReport;
 pub use throughput::{Rate, Sample};
 
 use super::wire::Reply;
@@ -41,6 +47,7 @@ use crate::{Time, netlink};
 
 /// A [`Client`]'s limits and timers.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// The limits and the timeout of each single request.
@@ -48,7 +55,8 @@ pub struct Config {
     /// How long to wait for one routing sweep. The driver starts it 1 to 10 s after it is asked.
     /// Default: 60 s.
     pub sweep_timeout: Duration,
-    /// How often to ask whether the sweep has ended. Default: 100 ms.
+    /// How often to ask whether the sweep has ended, or a link is up. Default: 100 ms, and at
+    /// least 1 ms.
     pub sweep_interval: Duration,
     /// How many ports [`Client::throughput`] puts in one request. Default: 64.
     pub max_ports_per_request: usize,
@@ -77,7 +85,7 @@ pub struct Stats {
     pub netlink: netlink::client::Stats,
     /// Replies with a result code other than success.
     pub refusals: u64,
-    /// Answers that came after their job had already failed.
+    /// Answers that came after their job had already failed or been cancelled.
     pub dropped_orphaned: u64,
 }
 
@@ -140,6 +148,14 @@ pub enum Event {
         /// Success means that routing has taken the change into account.
         result: Result<(), Error>,
     },
+    /// Ends [`Call::port_report`] and [`Call::wait_for_link`].
+    #[non_exhaustive]
+    Report {
+        /// Which job.
+        job: JobId,
+        /// How the port is.
+        result: Result<PortReport, Error>,
+    },
 }
 
 impl Event {
@@ -150,7 +166,8 @@ impl Event {
             | Self::Ports { job, .. }
             | Self::Links { job, .. }
             | Self::Throughput { job, .. }
-            | Self::Routed { job, .. } => *job,
+            | Self::Routed { job, .. }
+            | Self::Report { job, .. } => *job,
         }
     }
 }

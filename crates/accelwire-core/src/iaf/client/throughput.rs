@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 use core::mem;
 
-use super::exchanges::{Answer, Exchanges};
+use super::requests::{Answer, Requests};
 use super::{Error, JobId};
 use crate::Time;
 use crate::iaf::wire::numbers::command;
@@ -59,14 +59,14 @@ impl ReadThroughput {
         job: JobId,
         ports: &[PortId],
         chunk: usize,
-        exchanges: &mut Exchanges,
+        requests: &mut Requests,
     ) -> Self {
-        let family = exchanges.netlink.family();
+        let family = requests.netlink.family();
         if family.is_some_and(|family| family.operation(command::THROUGHPUT).is_none()) {
-            ask_singly(job, 0, ports, exchanges);
+            ask_singly(job, 0, ports, requests);
         } else {
             for (index, ports) in ports.chunks(chunk).enumerate() {
-                exchanges.send(job, index * chunk, Request::Throughput(ports.to_vec()));
+                requests.send(job, index * chunk, Request::Throughput(ports.to_vec()));
             }
         }
         let blank = |&port| Sample { port, time: Time(0), counters: Err(Error::NotReady) };
@@ -77,7 +77,7 @@ impl ReadThroughput {
         &mut self,
         Answer { job, slot, request, result }: Answer,
         now: Time,
-        exchanges: &mut Exchanges,
+        requests: &mut Requests,
     ) -> Result<Option<Vec<Sample>>, Error> {
         match (result, request) {
             (Ok(Reply::Throughput(entries)), _) => {
@@ -88,7 +88,7 @@ impl ReadThroughput {
             (Err(error), Request::Throughput(ports))
                 if error.is_local() || error == Error::Unsupported =>
             {
-                ask_singly(job, slot, &ports, exchanges);
+                ask_singly(job, slot, &ports, requests);
             }
             (Err(error), _) if error.is_local() => self.note(slot, now, Err(error)),
             (Err(error), _) => return Err(error),
@@ -103,8 +103,8 @@ impl ReadThroughput {
     }
 }
 
-fn ask_singly(job: JobId, first: usize, ports: &[PortId], exchanges: &mut Exchanges) {
+fn ask_singly(job: JobId, first: usize, ports: &[PortId], requests: &mut Requests) {
     for (slot, port) in (first..).zip(ports) {
-        exchanges.send(job, slot, Request::Counters(*port));
+        requests.send(job, slot, Request::Counters(*port));
     }
 }

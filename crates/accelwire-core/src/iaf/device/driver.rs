@@ -111,7 +111,7 @@ impl Emulator {
             ENABLED => return states(|port| port.enabled),
             USAGE => return states(|port| port.usage),
             BEACON => return states(|port| port.beacon),
-            ROUTED => return states(|port| port.properties.routed),
+            ROUTED => return states(Port::is_routed),
             STATUS => {
                 return Ok(Reply::Status(ports.iter().map(|p| p.reported_status()).collect()));
             }
@@ -187,9 +187,9 @@ impl Device {
 
 impl Subdevice {
     fn describe(&self) -> SubdeviceProperties {
-        let summary = |Port { properties, .. }: &Port| PortSummary {
-            number: properties.number,
-            port_type: properties.port_type,
+        let summary = |port: &Port| PortSummary {
+            number: port.properties.number,
+            port_type: port.reported_type(),
         };
         SubdeviceProperties {
             extended_port_count: count(1 + self.ports.len() + self.properties.bridge_ports.len()),

@@ -2,14 +2,15 @@
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
-use core::mem;
+use core::{fmt, mem};
 
 use super::kernel::{self, Rejection};
 use super::routing::Routing;
 use super::{Config, Event, Faults, Stats, Step, Topology};
-use crate::Time;
 use crate::netlink::datagram::Datagram;
 use crate::netlink::wire::{Ack, Generic, Message, control, errno};
+use crate::support::{Len, check_offered};
+use crate::{Driven, Failure, Operation, Time};
 
 /// An emulated kernel with the Xe Link driver. See the [module](super).
 #[derive(Debug)]
@@ -22,10 +23,18 @@ pub struct Emulator {
     pub(super) events: VecDeque<Event>,
     input: Datagram,
     sender: u32,
-    /// Datagrams and the port ids that they go to.
-    output: VecDeque<(Vec<u8>, u32)>,
+    output: VecDeque<Outgoing>,
     output_bytes: usize,
     announced: bool,
+}
+
+/// A datagram, and the port id that it goes to.
+struct Outgoing(Vec<u8>, u32);
+
+impl fmt::Debug for Outgoing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} to {}", Len(&self.0), self.1)
+    }
 }
 
 impl Emulator {
@@ -103,6 +112,11 @@ impl Emulator {
     }
 
     /// Reports a datagram of `n` bytes from the socket with the port id `sender`.
+    ///
+    /// # Panics
+    ///
+    /// If [`read_buf`](Self::read_buf) had no buffer to offer.
+    #[track_caller]
     pub fn read_done(&mut self, n: usize, sender: u32) {
         self.input.fill(n);
         self.sender = sender;
@@ -110,18 +124,33 @@ impl Emulator {
 
     /// The datagram to write next, or nothing.
     pub fn write_buf(&self) -> &[u8] {
-        self.output.front().map_or(&[], |(datagram, _)| datagram)
+        self.output.front().map_or(&[], |Outgoing(datagram, _)| datagram)
     }
 
     /// The port id that [`write_buf`](Self::write_buf) goes to.
     pub fn write_to(&self) -> Option<u32> {
-        self.output.front().map(|(_, receiver)| *receiver)
+        self.output.front().map(|Outgoing(_, receiver)| *receiver)
     }
 
-    /// Reports that the datagram was written. Call it too if its receiver is gone or full, as the
-    /// kernel does not wait for one client either.
-    pub fn write_done(&mut self, _n: usize) {
-        self.output_bytes -= self.output.pop_front().map_or(0, |(datagram, _)| datagram.len());
+    /// Reports a failed call on the socket. After a write the datagram is dropped, as the kernel
+    /// does not wait for a client that is gone or full either.
+    pub fn failed(&mut self, failure: Failure) {
+        if failure.operation == Operation::Write {
+            self.stats.dropped_undeliverable += 1;
+            self.write_done(0);
+        }
+    }
+
+    /// Reports that the datagram was written.
+    ///
+    /// # Panics
+    ///
+    /// If `n` is more than was offered.
+    #[track_caller]
+    pub fn write_done(&mut self, n: usize) {
+        check_offered("write_done", n, self.write_buf().len());
+        self.output_bytes -=
+            self.output.pop_front().map_or(0, |Outgoing(datagram, _)| datagram.len());
         self.announced = false;
     }
 
@@ -186,7 +215,42 @@ impl Emulator {
             self.stats.dropped_overflow += 1;
         } else {
             self.output_bytes += datagram.len();
-            self.output.push_back((datagram, self.sender));
+            self.output.push_back(Outgoing(datagram, self.sender));
         }
+    }
+}
+
+/// The trait's `write_to` is for UDP. The netlink port id is in [`Emulator::write_to`].
+impl Driven for Emulator {
+    type Step = Step;
+    type Channel = ();
+    /// The sender's port id.
+    type Source = u32;
+
+    fn poll(&mut self, now: Time) -> Step {
+        self.poll(now)
+    }
+
+    /// No timer here waits on a peer.
+    fn resume(&mut self, _: Time) {}
+
+    fn read_buf(&mut self, (): ()) -> Option<&mut [u8]> {
+        self.read_buf()
+    }
+
+    fn read_done(&mut self, sender: u32, n: usize) {
+        self.read_done(n, sender);
+    }
+
+    fn write_buf(&self, (): ()) -> &[u8] {
+        self.write_buf()
+    }
+
+    fn write_done(&mut self, (): (), n: usize) {
+        self.write_done(n);
+    }
+
+    fn failed(&mut self, (): (), failure: Failure) {
+        self.failed(failure);
     }
 }

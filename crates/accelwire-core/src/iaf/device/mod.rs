@@ -24,18 +24,21 @@ mod kernel;
 mod machine;
 mod mesh;
 mod routing;
+#[cfg(feature = "test-util")]
+mod test_util;
 mod topology;
 
 use core::time::Duration;
 
 pub use machine::Emulator;
-pub use topology::{Device, Port, Subdevice, Topology};
+pub use topology::{Device, Port, PortFault, Subdevice, Topology};
 
 use super::wire::{Generation, PortId, Refusal};
 use crate::Time;
 
 /// An [`Emulator`]'s settings.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// The id of `iaf_ze`, from 17 up. Default: 32.
@@ -70,6 +73,7 @@ impl Default for Config {
 
 /// Faults of the whole driver, all off at first. [`Device`] and [`Port`] have their own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Faults {
     /// The family does not exist, as with no driver or in a container.
@@ -102,6 +106,8 @@ pub struct Stats {
     pub dropped_overflow: u64,
     /// Answers lost to [`Faults::silent`].
     pub dropped_silenced: u64,
+    /// Answers that could not be sent, as their client was gone or full.
+    pub dropped_undeliverable: u64,
 }
 
 /// What [`Emulator::poll`] asks for.

@@ -2,10 +2,10 @@
 
 use core::time::Duration;
 
-use super::{Port, Topology};
+use super::{Port, PortFault, Topology};
 use crate::Time;
 use crate::iaf::wire::{
-    Health, LogicalState, ManagerState, PhysicalState, PortProperties, PortStatus,
+    Health, LogicalState, ManagerState, PhysicalState, PortProperties, PortStatus, PortType,
 };
 
 const TICKS_PER_SECOND: u64 = 1_000_000;
@@ -71,7 +71,7 @@ impl Routing {
         };
         for port in topology.ports_mut() {
             add(&mut port.counters.ticks, TICKS_PER_SECOND);
-            if port.properties.routed {
+            if port.is_routed() {
                 add(&mut port.counters.rx_bytes, port.rx_rate);
                 add(&mut port.counters.tx_bytes, port.tx_rate);
             }
@@ -86,20 +86,55 @@ impl Port {
         self.properties.routed = self.enabled && self.usage && active;
     }
 
+    pub(super) fn is_routed(&self) -> bool {
+        self.properties.routed && matches!(self.fault, None | Some(PortFault::Degraded))
+    }
+
     pub(super) fn reported_status(&self) -> PortStatus {
         let off = PortStatus { health: Health::Off, ..PortStatus::default() };
-        let status = if self.switched_off { off } else { self.status };
+        let status = match self.fault {
+            _ if self.switched_off => off,
+            None => self.status,
+            Some(PortFault::Degraded) => {
+                PortStatus { health: Health::Degraded, reduced_width: true, ..off }
+            }
+            Some(PortFault::Failed) => {
+                PortStatus { health: Health::Failed, did_not_train: true, ..off }
+            }
+            Some(PortFault::Disconnected) => off,
+        };
         PortStatus { number: self.properties.number, ..status }
     }
 
-    pub(super) fn reported_properties(&self) -> PortProperties {
-        if !self.switched_off {
-            return self.properties.clone();
+    pub(super) fn reported_type(&self) -> PortType {
+        match self.fault {
+            Some(PortFault::Disconnected) => PortType::Disconnected,
+            _ => self.properties.port_type,
         }
+    }
+
+    pub(super) fn reported_properties(&self) -> PortProperties {
+        const TWO_LANES: u8 = 0x2;
+        match self.fault {
+            _ if self.switched_off => self.without_link(PhysicalState::Disabled),
+            None => self.properties.clone(),
+            Some(PortFault::Degraded) => PortProperties {
+                width_downgrade_rx: TWO_LANES,
+                width_downgrade_tx: TWO_LANES,
+                ..self.properties.clone()
+            },
+            Some(PortFault::Failed) => self.without_link(PhysicalState::Polling),
+            Some(PortFault::Disconnected) => self.without_link(PhysicalState::Offline),
+        }
+    }
+
+    fn without_link(&self, physical_state: PhysicalState) -> PortProperties {
         PortProperties {
+            port_type: self.reported_type(),
+            routed: self.is_routed(),
             manager_state: ManagerState::Inactive,
             logical_state: LogicalState::Down,
-            physical_state: PhysicalState::Disabled,
+            physical_state,
             width_active: 0,
             width_downgrade_rx: 0,
             width_downgrade_tx: 0,

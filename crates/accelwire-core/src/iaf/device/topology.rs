@@ -72,7 +72,22 @@ pub struct Port {
     pub tx_rate: u64,
     /// Fault: firmware calls fail, so its counters and beacon get `Mailbox`.
     pub mailbox_fails: bool,
+    /// Fault: what it reports instead of its own `status` and `properties`. `None` repairs it.
+    pub fault: Option<PortFault>,
     pub(super) switched_off: bool,
+}
+
+/// Something wrong with an emulated link. It shows at one end only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
+pub enum PortFault {
+    /// It has lost two of its four lanes.
+    Degraded,
+    /// Its link is down, and stays down when it is enabled again.
+    Failed,
+    /// Its cable is out, so it is no longer listed as connected.
+    Disconnected,
 }
 
 impl Topology {

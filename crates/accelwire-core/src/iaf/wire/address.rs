@@ -6,6 +6,7 @@ use super::numbers::{FABRIC_ID, PORT_NUMBER, SUBDEVICE};
 
 /// Names a device: its product in the high half, its index in the low. Shown as `0x10000`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct FabricId(pub u32);
 
 value!(FabricId, |attribute| attribute.u32().map(FabricId), |id, kind, w| w.u32(kind, id.0));
@@ -106,6 +107,14 @@ impl PortSet {
     }
 }
 
+#[cfg(feature = "arbitrary")]
+impl arbitrary::Arbitrary<'_> for PortSet {
+    fn arbitrary(input: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+        let first = Self::one(input.arbitrary()?);
+        input.arbitrary_iter()?.try_fold(first, |set, number| Ok(set.with(number?)))
+    }
+}
+
 impl fmt::Debug for PortSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.iter()).finish()
@@ -114,6 +123,7 @@ impl fmt::Debug for PortSet {
 
 /// The ports of a command that has an all-ports form.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum Ports {
     /// Every fabric port of the subdevice, connected or not.
     All,

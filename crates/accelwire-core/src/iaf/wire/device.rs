@@ -9,6 +9,7 @@ use crate::netlink::wire::{Attributes, Error, Writer};
 
 /// An entry of the driver's list of devices.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Device {
     /// How commands name it.

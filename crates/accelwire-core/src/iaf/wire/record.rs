@@ -75,6 +75,7 @@ macro_rules! record {
     ) => {
         $(#[$meta])*
         #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
         pub struct $name {
             $($(#[$doc])* pub $field: $type,)*
             $($($(#[$flag_doc])* pub $flag: bool,)*)?
@@ -159,6 +160,14 @@ macro_rules! byte_enum {
                     $($value => Self::$variant,)*
                     other => Self::Other(other),
                 }
+            }
+        }
+
+        /// By way of the byte, so that `Other` never holds a value that has a name.
+        #[cfg(feature = "arbitrary")]
+        impl arbitrary::Arbitrary<'_> for $name {
+            fn arbitrary(input: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+                input.arbitrary::<u8>().map(Self::from)
             }
         }
 

@@ -12,6 +12,7 @@ use crate::netlink::wire::{Attributes, write_attributes};
 
 /// The driver's answer to a [`Request`]. Most variants have their request's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub enum Reply {
     /// Any request can get this. The client turns it into an error.

@@ -10,6 +10,7 @@ use crate::netlink::wire::{self, Attributes, write_attributes};
 /// A command and what it is about. Those marked *admin* need `CAP_NET_ADMIN` on the host, and
 /// their [`Reply::Accepted`](super::Reply::Accepted) does not mean that the change is complete.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub enum Request {
     /// 1: list the devices.

@@ -125,6 +125,7 @@ record! {
 
 /// An entry of the reply to [`Request::Throughput`](super::Request::Throughput).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct PortCounters {
     /// The port.

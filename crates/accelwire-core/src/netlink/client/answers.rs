@@ -3,10 +3,12 @@
 use core::mem;
 
 use super::request::{Ending, HEADER_BYTES, Pending};
-use super::{Client, Error, Event};
+use super::subscriptions::CONTROLLER;
+use super::timers::Timer;
+use super::{Client, Error, Event, GroupId, Loss, Notification};
 use crate::netlink::datagram::Damage;
 use crate::netlink::wire::control::{self, Family};
-use crate::netlink::wire::{Ack, Message, errno};
+use crate::netlink::wire::{Ack, Generic, Message, errno};
 
 impl Client {
     /// Handles the next message of the input, if there is one.
@@ -15,12 +17,40 @@ impl Client {
             return false;
         }
         let mut input = mem::take(&mut self.input);
-        match input.next_message() {
-            Ok((message, _)) => self.dispatch(&message),
-            Err(damage) => self.damaged(damage),
+        let next = input.next_message().map(|(message, _)| message);
+        self.lookup.note_read(next.as_ref().ok().filter(|_| self.input_group.is_none()));
+        match (next, self.input_group) {
+            (Ok(message), None) => self.dispatch(&message),
+            (Err(damage), None) => self.damaged(damage),
+            (next, Some(group)) => self.notified(group, next.ok()),
         }
         self.input = input;
         true
+    }
+
+    /// Handles a multicast message, or with `None` one that is damaged.
+    fn notified(&mut self, group: GroupId, message: Option<Message<'_>>) {
+        if let Some(message) = message.filter(|_| group == CONTROLLER)
+            && self.subscriptions.family_changed(self.lookup.name(), &message)
+        {
+            self.lookup.refresh();
+        }
+        let Some(name) = self.subscriptions.name_of(group) else {
+            self.stats.dropped_stale += u64::from(group != CONTROLLER);
+            return;
+        };
+        let event = match message.map(|message| Generic::decode(message.payload)) {
+            Some(Ok(Generic { command, version, body, .. })) => {
+                self.stats.notifications += 1;
+                let (group, body) = (name.into(), body.into());
+                Event::Notification { notification: Notification { group, command, version, body } }
+            }
+            _ => {
+                self.stats.dropped_malformed += 1;
+                Event::NotificationsLost { cause: Loss::Unreadable }
+            }
+        };
+        self.events.push_back(event);
     }
 
     fn dispatch(&mut self, message: &Message<'_>) {
@@ -91,7 +121,7 @@ impl Client {
         if ack.errno == errno::ENOENT && kind == Message::ERROR && pending.family_id != control::ID
         {
             (pending.parked, pending.spoiled) = (true, Some(refusal(ack)));
-            self.lookup.doubt();
+            self.lookup.require();
         } else {
             let pending = self.remove(index);
             self.events.push_back(pending.finish(Err(refusal(ack))));
@@ -118,7 +148,7 @@ impl Client {
     fn abandon(&mut self, index: usize, error: Error) {
         let pending = self.remove(index);
         self.events.push_back(pending.finish(Err(error)));
-        self.lookup.doubt();
+        self.lookup.require();
     }
 
     fn remove(&mut self, index: usize) -> Pending {
@@ -158,6 +188,8 @@ impl Client {
         if let Err(error) = &answer {
             self.fail_all(error);
         }
+        self.subscriptions.looked_up(&answer, &mut self.events);
+        self.timers.queue.stop(Timer::Lookup);
         self.lookup.settle(answer.ok());
     }
 }

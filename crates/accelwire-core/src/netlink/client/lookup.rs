@@ -2,13 +2,16 @@
 //!
 //! A lookup is also a barrier. Requests run in order, so once its answer has been read, whatever
 //! was sent before it has been answered or never will be, and the socket holds nothing of ours.
+//!
+//! The exception is a dump that we gave up part way. The kernel makes its next part each time that
+//! we read, and refuses other dumps with `EBUSY` until the last. So lookups are repeated, which
+//! keeps the caller reading, until that dump has ended.
 
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::Error;
-use crate::Time;
 use crate::netlink::wire::control::{self, Family};
 use crate::netlink::wire::{self, Ack, Generic, Message, errno, write_attributes};
 
@@ -21,19 +24,40 @@ pub(super) struct Lookup {
     family: Option<Family>,
     state: State,
     /// How long the next try waits, if not for the whole request timeout.
-    patience: Option<Duration>,
+    retry_after: Option<Duration>,
+    /// The sequence number of a dump whose last message has not been read.
+    unended_dump: Option<u32>,
+    /// How many messages have been read since the lookup was sent.
+    read_since_sent: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum State {
     Needed,
-    Sent { seq: u32, deadline: Time },
+    Sent {
+        seq: u32,
+    },
+    /// It is time to ask again, but a late answer will still do.
+    Overdue {
+        seq: u32,
+    },
     Settled,
 }
 
 impl Lookup {
     pub(super) fn new(name: &str) -> Self {
-        Self { name: name.into(), family: None, state: State::Needed, patience: None }
+        Self {
+            name: name.into(),
+            family: None,
+            state: State::Needed,
+            retry_after: None,
+            unended_dump: None,
+            read_since_sent: 0,
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
     }
 
     pub(super) fn family(&self) -> Option<&Family> {
@@ -46,36 +70,56 @@ impl Lookup {
     }
 
     /// Holds requests back until a lookup is answered. One that is under way will do.
-    pub(super) fn doubt(&mut self) {
+    pub(super) fn require(&mut self) {
         if self.state == State::Settled {
             self.state = State::Needed;
         }
     }
 
-    /// Like [`doubt`](Self::doubt), when a lookup that is under way may itself be lost.
+    /// Like [`require`](Self::require), when a lookup that is under way may be out of date.
+    pub(super) fn refresh(&mut self) {
+        self.state = State::Needed;
+    }
+
+    /// Like [`refresh`](Self::refresh), when the next lookup may be lost as well.
     pub(super) fn restart(&mut self) {
-        (self.state, self.patience) = (State::Needed, Some(FIRST_RETRY));
+        (self.state, self.retry_after) = (State::Needed, Some(FIRST_RETRY));
     }
 
-    pub(super) fn is_due(&self, now: Time) -> bool {
-        self.state == State::Needed || self.deadline().is_some_and(|deadline| deadline <= now)
+    pub(super) fn timed_out(&mut self) {
+        if let State::Sent { seq } = self.state {
+            self.state = State::Overdue { seq };
+        }
     }
 
-    pub(super) fn deadline(&self) -> Option<Time> {
-        if let State::Sent { deadline, .. } = self.state { Some(deadline) } else { None }
+    pub(super) fn is_due(&self) -> bool {
+        matches!(self.state, State::Needed | State::Overdue { .. })
     }
 
     pub(super) fn awaits(&self, seq: u32) -> bool {
-        matches!(self.state, State::Sent { seq: sent, .. } if sent == seq)
+        self.state == State::Sent { seq } || self.state == State::Overdue { seq }
     }
 
+    pub(super) fn dump_started(&mut self, seq: u32) {
+        self.unended_dump = Some(seq);
+    }
+
+    /// Notes each message that is read. `None` is one that is damaged, or a notification.
+    #[inline]
+    pub(super) fn note_read(&mut self, message: Option<&Message<'_>>) {
+        self.read_since_sent = self.read_since_sent.saturating_add(1);
+        if let Some(Message { kind: Message::DONE | Message::ERROR, seq, .. }) = message {
+            self.unended_dump.take_if(|dump| dump == seq);
+        }
+    }
+
+    /// Appends a lookup, and says how long to wait for its answer.
     pub(super) fn send(
         &mut self,
         seq: u32,
-        now: Time,
         timeout: Duration,
         out: &mut Vec<u8>,
-    ) -> Result<(), Error> {
+    ) -> Result<Duration, Error> {
         let mut payload = Vec::new();
         Generic { command: control::GET_FAMILY, version: 1, ..Generic::default() }
             .encode(&mut payload);
@@ -84,10 +128,10 @@ impl Lookup {
         let flags = Message::REQUEST;
         Message { kind: control::ID, flags, seq, port_id: 0, payload: &payload }.encode(out);
 
-        let patience = self.patience.map_or(timeout, |patience| patience.min(timeout));
-        self.patience = Some(patience.saturating_mul(2));
-        self.state = State::Sent { seq, deadline: now + patience };
-        Ok(())
+        let timeout = self.retry_after.map_or(timeout, |sooner| sooner.min(timeout));
+        self.retry_after = Some(timeout.saturating_mul(2));
+        (self.state, self.read_since_sent) = (State::Sent { seq }, 0);
+        Ok(timeout)
     }
 
     /// What `message` says about the family. `None` if it is no answer to a lookup.
@@ -113,7 +157,11 @@ impl Lookup {
     }
 
     pub(super) fn settle(&mut self, family: Option<Family>) {
-        self.state = if family.is_some() { State::Settled } else { State::Needed };
-        (self.family, self.patience) = (family, None);
+        // A dump that is running never leaves the socket empty. So if the answer came alone, the
+        // end of that dump was lost, and there is nothing to wait for.
+        self.unended_dump.take_if(|_| self.read_since_sent <= 1);
+        let is_clear = family.is_some() && self.unended_dump.is_none();
+        self.state = if is_clear { State::Settled } else { State::Needed };
+        (self.family, self.retry_after) = (family, None);
     }
 }

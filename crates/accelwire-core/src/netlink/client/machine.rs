@@ -1,15 +1,18 @@
-//! The client's commands, its output and its timers.
+//! The client's commands and its input and output. Its timers are in `timers`, and what it does
+//! with a message is in `answers`.
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
 use super::lookup::Lookup;
 use super::request::{Ending, Pending};
-use super::{Config, Error, Event, Request, RequestId, Stats, Step};
-use crate::Time;
+use super::subscriptions::Subscriptions;
+use super::timers::{ClientTimers, Timer};
+use super::{Config, Error, Event, GroupId, Request, RequestId, Stats, Step};
 use crate::netlink::datagram::Datagram;
 use crate::netlink::wire::control::Family;
-use crate::support::Outbox;
+use crate::support::{Outbox, check_offered};
+use crate::{Driven, Failure, FailureKind, Operation, Time};
 
 /// A client for one family on one socket. See the [module](super) for how to drive it.
 #[derive(Debug)]
@@ -17,6 +20,7 @@ pub struct Client {
     pub(super) config: Config,
     pub(super) stats: Stats,
     pub(super) lookup: Lookup,
+    pub(super) subscriptions: Subscriptions,
     /// `in_flight` and then `waiting` hold the requests in the order of their ids and deadlines.
     pub(super) in_flight: VecDeque<Pending>,
     pub(super) waiting: VecDeque<Pending>,
@@ -24,7 +28,10 @@ pub struct Client {
     pub(super) window_used: usize,
     pub(super) events: VecDeque<Event>,
     pub(super) input: Datagram,
-    output: Outbox,
+    /// The multicast group that `input` was sent to.
+    pub(super) input_group: Option<GroupId>,
+    pub(super) timers: ClientTimers,
+    pub(super) output: Outbox,
     last_id: u64,
     last_seq: u32,
 }
@@ -35,11 +42,14 @@ impl Client {
         Self {
             stats: Stats::default(),
             lookup: Lookup::new(family),
+            subscriptions: Subscriptions::default(),
             in_flight: VecDeque::new(),
             waiting: VecDeque::new(),
             window_used: 0,
             events: VecDeque::new(),
             input: Datagram::new(config.max_datagram_bytes),
+            input_group: None,
+            timers: ClientTimers::new(),
             output: Outbox::default(),
             last_id: 0,
             last_seq: 0,
@@ -64,24 +74,88 @@ impl Client {
         id
     }
 
+    /// Withdraws a request that has not been sent, which then ends with [`Error::Cancelled`].
+    /// Otherwise it gives `false`, and the request ends as it would have.
+    pub fn cancel(&mut self, request: RequestId) -> bool {
+        let place = self.waiting.binary_search_by_key(&request, |pending| pending.id).ok();
+        let Some(pending) = place.and_then(|place| self.waiting.remove(place)) else {
+            return false;
+        };
+        self.events.push_back(pending.finish(Err(Error::Cancelled)));
+        true
+    }
+
+    /// Subscribes to one of the family's multicast groups. It ends with [`Event::Done`], and each
+    /// [`Event::Notification`] then comes in order with the replies.
+    ///
+    /// It gives you [more duties](super#notifications). The subscription survives the family's
+    /// being registered again, and to repeat it changes nothing.
+    #[doc(alias = "nl_socket_add_membership", alias = "genl_ctrl_resolve_grp")]
+    pub fn subscribe(&mut self, group: &str) -> RequestId {
+        self.subscriptions.watch_controller(&mut self.events);
+        // The group numbers that we know are from before we watched for changes.
+        self.lookup.refresh();
+        self.request(Request::SUBSCRIBE, group.into())
+    }
+
+    /// Ends a subscription, or one that is being made. Notifications that are still in the socket
+    /// are dropped.
+    #[doc(alias = "nl_socket_drop_membership")]
+    pub fn unsubscribe(&mut self, group: &str) {
+        let unsent = self.waiting.iter().filter(|pending| pending.subscribes_to() == Some(group));
+        for request in Vec::from_iter(unsent.map(|pending| pending.id)) {
+            self.cancel(request);
+        }
+        self.subscriptions.remove(group, &mut self.events);
+    }
+
+    /// Answers [`Event::Join`] with the result of `NETLINK_ADD_MEMBERSHIP`, or its positive errno.
+    pub fn joined(&mut self, group: GroupId, result: Result<(), i32>) {
+        self.subscriptions.joined(group, result, &mut self.events);
+    }
+
+    /// Whether notifications may come, even while no request is unfinished.
+    pub fn is_subscribed(&self) -> bool {
+        !self.subscriptions.is_empty()
+    }
+
     /// Reports `ENOBUFS`. Keep reading: the replies that did fit are still delivered, and then the
     /// other requests under way end with [`Error::Lost`]. Nothing more is sent to the family until
-    /// then.
+    /// then. A subscriber also gets [`Event::NotificationsLost`].
     pub fn overrun(&mut self) {
         self.stats.overruns += 1;
         self.lookup.restart();
+        self.subscriptions.overrun(&mut self.events);
         // A gap in an answer of several messages would not show.
         for pending in self.in_flight.iter_mut().filter(|p| p.request.ending != Ending::Reply) {
             pending.spoil(Error::Lost);
         }
     }
 
-    /// Reports that the peer cannot be written to. The output is dropped, every request ends with
-    /// [`Error::PeerLost`], and the next one starts with a lookup.
+    /// Reports that the peer cannot be written to. The output is dropped, every request and
+    /// subscription ends with [`Error::PeerLost`], and the next one starts with a lookup.
     pub fn peer_lost(&mut self) {
         self.output = Outbox::default();
+        self.timers.stop_all();
         self.lookup.settle(None);
         self.fail_all(&Error::PeerLost);
+        self.subscriptions.end_all(&Error::PeerLost, &mut self.events);
+    }
+
+    /// Reports a failed call on the socket.
+    ///
+    /// [`FailureKind::OutOfBuffers`] is an [`overrun`](Self::overrun) for a read. For a write it
+    /// means that the peer is full, so give it for `WouldBlock` too: no readiness tells when a
+    /// netlink peer has room again, and [`Step::Write`] is repeated on a timer. Anything else is
+    /// [`peer_lost`](Self::peer_lost).
+    pub fn failed(&mut self, failure: Failure) {
+        match (failure.operation, failure.kind) {
+            (Operation::Read, FailureKind::OutOfBuffers) => self.overrun(),
+            (Operation::Write, FailureKind::OutOfBuffers) => {
+                self.timers.queue.start(Timer::Write, self.config.write_retry_interval);
+            }
+            _ => self.peer_lost(),
+        }
     }
 
     /// The family as the last lookup described it.
@@ -101,9 +175,7 @@ impl Client {
 
     /// Does the work that is due, and says what the caller should do next.
     pub fn poll(&mut self, now: Time) -> Step {
-        for pending in self.waiting.iter_mut().rev().take_while(|p| p.deadline.is_none()) {
-            pending.deadline = Some(now + self.config.request_timeout);
-        }
+        self.run_timers(now);
         loop {
             if let Some(event) = self.events.pop_front() {
                 return Step::Event(event);
@@ -115,11 +187,7 @@ impl Client {
                 }
             }
         }
-        if self.output.announce() {
-            return Step::Write;
-        }
-        let retry = self.lookup.deadline().filter(|retry| *retry > now);
-        Step::Wait(self.first_deadline().map(|first| retry.map_or(first, |r| r.min(first))))
+        if self.output.announce() { Step::Write } else { Step::Wait(self.next_deadline(now)) }
     }
 
     /// Where the next datagram goes. `None` until `poll` has used up the last.
@@ -129,8 +197,22 @@ impl Client {
 
     /// Reports a datagram of `n` bytes. Read with `MSG_TRUNC` and pass on what the call returns:
     /// an `n` beyond the buffer tells that the datagram was cut.
+    ///
+    /// # Panics
+    ///
+    /// If [`read_buf`](Self::read_buf) had no buffer to offer.
+    #[track_caller]
     pub fn read_done(&mut self, n: usize) {
+        self.read_done_from(None, n);
+    }
+
+    /// Like [`read_done`](Self::read_done), for a subscriber. `group` is the multicast group that
+    /// the datagram was sent to, if any, as `NETLINK_PKTINFO` tells.
+    #[track_caller]
+    pub fn read_done_from(&mut self, group: Option<GroupId>, n: usize) {
         self.input.fill(n);
+        self.input_group = group;
+        self.timers.note_traffic();
     }
 
     /// The datagram to write next, or nothing.
@@ -138,9 +220,16 @@ impl Client {
         self.output.data()
     }
 
-    /// Reports that the datagram was written. A datagram goes whole, whatever `n` is.
-    pub fn write_done(&mut self, _n: usize) {
+    /// Reports that the datagram was written. A datagram goes whole, even if `n` is less.
+    ///
+    /// # Panics
+    ///
+    /// If `n` is more than was offered.
+    #[track_caller]
+    pub fn write_done(&mut self, n: usize) {
+        check_offered("write_done", n, self.output.data().len());
         self.output.advance(usize::MAX);
+        self.timers.note_traffic();
     }
 
     pub(super) fn fail_all(&mut self, error: &Error) {
@@ -149,41 +238,30 @@ impl Client {
         self.events.extend(all.map(|pending| pending.finish(Err(error.clone()))));
     }
 
-    fn first_deadline(&self) -> Option<Time> {
-        self.in_flight.front().or(self.waiting.front())?.deadline
-    }
-
-    /// Ends the oldest request if its time is up.
-    fn expire(&mut self, now: Time) -> bool {
-        if self.first_deadline().is_none_or(|deadline| deadline > now) {
-            return false;
-        }
-        self.stats.timeouts += 1;
-        if let Some(mut pending) = self.in_flight.pop_front() {
-            // Its reply may still land in the socket, so its share is not handed on: nothing
-            // is sent until a lookup has shown the socket to be clear.
-            self.window_used -= pending.charge;
-            self.lookup.doubt();
-            let error = pending.spoiled.take().unwrap_or(Error::TimedOut { sent: true });
-            self.events.push_back(pending.finish(Err(error)));
-        } else if let Some(pending) = self.waiting.pop_front() {
-            let sent = pending.retries > 0;
-            self.events.push_back(pending.finish(Err(Error::TimedOut { sent })));
-        }
-        true
+    /// Whether a request is unfinished, or the subscriptions need a lookup.
+    pub(super) fn is_busy(&self) -> bool {
+        !self.in_flight.is_empty() || !self.waiting.is_empty() || self.subscriptions.needs_lookup()
     }
 
     /// Makes the next datagram, if there is anything to send and the last one has gone.
     fn stage(&mut self, now: Time) {
-        if !self.output.data().is_empty() || self.first_deadline().is_none() {
+        if !self.is_busy() {
+            return self.subscriptions.unwatch_controller_if_unused(&mut self.events);
+        }
+        // The answer to a lookup would overtake the rest of a dump, which would then seem lost.
+        let is_dumping = self.in_flight.front().is_some_and(Pending::is_intact_dump);
+        if !self.output.data().is_empty() || is_dumping {
             return;
         }
         if let Some(family_id) = self.lookup.settled_id() {
             self.stage_requests(family_id);
-        } else if self.lookup.is_due(now) {
+        } else if self.lookup.is_due() {
             let seq = self.next_seq();
-            match self.lookup.send(seq, now, self.config.request_timeout, self.output.tail()) {
-                Ok(()) => self.stats.lookups += 1,
+            match self.lookup.send(seq, self.request_timeout(), self.output.tail()) {
+                Ok(timeout) => {
+                    self.stats.lookups += 1;
+                    self.timers.queue.set(Timer::Lookup, Some(now + timeout));
+                }
                 Err(error) => self.fail_all(&error),
             }
         }
@@ -198,17 +276,61 @@ impl Client {
         while let Some(mut pending) =
             self.waiting.pop_front_if(|pending| pending.charge <= window - self.window_used)
         {
+            if let Some(family) = self.lookup.family()
+                && pending.request.ending == Ending::Joined
+            {
+                self.subscriptions.add(pending, family, &mut self.events);
+                continue;
+            }
             let seq = self.next_seq();
             pending.encode(family_id, seq, self.output.tail());
+            if pending.request.ending == Ending::Done {
+                self.lookup.dump_started(seq);
+            }
             self.stats.requests += 1;
             self.window_used += pending.charge;
             self.in_flight.push_back(pending);
         }
     }
 
-    /// Never 0, which notifications carry.
+    /// Never 0, which most notifications carry.
     fn next_seq(&mut self) -> u32 {
         self.last_seq = self.last_seq.checked_add(1).unwrap_or(1);
         self.last_seq
+    }
+}
+
+impl Driven for Client {
+    type Step = Step;
+    type Channel = ();
+    /// The multicast group that the datagram was sent to, if any.
+    type Source = Option<GroupId>;
+
+    fn poll(&mut self, now: Time) -> Step {
+        self.poll(now)
+    }
+
+    fn resume(&mut self, now: Time) {
+        self.resume(now);
+    }
+
+    fn read_buf(&mut self, (): ()) -> Option<&mut [u8]> {
+        self.read_buf()
+    }
+
+    fn read_done(&mut self, group: Option<GroupId>, n: usize) {
+        self.read_done_from(group, n);
+    }
+
+    fn write_buf(&self, (): ()) -> &[u8] {
+        self.write_buf()
+    }
+
+    fn write_done(&mut self, (): (), n: usize) {
+        self.write_done(n);
+    }
+
+    fn failed(&mut self, (): (), failure: Failure) {
+        self.failed(failure);
     }
 }

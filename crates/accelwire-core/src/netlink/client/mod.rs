@@ -2,12 +2,11 @@
 //!
 //! It finds the family's id, pipelines requests so that their replies always fit the socket,
 //! gathers dumps, and ends each request with exactly one [`Event::Done`]. The caller owns the
-//! socket, and has four duties besides moving whole datagrams:
+//! socket, and has three duties besides moving whole datagrams:
 //!
 //! - Pass on only what comes from the peer's address, which is port id 0 for the kernel.
 //! - Give the socket a receive buffer of at least [`Config::max_window_bytes`].
-//! - Call [`Client::overrun`] when a read fails with `ENOBUFS`.
-//! - Call [`Client::peer_lost`] when a write fails for good.
+//! - Call [`Client::failed`] when a read or a write fails.
 //!
 //! ```
 //! use accelwire_core::Time;
@@ -27,24 +26,40 @@
 //! };
 //! assert!(matches!(result, Err(Error::TimedOut { sent: false, .. })));
 //! ```
+//!
+//! # Notifications
+//!
+//! [`Client::subscribe`] adds two duties:
+//!
+//! - Change the socket's groups as [`Event::Join`] and [`Event::Leave`] say.
+//! - Turn `NETLINK_PKTINFO` on, and report each datagram with [`Client::read_done_from`]. Nothing in
+//!   a message tells a notification from a reply: it can even carry one of our sequence numbers.
 
 mod answers;
+mod backlog;
+mod error;
+mod event;
 mod lookup;
 mod machine;
 mod request;
+mod subscriptions;
+#[cfg(feature = "test-util")]
+mod test_util;
+mod timers;
 
-use alloc::string::String;
-use alloc::vec::Vec;
 use core::time::Duration;
 
+pub use backlog::Backlog;
+pub use error::Error;
+pub use event::{Event, GroupId, Loss, Notification};
 pub use machine::Client;
 pub use request::{Request, RequestId};
 
-use super::wire::{self, errno};
 use crate::Time;
 
-/// A [`Client`]'s limits and timer.
+/// A [`Client`]'s limits and timers. A timer of less than 1 ms counts as 1 ms.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// How long a request may take, its wait to be sent included. Default: 10 s.
@@ -60,6 +75,10 @@ pub struct Config {
     pub max_requests: usize,
     /// How often an inconsistent dump is started again. Default: 5.
     pub max_dump_retries: u32,
+    /// How soon a write is tried again when the peer was full. Default: 1 ms.
+    pub write_retry_interval: Duration,
+    /// How much the notifications in a [`Backlog`] may add up to. Default: 16 MiB.
+    pub max_backlog_bytes: usize,
 }
 
 impl Default for Config {
@@ -71,6 +90,8 @@ impl Default for Config {
             max_reply_bytes: 64 << 20,
             max_requests: 1 << 20,
             max_dump_retries: 5,
+            write_retry_interval: Duration::from_millis(1),
+            max_backlog_bytes: 16 << 20,
         }
     }
 }
@@ -89,12 +110,16 @@ pub struct Stats {
     pub overruns: u64,
     /// Dumps started again because they were inconsistent.
     pub dump_retries: u64,
-    /// Messages that no request was waiting for: late, repeated or forged.
+    /// Notifications delivered.
+    pub notifications: u64,
+    /// Messages that no request or subscription was waiting for: late, repeated or forged.
     pub dropped_stale: u64,
     /// Messages of a type that their request cannot get.
     pub dropped_unexpected: u64,
     /// Datagrams whose rest could not be read.
     pub dropped_malformed: u64,
+    /// Notifications that an adapter's [`Backlog`] had no room for.
+    pub dropped_backlog: u64,
 }
 
 /// What [`Client::poll`] asks for.
@@ -106,107 +131,4 @@ pub enum Step {
     Write,
     /// Nothing happens until input, a command or this time. `None`: no request is unfinished.
     Wait(Option<Time>),
-}
-
-/// News about a request.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Event {
-    /// A request has ended.
-    #[non_exhaustive]
-    Done {
-        /// Which one.
-        request: RequestId,
-        /// Its buffer: on success the replies, for [`wire::Messages`]; otherwise as it was given.
-        buf: Vec<u8>,
-        /// How it went.
-        result: Result<(), Error>,
-    },
-    /// A request succeeded, but the kernel had a remark.
-    #[non_exhaustive]
-    Warning {
-        /// Which one.
-        request: RequestId,
-        /// The remark.
-        text: String,
-    },
-}
-
-/// Why a request failed. The client stays usable after each of these.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The kernel does not know the family. The next request asks again.
-    #[error("no such netlink family: load its driver, or use the host's network namespace")]
-    NoFamily,
-    /// The kernel or the family answered with an error.
-    #[error(
-        "the kernel refused the request: {} (errno {errno})",
-        text.as_deref().unwrap_or(errno::meaning(*errno))
-    )]
-    #[non_exhaustive]
-    Refused {
-        /// A positive `errno`.
-        errno: i32,
-        /// The kernel's explanation, if the socket has `NETLINK_EXT_ACK`.
-        text: Option<String>,
-        /// Where the offending attribute starts in the request's buffer.
-        offset: Option<u32>,
-        /// The number of an attribute that the request lacks.
-        missing_attribute: Option<u32>,
-    },
-    /// [`Config::request_timeout`] passed.
-    #[error(
-        "the peer did not answer in time; the request {}",
-        if *sent { "may have been executed" } else { "was not sent" }
-    )]
-    #[non_exhaustive]
-    TimedOut {
-        /// Whether it may have been executed.
-        sent: bool,
-    },
-    /// The reply will never come, as after an overrun. The outcome is unknown.
-    #[error("the reply was lost; the request may have been executed")]
-    Lost,
-    /// The caller reported [`Client::peer_lost`].
-    #[error("the peer cannot be reached; check that it is running")]
-    PeerLost,
-    /// The peer's answer cannot be read.
-    #[error("the peer's answer is malformed: {error}")]
-    #[non_exhaustive]
-    Malformed {
-        /// What was wrong with it.
-        error: wire::Error,
-    },
-    /// Every try at a dump was inconsistent.
-    #[error("what was being dumped kept changing; try again later")]
-    Interrupted,
-    /// The family's name cannot be sent.
-    #[error("the family's name has a NUL or is far too long")]
-    BadName,
-    /// The request or its expected reply does not fit [`Config::max_window_bytes`].
-    #[error(
-        "the request or its reply would not fit the window; split it or raise max_window_bytes"
-    )]
-    RequestTooLarge,
-    /// The reply passed [`Config::max_datagram_bytes`] or [`Config::max_reply_bytes`].
-    #[error("the reply is too large; raise max_datagram_bytes or max_reply_bytes")]
-    ReplyTooLarge,
-    /// [`Config::max_requests`] are unfinished.
-    #[error("too many requests are unfinished; wait for some or raise max_requests")]
-    TooManyRequests,
-}
-
-impl Error {
-    /// Whether the same request could succeed later, with nothing changed by the caller.
-    pub fn is_retryable(&self) -> bool {
-        use Error::*;
-        matches!(self, TimedOut { .. } | Lost | PeerLost | Interrupted | TooManyRequests)
-    }
-}
-
-impl From<wire::Error> for Error {
-    fn from(error: wire::Error) -> Self {
-        Self::Malformed { error }
-    }
 }

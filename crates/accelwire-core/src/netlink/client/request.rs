@@ -1,6 +1,7 @@
 //! A request, from the caller's description to its last event.
 
 use alloc::vec::Vec;
+use core::fmt;
 
 use super::{Error, Event};
 use crate::Time;
@@ -32,9 +33,14 @@ pub(super) enum Ending {
     Reply,
     Ack,
     Done,
+    /// Nothing is sent. It is a subscription to the group that the buffer names.
+    Joined,
 }
 
 impl Request {
+    pub(super) const SUBSCRIBE: Self =
+        Self { command: 0, version: 0, ending: Ending::Joined, reply_bytes: 0 };
+
     /// A command that always has a reply. It needs no acknowledgement, which saves a read.
     pub fn query(command: u8, version: u8) -> Self {
         Self { command, version, ending: Ending::Reply, reply_bytes: 8 << 10 }
@@ -66,18 +72,19 @@ impl Request {
             Ending::Reply => queued(self.reply_bytes).max(error),
             Ending::Ack => queued(self.reply_bytes).saturating_add(error),
             Ending::Done => error,
+            Ending::Joined => 0,
         }
     }
 }
 
 /// A request that has not ended.
-#[derive(Debug)]
 pub(super) struct Pending {
     pub(super) id: RequestId,
     pub(super) request: Request,
     /// The caller's bytes, kept for another try, and behind them the replies so far.
     buf: Vec<u8>,
     body_bytes: usize,
+    /// Its share of the window: what its answers can take of the receive buffer.
     pub(super) charge: usize,
     pub(super) deadline: Option<Time>,
     pub(super) seq: u32,
@@ -107,13 +114,23 @@ impl Pending {
         }
     }
 
+    pub(super) fn subscribes_to(&self) -> Option<&str> {
+        (self.request.ending == Ending::Joined).then(|| str::from_utf8(&self.buf).ok())?
+    }
+
+    pub(super) fn is_intact_dump(&self) -> bool {
+        // An inconsistent dump is read to its end and started again.
+        self.request.ending == Ending::Done
+            && matches!(self.spoiled, None | Some(Error::Interrupted))
+    }
+
     /// Starts a try.
     pub(super) fn encode(&mut self, family_id: u16, seq: u32, out: &mut Vec<u8>) {
         self.buf.truncate(self.body_bytes);
         (self.family_id, self.seq, self.spoiled, self.parked) = (family_id, seq, None, false);
         let Request { command, version, ending, .. } = self.request;
         let flags = match ending {
-            Ending::Reply => Message::REQUEST,
+            Ending::Reply | Ending::Joined => Message::REQUEST,
             Ending::Ack => Message::REQUEST | Message::ACK,
             Ending::Done => Message::REQUEST | Message::DUMP,
         };
@@ -143,5 +160,15 @@ impl Pending {
             Err(_) => self.buf.truncate(self.body_bytes),
         }
         Event::Done { request: self.id, buf: self.buf, result }
+    }
+}
+
+impl fmt::Debug for Pending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pending")
+            .field("id", &self.id)
+            .field("request", &self.request)
+            .field("deadline", &self.deadline)
+            .finish_non_exhaustive()
     }
 }

@@ -1,7 +1,6 @@
 //! Errors, acknowledgements and the ends of dumps.
 
 use alloc::borrow::Cow;
-use alloc::string::String;
 use alloc::vec::Vec;
 
 use super::{Attribute, Attributes, Error, Message, write_attributes};
@@ -18,30 +17,10 @@ const POLICY: u16 = 4;
 const MISSING_TYPE: u16 = 5;
 const MISSING_NEST: u16 = 6;
 
-/// Linux's generic error numbers, as on x86, Arm, RISC-V, PowerPC and s390.
-pub(crate) mod errno {
-    pub(crate) const EPERM: i32 = 1;
-    pub(crate) const ENOENT: i32 = 2;
-    pub(crate) const EINVAL: i32 = 22;
-    pub(crate) const ERANGE: i32 = 34;
-    pub(crate) const EOPNOTSUPP: i32 = 95;
-
-    /// A few words for the numbers that generic netlink itself gives.
-    pub(crate) fn meaning(errno: i32) -> &'static str {
-        match errno {
-            EPERM => "not permitted without CAP_NET_ADMIN",
-            ENOENT => "not found",
-            EINVAL => "invalid",
-            ERANGE => "out of range",
-            EOPNOTSUPP => "not supported",
-            _ => "failed",
-        }
-    }
-}
-
 /// How a request ended: a [`Message::ERROR`] or a [`Message::DONE`], with its extended ACK.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Ack<'a> {
     /// 0 for success, otherwise a positive `errno`.
     pub errno: i32,
@@ -97,8 +76,7 @@ impl<'a> Ack<'a> {
         match attribute.kind {
             TEXT => {
                 // The kernel may quote the request's own bytes, which need not be UTF-8.
-                let text = attribute.payload.split(|byte| *byte == 0).next();
-                self.text = text.map(String::from_utf8_lossy);
+                self.text = Some(attribute.text_lossy());
             }
             OFFSET => self.offset = Some(attribute.u32()?),
             COOKIE => self.cookie = Some(attribute.payload),

@@ -1,8 +1,10 @@
 //! Reading attributes.
 
-use core::ffi::CStr;
+use alloc::borrow::Cow;
+use alloc::string::String;
 
-use super::{Error, step, take};
+use super::{Error, reader, step, take};
+use crate::support::before_nul;
 
 pub(super) const HEADER_BYTES: usize = 4;
 pub(super) const NESTED: u16 = 0x8000;
@@ -11,6 +13,7 @@ pub(super) const KIND_MASK: u16 = 0x3fff;
 
 /// One attribute.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Attribute<'a> {
     /// Its number, without the two flag bits.
     pub kind: u16,
@@ -25,13 +28,13 @@ pub struct Attribute<'a> {
 impl<'a> Attribute<'a> {
     #[inline]
     fn decode(rest: &mut &'a [u8]) -> Result<Self, Error> {
-        let &[a, b, c, d] = rest.first_chunk().ok_or(Error::Truncated)?;
-        let kind = u16::from_ne_bytes([c, d]);
+        let mut header = reader(rest);
+        let (length, kind) = (header.u16()?, header.u16()?);
         Ok(Self {
             kind: kind & KIND_MASK,
             nested: kind & NESTED != 0,
             network_order: kind & NETWORK_ORDER != 0,
-            payload: take(rest, HEADER_BYTES, u16::from_ne_bytes([a, b]).into())?,
+            payload: take(rest, HEADER_BYTES, length.into())?,
         })
     }
 
@@ -59,10 +62,38 @@ impl<'a> Attribute<'a> {
         self.integer().map(u64::from_ne_bytes)
     }
 
+    /// The payload as a `uint` of the kernel's YAML specifications: four or eight bytes, as its
+    /// value needs.
+    #[inline]
+    #[doc(alias = "nla_get_uint", alias = "NLA_UINT")]
+    pub fn uint(&self) -> Result<u64, Error> {
+        self.u32().map(u64::from).or_else(|_| self.u64())
+    }
+
+    /// The payload as a `sint`: a signed integer of four or eight bytes. That covers `s32` and
+    /// `s64` too.
+    #[inline]
+    #[doc(alias = "nla_get_sint", alias = "NLA_SINT")]
+    pub fn sint(&self) -> Result<i64, Error> {
+        let narrow = self.u32().map(|value| i64::from(value.cast_signed()));
+        narrow.or_else(|_| self.u64().map(u64::cast_signed))
+    }
+
     /// The payload as UTF-8 up to a NUL, which must be there.
     pub fn text(&self) -> Result<&'a str, Error> {
-        let text = CStr::from_bytes_until_nul(self.payload).ok();
-        text.and_then(|text| text.to_str().ok()).ok_or(Error::Value { attribute: self.kind })
+        let text = Some(self.text_bytes()).filter(|text| text.len() < self.payload.len());
+        text.and_then(|text| str::from_utf8(text).ok()).ok_or(Error::Value { attribute: self.kind })
+    }
+
+    /// The payload as text, up to its NUL if it has one. What is not UTF-8, as an interface's name
+    /// need not be, becomes U+FFFD.
+    pub fn text_lossy(&self) -> Cow<'a, str> {
+        String::from_utf8_lossy(self.text_bytes())
+    }
+
+    /// The payload up to its NUL if it has one, unchanged.
+    pub fn text_bytes(&self) -> &'a [u8] {
+        before_nul(self.payload)
     }
 
     /// The payload as a nest.

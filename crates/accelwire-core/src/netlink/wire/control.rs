@@ -24,6 +24,8 @@ pub const ID: u16 = 16;
 pub const VERSION: u8 = 2;
 /// The command in a message that describes a [`Family`].
 pub const NEW_FAMILY: u8 = 1;
+/// The command in a notification that a family has gone.
+pub const DELETE_FAMILY: u8 = 2;
 /// The command that asks for one family by [`FAMILY_ID`] or [`FAMILY_NAME`], or dumps them all.
 pub const GET_FAMILY: u8 = 3;
 /// Attribute: a family's id, a `u16`.
@@ -45,6 +47,7 @@ const GROUP_ID: u16 = 2;
 /// What the kernel says about a family.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Family {
     /// Its name.
     pub name: String,
@@ -65,6 +68,7 @@ pub struct Family {
 /// A command of a family.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Operation {
     /// Its number.
     pub command: u32,
@@ -75,6 +79,7 @@ pub struct Operation {
 /// A multicast group of a family.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Group {
     /// Its name.
     pub name: String,

@@ -2,12 +2,11 @@
 
 use alloc::vec::Vec;
 
-use byteorder::{ByteOrder, NativeEndian};
-
-use super::{Attributes, Error, padding, step, take};
+use super::{Attributes, Error, padding, reader, step, take};
 
 /// One message of a datagram.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Message<'a> {
     /// A family's id, or one of the types below 16 such as [`Message::ERROR`].
     pub kind: u16,
@@ -50,21 +49,16 @@ impl<'a> Message<'a> {
     #[inline]
     pub fn decode(rest: &mut &'a [u8]) -> Result<Self, Error> {
         let header = Self::header(rest)?;
-        let payload = take(rest, Self::HEADER_BYTES, NativeEndian::read_u32(rest))?;
+        let payload = take(rest, Self::HEADER_BYTES, reader(rest).u32()?)?;
         Ok(Self { payload, ..header })
     }
 
     /// Reads a header whatever its length says, to learn whose message was damaged.
     #[inline]
     pub(crate) fn header(bytes: &[u8]) -> Result<Self, Error> {
-        let header: &[u8; 16] = bytes.first_chunk().ok_or(Error::Truncated)?;
-        Ok(Self {
-            kind: NativeEndian::read_u16(&header[4..]),
-            flags: NativeEndian::read_u16(&header[6..]),
-            seq: NativeEndian::read_u32(&header[8..]),
-            port_id: NativeEndian::read_u32(&header[12..]),
-            payload: &[],
-        })
+        let mut fields = reader(bytes).at(size_of::<u32>())?;
+        let (kind, flags) = (fields.u16()?, fields.u16()?);
+        Ok(Self { kind, flags, seq: fields.u32()?, port_id: fields.u32()?, payload: &[] })
     }
 
     /// Appends the message and its padding.
@@ -78,15 +72,16 @@ impl<'a> Message<'a> {
     pub fn encode_with<T>(&self, out: &mut Vec<u8>, append: impl FnOnce(&mut Vec<u8>) -> T) -> T {
         let start = out.len();
         let mut header = [0; Self::HEADER_BYTES];
-        NativeEndian::write_u16(&mut header[4..], self.kind);
-        NativeEndian::write_u16(&mut header[6..], self.flags);
-        NativeEndian::write_u32(&mut header[8..], self.seq);
-        NativeEndian::write_u32(&mut header[12..], self.port_id);
+        header[4..6].copy_from_slice(&self.kind.to_ne_bytes());
+        header[6..8].copy_from_slice(&self.flags.to_ne_bytes());
+        header[8..12].copy_from_slice(&self.seq.to_ne_bytes());
+        header[12..].copy_from_slice(&self.port_id.to_ne_bytes());
         out.extend_from_slice(&header);
         out.extend_from_slice(self.payload);
         let appended = append(out);
         let length = out.len() - start;
-        NativeEndian::write_u32(&mut out[start..], u32::try_from(length).unwrap_or(u32::MAX));
+        let declared = u32::try_from(length).unwrap_or(u32::MAX);
+        out[start..start + 4].copy_from_slice(&declared.to_ne_bytes());
         out.resize(out.len() + padding(length), 0);
         appended
     }
@@ -117,6 +112,7 @@ impl<'a> Iterator for Messages<'a> {
 
 /// The payload of a message to or from a family.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Generic<'a> {
     /// What to do, or what this is, by the family's own numbers.
     pub command: u8,
@@ -134,9 +130,9 @@ impl<'a> Generic<'a> {
     /// Reads a [`Message::payload`].
     #[inline]
     pub fn decode(payload: &'a [u8]) -> Result<Self, Error> {
-        let (&[command, version, a, b], body) =
-            payload.split_first_chunk().ok_or(Error::Truncated)?;
-        Ok(Self { command, version, reserved: u16::from_ne_bytes([a, b]), body })
+        let mut fields = reader(payload);
+        let (command, version, reserved) = (fields.u8()?, fields.u8()?, fields.u16()?);
+        Ok(Self { command, version, reserved, body: fields.rest() })
     }
 
     /// Appends the header and the body.

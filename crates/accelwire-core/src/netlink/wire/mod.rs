@@ -20,14 +20,16 @@
 mod ack;
 mod attribute;
 pub mod control;
+pub(crate) mod errno;
 mod message;
 mod writer;
 
 pub use ack::Ack;
-pub(crate) use ack::errno;
 pub use attribute::{Attribute, Attributes};
 pub use message::{Generic, Message, Messages};
 pub use writer::{Writer, write_attributes};
+
+use crate::support::{Reader, Truncated};
 
 /// Why bytes are not netlink, or a value cannot be written as netlink.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -84,6 +86,18 @@ pub enum Error {
         /// The attribute's number.
         attribute: u16,
     },
+}
+
+impl From<Truncated> for Error {
+    fn from(_: Truncated) -> Self {
+        Self::Truncated
+    }
+}
+
+/// Netlink is in the host's byte order.
+#[inline]
+fn reader(bytes: &[u8]) -> Reader<'_> {
+    Reader::new(bytes, cfg!(target_endian = "big"))
 }
 
 /// The bytes of padding that follow `length` bytes.

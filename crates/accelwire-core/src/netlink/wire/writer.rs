@@ -49,6 +49,26 @@ impl Writer<'_> {
         self.bytes(kind, &value.to_ne_bytes());
     }
 
+    /// A `uint`: four bytes if the value fits, otherwise eight.
+    #[inline]
+    #[doc(alias = "nla_put_uint")]
+    pub fn uint(&mut self, kind: u16, value: u64) {
+        match u32::try_from(value) {
+            Ok(narrow) => self.u32(kind, narrow),
+            Err(_) => self.u64(kind, value),
+        }
+    }
+
+    /// A `sint`: four bytes if the value fits, otherwise eight.
+    #[inline]
+    #[doc(alias = "nla_put_sint")]
+    pub fn sint(&mut self, kind: u16, value: i64) {
+        match i32::try_from(value) {
+            Ok(narrow) => self.u32(kind, narrow.cast_unsigned()),
+            Err(_) => self.u64(kind, value.cast_unsigned()),
+        }
+    }
+
     /// Text and a NUL. A NUL inside it is an error, since a reader would stop there.
     #[inline]
     pub fn text(&mut self, kind: u16, text: &str) {

@@ -12,16 +12,16 @@ use crate::netlink::wire::{Generic, Message};
 const SPARE_BUFFERS: usize = 16;
 
 #[derive(Debug)]
-pub(super) struct Exchanges {
+pub(super) struct Requests {
     pub(super) netlink: netlink::Client,
     pub(super) refusals: u64,
     max_subdevices: usize,
-    open: BTreeMap<RequestId, Exchange>,
+    open: BTreeMap<RequestId, OpenRequest>,
     spare: Vec<Vec<u8>>,
 }
 
 #[derive(Debug)]
-struct Exchange {
+struct OpenRequest {
     job: JobId,
     slot: usize,
     request: Request,
@@ -39,7 +39,7 @@ pub(super) struct Answer {
     pub(super) result: Result<Reply, Error>,
 }
 
-impl Exchanges {
+impl Requests {
     pub(super) fn new(config: &Config) -> Self {
         let netlink = netlink::Client::new(wire::FAMILY, config.netlink.clone());
         let max_subdevices = config.max_subdevices;
@@ -55,7 +55,12 @@ impl Exchanges {
 
     pub(super) fn send(&mut self, job: JobId, slot: usize, request: Request) {
         let id = self.submit(&request);
-        self.open.insert(id, Exchange { job, slot, request, checking_range: false });
+        self.open.insert(id, OpenRequest { job, slot, request, checking_range: false });
+    }
+
+    /// Withdraws those of a job's requests that have not been sent.
+    pub(super) fn cancel(&mut self, job: JobId) {
+        self.open.retain(|id, open| open.job != job || !self.netlink.cancel(*id));
     }
 
     fn submit(&mut self, request: &Request) -> RequestId {
@@ -70,7 +75,7 @@ impl Exchanges {
     pub(super) fn receive(&mut self, event: netlink::Event) -> Option<Answer> {
         // A warning comes only with an acknowledgement, and we ask for none.
         let netlink::Event::Done { request: id, buf, result } = event else { return None };
-        let Exchange { job, slot, request, checking_range } = self.open.remove(&id)?;
+        let OpenRequest { job, slot, request, checking_range } = self.open.remove(&id)?;
         let asked = if checking_range { &Request::Devices } else { &request };
         let reply = result.map_err(Error::from).and_then(|()| self.decode(asked, &buf));
         if self.spare.len() < SPARE_BUFFERS {
@@ -87,7 +92,7 @@ impl Exchanges {
             _ if checking_range => Err(out_of_range),
             Err(error) if error == out_of_range => {
                 let id = self.submit(&Request::Devices);
-                self.open.insert(id, Exchange { job, slot, request, checking_range: true });
+                self.open.insert(id, OpenRequest { job, slot, request, checking_range: true });
                 return None;
             }
             other => other,

@@ -1,0 +1,247 @@
+//! Jobs with the type of their result, for adapters and for loops that run many at once.
+
+use alloc::vec::Vec;
+use core::fmt;
+
+use super::{Client, Error, Event, JobId, Link, Listing, Port, PortReport, Sample};
+use crate::iaf::wire::{
+    Counters, Device, DeviceProperties, FabricId, Generation, PortId, PortProperties, PortSet,
+    PortStatus, Ports, Reply, Request, SubdeviceId, SubdeviceProperties,
+};
+
+/// Something to ask of the driver, which results in a `T`. [`Client::submit`] starts it.
+///
+/// ```
+/// use accelwire_core::iaf::client::Call;
+/// use accelwire_core::iaf::device::Topology;
+///
+/// # let mut pair = accelwire_testkit::iaf::Pair::new(Topology::mesh(3));
+/// # let client = &mut pair.client;
+/// let job = client.submit(Call::devices());
+/// // Drive the client until it gives the event of `job.id()`.
+/// # let event = pair.next_event().unwrap();
+/// assert_eq!(job.result(event)?.len(), 3);
+/// # Ok::<(), accelwire_core::iaf::client::Error>(())
+/// ```
+#[must_use = "a call does nothing until it is submitted"]
+pub struct Call<T> {
+    command: Command,
+    read: Read<T>,
+}
+
+/// A [`Call`] that has been started.
+pub struct Job<T> {
+    id: JobId,
+    read: Read<T>,
+}
+
+/// Takes the result out of the event that ends a job. The decoder has checked each reply against
+/// its request, so `None` means that the event is another job's.
+type Read<T> = fn(Event) -> Option<Result<T, Error>>;
+
+#[derive(Clone, Debug)]
+enum Command {
+    Request(Request),
+    ListPorts(Option<FabricId>),
+    Links(Vec<Port>),
+    Throughput(Vec<PortId>),
+    BringUp(PortId),
+    TakeDown(PortId),
+    Sweep,
+    Report { port: PortId, wait: bool },
+}
+
+impl Client {
+    /// Starts a job whose result has a type.
+    pub fn submit<T>(&mut self, call: Call<T>) -> Job<T> {
+        let id = match call.command {
+            Command::Request(request) => self.request(request),
+            Command::ListPorts(device) => self.list_ports(device),
+            Command::Links(ports) => self.links(&ports),
+            Command::Throughput(ports) => self.throughput(&ports),
+            Command::BringUp(port) => self.bring_up(port),
+            Command::TakeDown(port) => self.take_down(port),
+            Command::Sweep => self.sweep(),
+            Command::Report { port, wait } => self.report(port, wait),
+        };
+        Job { id, read: call.read }
+    }
+}
+
+impl<T> Job<T> {
+    /// What [`Event::job`] gives for the event that ends it.
+    pub fn id(&self) -> JobId {
+        self.id
+    }
+
+    /// The result in the event that ends this job.
+    ///
+    /// # Panics
+    ///
+    /// If the event ends another job.
+    #[track_caller]
+    pub fn result(&self, event: Event) -> Result<T, Error> {
+        let result = Some(event).filter(|event| event.job() == self.id).and_then(self.read);
+        result.expect("`Job::result` was given the event of another job")
+    }
+}
+
+/// A call that ends with this event.
+macro_rules! job {
+    ($command:expr, $event:ident) => {
+        Call {
+            command: $command,
+            read: |event| {
+                if let Event::$event { result, .. } = event { Some(result) } else { None }
+            },
+        }
+    };
+}
+
+/// A call of one request, which gives a part of its reply.
+macro_rules! query {
+    ($request:expr, $reply:pat => $value:expr) => {
+        Call {
+            command: Command::Request($request),
+            read: |event| match event {
+                Event::Reply { result: Ok($reply), .. } => Some(Ok($value)),
+                Event::Reply { result: Err(error), .. } => Some(Err(error)),
+                _ => None,
+            },
+        }
+    };
+}
+
+/// Each is named as the method of `accelwire_netlink::Fabric` that waits for it.
+impl Call<()> {
+    /// Any of the twenty commands, in any of its forms.
+    pub fn request(request: Request) -> Call<Reply> {
+        job!(Command::Request(request), Reply)
+    }
+
+    /// See [`Client::list_ports`].
+    pub fn list_ports(device: Option<FabricId>) -> Call<Listing> {
+        job!(Command::ListPorts(device), Ports)
+    }
+
+    /// See [`Client::links`].
+    pub fn links(ports: &[Port]) -> Call<Vec<Link>> {
+        job!(Command::Links(ports.into()), Links)
+    }
+
+    /// See [`Client::throughput`].
+    pub fn throughput(ports: &[PortId]) -> Call<Vec<Sample>> {
+        job!(Command::Throughput(ports.into()), Throughput)
+    }
+
+    /// See [`Client::bring_up`].
+    pub fn bring_up(port: PortId) -> Call<()> {
+        job!(Command::BringUp(port), Routed)
+    }
+
+    /// See [`Client::take_down`].
+    pub fn take_down(port: PortId) -> Call<()> {
+        job!(Command::TakeDown(port), Routed)
+    }
+
+    /// See [`Client::sweep`].
+    pub fn sweep() -> Call<()> {
+        job!(Command::Sweep, Routed)
+    }
+
+    /// A port's switches, health and routing, as after a change that failed halfway.
+    pub fn port_report(port: PortId) -> Call<PortReport> {
+        job!(Command::Report { port, wait: false }, Report)
+    }
+
+    /// Like [`port_report`](Self::port_report), once a port that was brought up has finished
+    /// training: it carries traffic or has failed. After
+    /// [`sweep_timeout`](super::Config::sweep_timeout) it reports the port as it is then.
+    pub fn wait_for_link(port: PortId) -> Call<PortReport> {
+        job!(Command::Report { port, wait: true }, Report)
+    }
+
+    /// Every device, ready or not.
+    pub fn devices() -> Call<Vec<Device>> {
+        query!(Request::Devices, Reply::Devices(devices) => devices)
+    }
+
+    /// Describes a device.
+    pub fn device_properties(id: FabricId) -> Call<DeviceProperties> {
+        query!(Request::DeviceProperties(id), Reply::DeviceProperties(device) => device)
+    }
+
+    /// Describes a subdevice.
+    pub fn subdevice_properties(id: SubdeviceId) -> Call<SubdeviceProperties> {
+        query!(Request::SubdeviceProperties(id), Reply::SubdeviceProperties(tile) => tile)
+    }
+
+    /// Describes a port's link.
+    pub fn port_properties(port: PortId) -> Call<PortProperties> {
+        query!(about(port, Request::PortProperties), Reply::PortProperties(mut all) => all.pop()?)
+    }
+
+    /// A port's health.
+    pub fn port_status(port: PortId) -> Call<PortStatus> {
+        query!(about(port, Request::Status), Reply::Status(all) => *all.first()?)
+    }
+
+    /// What a port has carried so far.
+    pub fn port_counters(port: PortId) -> Call<Counters> {
+        query!(Request::Counters(port), Reply::Counters(counters) => counters)
+    }
+
+    /// Whether a port is enabled.
+    pub fn is_enabled(port: PortId) -> Call<bool> {
+        query!(about(port, Request::Enabled), Reply::States(all) => all.first()?.on)
+    }
+
+    /// Enables or disables a port at once, whatever routing sends over it.
+    pub fn set_enabled(port: PortId, on: bool) -> Call<()> {
+        let request = if on { Request::Enable } else { Request::Disable };
+        query!(request(port.subdevice_id(), PortSet::one(port.number)), _ => ())
+    }
+
+    /// Allows or forbids routing over a port, from the next sweep on.
+    pub fn set_usage(port: PortId, on: bool) -> Call<()> {
+        let request = if on { Request::UsageEnable } else { Request::UsageDisable };
+        query!(request(port.subdevice_id(), PortSet::one(port.number)), _ => ())
+    }
+
+    /// Whether a port's light is blinking.
+    pub fn is_beaconing(port: PortId) -> Call<bool> {
+        query!(about(port, Request::Beacon), Reply::States(all) => all.first()?.on)
+    }
+
+    /// Starts or stops the blinking of a port's light.
+    pub fn set_beacon(port: PortId, on: bool) -> Call<()> {
+        let request = if on { Request::BeaconEnable } else { Request::BeaconDisable };
+        query!(about(port, request), _ => ())
+    }
+
+    /// Asks for a routing sweep without waiting for it.
+    pub fn request_sweep() -> Call<()> {
+        query!(Request::Sweep, _ => ())
+    }
+
+    /// The count of routing sweeps.
+    pub fn generation() -> Call<Generation> {
+        query!(Request::Generation, Reply::Generation(generation) => generation)
+    }
+}
+
+pub(super) fn about(port: PortId, request: fn(SubdeviceId, Ports) -> Request) -> Request {
+    request(port.subdevice_id(), Ports::one(port.number))
+}
+
+impl<T> fmt::Debug for Call<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.command.fmt(f)
+    }
+}
+
+impl<T> fmt::Debug for Job<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id.fmt(f)
+    }
+}

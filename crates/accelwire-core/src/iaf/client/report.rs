@@ -1,0 +1,91 @@
+//! Reading all that decides whether one port carries traffic, and waiting for its link to train.
+
+use core::fmt;
+use core::time::Duration;
+
+use super::call::about;
+use super::change::Next;
+use super::requests::Answer;
+use crate::Time;
+use crate::iaf::health::PortCondition;
+use crate::iaf::wire::{Health, PortId, PortSet, Reply, Request};
+
+/// A port's two switches, and what has come of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PortReport {
+    /// The port.
+    pub port: PortId,
+    /// Whether its link is wanted up.
+    pub enabled: bool,
+    /// Whether routing may use it.
+    pub usage: bool,
+    /// Its health, and whether routing does use it.
+    pub condition: PortCondition,
+}
+
+/// Shows as "enabled and barred from routing; its link is healthy, and routing does not use it".
+impl fmt::Display for PortReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let enabled = if self.enabled { "enabled" } else { "disabled" };
+        let usage = if self.usage { "open to routing" } else { "barred from routing" };
+        let routed =
+            if self.condition.routed { "routing uses it" } else { "routing does not use it" };
+        write!(f, "{enabled} and {usage}; its link is {}, and {routed}", self.condition.link())
+    }
+}
+
+/// It asks four questions in turn, and starts again while it waits for the link.
+#[derive(Debug)]
+pub(super) struct ReadReport {
+    report: PortReport,
+    wait: bool,
+    deadline: Option<Time>,
+}
+
+impl ReadReport {
+    pub(super) fn start(port: PortId, wait: bool) -> (Self, Request) {
+        let report = PortReport { port, ..PortReport::default() };
+        (Self { report, wait, deadline: None }, about(port, Request::Enabled))
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        answer: Answer,
+        now: Time,
+        timeout: Duration,
+    ) -> Next<PortReport> {
+        let deadline = *self.deadline.get_or_insert(now + timeout);
+        let (port, report) = (self.report.port, &mut self.report);
+        match (answer.request, answer.result) {
+            (_, Err(error)) => Next::Finish(Err(error)),
+            (Request::Enabled(..), Ok(reply)) => {
+                report.enabled = is_on(&reply);
+                Next::Send(about(port, Request::Usage))
+            }
+            (Request::Usage(..), Ok(reply)) => {
+                report.usage = is_on(&reply);
+                Next::Send(Request::Routed(port.subdevice_id(), PortSet::one(port.number)))
+            }
+            (_, Ok(Reply::Status(all))) => {
+                report.condition.status = all.first().copied().unwrap_or_default();
+                let is_training = report.enabled
+                    && report.usage
+                    && report.condition.status.health != Health::Failed
+                    && !report.condition.carries_traffic();
+                match self.wait && is_training && now < deadline {
+                    true => Next::SendBy(about(port, Request::Enabled), deadline),
+                    false => Next::Finish(Ok(*report)),
+                }
+            }
+            (_, Ok(reply)) => {
+                report.condition.routed = is_on(&reply);
+                Next::Send(about(port, Request::Status))
+            }
+        }
+    }
+}
+
+fn is_on(reply: &Reply) -> bool {
+    matches!(reply, Reply::States(states) if states.iter().any(|state| state.on))
+}

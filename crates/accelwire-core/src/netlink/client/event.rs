@@ -1,0 +1,152 @@
+//! What the client tells its user.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+
+use super::{Error, RequestId};
+use crate::netlink::wire::Attributes;
+use crate::support::Len;
+
+/// The kernel's number for a multicast group, as in `NETLINK_ADD_MEMBERSHIP`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+pub struct GroupId(pub u32);
+
+/// News about a request or a subscription. Without a subscription, only the first two come.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A request has ended.
+    #[non_exhaustive]
+    Done {
+        /// Which one.
+        request: RequestId,
+        /// Its buffer: on success the replies, for [`Messages`](crate::netlink::wire::Messages);
+        /// otherwise as it was given.
+        buf: Vec<u8>,
+        /// How it went.
+        result: Result<(), Error>,
+    },
+    /// A request succeeded, but the kernel had a remark.
+    #[non_exhaustive]
+    Warning {
+        /// Which one.
+        request: RequestId,
+        /// The remark.
+        text: String,
+    },
+    /// The family has sent a message to a group that we subscribe to.
+    #[non_exhaustive]
+    Notification {
+        /// The message.
+        notification: Notification,
+    },
+    /// Notifications are missing here, so read the family's state again. The subscriptions stand.
+    #[non_exhaustive]
+    #[doc(alias = "Overrun", alias = "ENOBUFS")]
+    NotificationsLost {
+        /// Why.
+        cause: Loss,
+    },
+    /// A subscription has ended by itself, as when the family came back without the group.
+    #[non_exhaustive]
+    Unsubscribed {
+        /// The group's name.
+        group: String,
+        /// Why.
+        error: Error,
+    },
+    /// For whoever owns the socket: add it to this group, and report the result with
+    /// [`Client::joined`](super::Client::joined). It may be a member already.
+    #[non_exhaustive]
+    Join {
+        /// The group.
+        group: GroupId,
+    },
+    /// For whoever owns the socket: take it out of this group.
+    #[non_exhaustive]
+    Leave {
+        /// The group.
+        group: GroupId,
+    },
+}
+
+/// A message that a family sent to one of its multicast groups.
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Notification {
+    /// The group's name.
+    pub group: String,
+    /// What happened, by the family's own numbers.
+    pub command: u8,
+    /// The version of the family's interface.
+    pub version: u8,
+    /// The family's own header if it has one, then attributes.
+    pub body: Vec<u8>,
+}
+
+impl Notification {
+    /// The body's attributes, for a family with no header of its own, which is nearly all.
+    pub fn attributes(&self) -> Attributes<'_> {
+        Attributes::new(&self.body)
+    }
+}
+
+/// Why notifications are missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Loss {
+    /// They came faster than they were taken.
+    Overrun,
+    /// The family was registered again, and may have sent some before we had joined its groups.
+    FamilyRegistered,
+    /// One was malformed, or longer than [`max_datagram_bytes`](super::Config::max_datagram_bytes).
+    Unreadable,
+}
+
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Overrun => "overrun",
+            Self::FamilyRegistered => "family registered again",
+            Self::Unreadable => "unreadable message",
+        })
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Done { request, buf, result } => f
+                .debug_struct("Done")
+                .field("request", request)
+                .field("buf", &Len(buf))
+                .field("result", result)
+                .finish(),
+            Self::Warning { request, text } => {
+                f.debug_struct("Warning").field("request", request).field("text", text).finish()
+            }
+            Self::Notification { notification } => notification.fmt(f),
+            Self::NotificationsLost { cause } => {
+                f.debug_struct("NotificationsLost").field("cause", cause).finish()
+            }
+            Self::Unsubscribed { group, error } => {
+                f.debug_struct("Unsubscribed").field("group", group).field("error", error).finish()
+            }
+            Self::Join { group } => f.debug_struct("Join").field("group", group).finish(),
+            Self::Leave { group } => f.debug_struct("Leave").field("group", group).finish(),
+        }
+    }
+}
+
+impl fmt::Debug for Notification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Notification")
+            .field("group", &self.group)
+            .field("command", &self.command)
+            .field("version", &self.version)
+            .field("body", &Len(&self.body))
+            .finish()
+    }
+}
