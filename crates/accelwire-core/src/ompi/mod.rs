@@ -17,6 +17,7 @@
 //! assert!(!Pattern::ANY.fits(Envelope::new(Rank(3), Tag(-16))));
 //! ```
 
+pub mod collective;
 mod dialect;
 mod driven;
 pub mod endpoint;

@@ -1,5 +1,6 @@
 //! Open MPI: real jobs, scripted peers, endpoints joined through memory, and a model of matching.
 
+pub mod collective;
 mod harness;
 mod model;
 pub mod mpirun;

@@ -1,0 +1,118 @@
+//! Why a collective fails.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+
+use super::{Kind, Op};
+use crate::ompi::Rank;
+use crate::ompi::endpoint;
+
+/// Why a collective failed, or has no plan.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// One of its messages failed. [`endpoint::Error::Peer`] has a dead rank's number, in
+    /// `MPI_COMM_WORLD`.
+    #[error(transparent)]
+    #[non_exhaustive]
+    Message {
+        /// How.
+        #[from]
+        error: endpoint::Error,
+    },
+    /// Another rank made the call with a different count, type or root.
+    #[error(
+        "rank {peer} sent {sent} bytes where {expected} were due; give every rank the same count, \
+         type and root"
+    )]
+    #[non_exhaustive]
+    Mismatch {
+        /// The sender, in `MPI_COMM_WORLD`.
+        peer: Rank,
+        /// The length that it sent.
+        sent: u64,
+        /// The length that our own arguments imply.
+        expected: u64,
+    },
+    /// The caller named a rank outside the communicator.
+    #[error("there is no rank {rank} in a communicator of {size}")]
+    #[non_exhaustive]
+    NoSuchRank {
+        /// The rank.
+        rank: Rank,
+        /// How many the communicator has.
+        size: u32,
+    },
+    /// The caller's list of counts does not have one for each rank.
+    #[error("{given} counts were given for {size} ranks; give one for each")]
+    #[non_exhaustive]
+    WrongCounts {
+        /// The list's length.
+        given: usize,
+        /// How many ranks the communicator has.
+        size: u32,
+    },
+    /// The caller's values are not as many as its counts, or the communicator's size, require.
+    #[error("{given} values were given where the counts and the number of ranks need {expected}")]
+    #[non_exhaustive]
+    WrongLength {
+        /// How many there are.
+        given: usize,
+        /// How many there should be.
+        expected: usize,
+    },
+    /// The caller asked for a bitwise or logical reduction of floats.
+    #[error("{op:?} is only for integers")]
+    #[non_exhaustive]
+    IntegersOnly {
+        /// The reduction.
+        op: Op,
+    },
+    /// The call's data cannot be held in memory, or it has more than 16,777,216 ranks.
+    #[error("the call is too large for this machine; check its counts")]
+    TooLarge,
+    /// The job's settings make the real ranks use algorithms that we do not have.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Refused {
+        /// [`Config::refusal`](super::Config::refusal).
+        reason: String,
+    },
+    /// The real ranks would run this call through `han`.
+    #[error(
+        "Open MPI uses its `han` component where a communicator spans hosts and has several ranks \
+         on one, and this rank cannot follow it; give mpirun `--mca coll ^han`"
+    )]
+    Han,
+    /// Releases differ in whether an alltoallv sends an empty share, and the job's is not known.
+    #[error(
+        "an empty share needs the real ranks' exact release; set OMPI_VERSION, or \
+         `collective.release`, to what `ompi_info --version` prints"
+    )]
+    UnknownRelease,
+    /// An earlier collective failed halfway, so its messages could be taken for this one's.
+    #[error("the communicator is unusable since its {kind} failed: {cause}")]
+    #[non_exhaustive]
+    Broken {
+        /// That collective.
+        kind: Kind,
+        /// Why it failed.
+        cause: Box<Error>,
+    },
+    /// The caller used a communicator after freeing it, or one of another endpoint.
+    #[error("the communicator has been freed")]
+    Freed,
+    /// The caller tried to free `MPI_COMM_WORLD`.
+    #[error("MPI_COMM_WORLD cannot be freed")]
+    FreeingWorld,
+    /// The caller's colour does not fit MPI's `int`.
+    #[error("the colour {colour} is above 2147483647")]
+    #[non_exhaustive]
+    BadColour {
+        /// The colour.
+        colour: u32,
+    },
+    /// The ranks have no context id that is free on all of them.
+    #[error("no context id is free on every rank; free some communicators")]
+    NoContext,
+}

@@ -1,0 +1,34 @@
+//! MPI's collectives, run exactly as Open MPI 4.1 and 5.0 run them.
+//!
+//! On the wire a collective is only messages with negative tags. To take part beside real ranks we
+//! must pick the algorithm that they pick, and combine values in their order. A [`Plan`] is that
+//! choice for one call and one rank, as plain data:
+//!
+//! ```
+//! use accelwire_core::ompi::Rank;
+//! use accelwire_core::ompi::collective::{Action, Call, Caller, Config, Op, Plan};
+//!
+//! // Rank 2 of 4 sums one `f64`.
+//! let caller = Caller::new(Rank(2), 4, 1, size_of::<f64>());
+//! let plan = Plan::new(Call::Allreduce { op: Op::Sum }, caller, &Config::default())?;
+//! let destinations = plan.actions().iter().filter_map(|action| match action {
+//!     Action::Send { peer, .. } => Some(peer.0),
+//!     _ => None,
+//! });
+//! assert!(destinations.eq([3, 0]));
+//! # Ok::<(), accelwire_core::ompi::collective::Error>(())
+//! ```
+
+mod call;
+mod config;
+mod error;
+mod op;
+mod plan;
+mod values;
+
+pub use self::call::{Call, Kind};
+pub use self::config::{Component, Config, Release};
+pub use self::error::Error;
+pub use self::op::Op;
+pub use self::plan::{Action, Area, Caller, Plan, Region};
+pub use self::values::{Element, Values};
