@@ -45,8 +45,8 @@ impl<T> HandleTable<T> {
         Some(self.slots.remove(slot(handle)).1)
     }
 
-    pub(super) fn into_entries(self) -> impl Iterator<Item = (Handle, T)> {
-        self.slots.into_iter().map(|(_, entry)| entry)
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Handle, &T)> {
+        self.slots.iter().map(|(_, (handle, value))| (*handle, value))
     }
 }
 

@@ -19,7 +19,6 @@
 
 pub mod collective;
 mod dialect;
-mod driven;
 pub mod endpoint;
 mod envelope;
 mod handles;

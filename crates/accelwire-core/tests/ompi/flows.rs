@@ -190,7 +190,7 @@ fn eager_traffic_into_posted_receives_allocates_nothing_once_warm() {
                 Step::Event(Event::Sent { buf, .. } | Event::Received { buf, .. }) => {
                     bufs.push(buf)
                 }
-                Step::Write(link) => endpoint.write_done(link, usize::MAX),
+                Step::Write(link) => endpoint.write_done(link, endpoint.write_buf(link).len()),
                 other => panic!("{other:?}"),
             }
         }

@@ -102,7 +102,8 @@ fn neither_a_claimed_length_nor_discarding_allocates() {
         us.endpoint.receive(Pattern::ANY, vec![0; 4]);
         (0..100).for_each(|_| us.feed(link, &claim[48..]));
     });
-    assert!(heap.bytes_max < 10_000, "{heap:?}");
+    // 3 MB have passed, and the link has got its 64 KiB input buffer.
+    assert!(heap.bytes_max < 100_000, "{heap:?}");
     assert_eq!((gone(&us, 1), us.endpoint.stats().pauses), (None, 1));
 }
 

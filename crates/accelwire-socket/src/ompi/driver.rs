@@ -1,21 +1,18 @@
-//! The loop that every blocking call runs.
+//! The loop that every blocking call runs: poll the machine, do as it says, wait on the sockets.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
 use accelwire_core::Time;
-use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::endpoint::{Cause, Endpoint, Event, Link, Request, Stage, Step};
+use accelwire_core::ompi::endpoint::{Cause, Endpoint, Event, Step};
 use accelwire_os::Clock;
 
-use super::Error;
 use super::ended::Ended;
 use super::sockets::Sockets;
 
-/// While the caller computes, no socket is read. The machine's timers count no more than this of
-/// such a spell, or they would blame a peer whose answer has long been waiting.
-const LONGEST_ABSENCE: Duration = Duration::from_secs(1);
+/// A call that needs no input still looks at the sockets this often. Otherwise a rank that only
+/// sends would answer no hello.
+const LOOK_INTERVAL: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub(super) struct Driver {
@@ -23,14 +20,10 @@ pub(super) struct Driver {
     pub sockets: Sockets,
     pub ended: Ended,
     pub finished: bool,
+    pub clock: Clock,
     /// The machine has had a command since it last said to wait.
     commanded: bool,
-    paused: BTreeMap<Link, Rank>,
-    clock: Clock,
-    /// When the clock was last read.
-    now: Time,
-    /// How far the machine's time is behind the clock.
-    lag: Duration,
+    next_look: Time,
 }
 
 impl Driver {
@@ -42,13 +35,12 @@ impl Driver {
             ended: Ended::default(),
             finished: false,
             commanded: false,
-            paused: BTreeMap::new(),
-            now: Time(0),
-            lag: Duration::ZERO,
+            next_look: Time(0),
         }
     }
 
-    /// The machine, for a command.
+    /// The machine, for a command that a later call will act on.
+    #[inline]
     pub(super) fn command(&mut self) -> &mut Endpoint {
         self.commanded = true;
         self.sockets.links.reactor.wake();
@@ -56,12 +48,14 @@ impl Driver {
     }
 
     /// The machine, for a command that starts a request.
+    #[inline]
     pub(super) fn start(&mut self) -> &mut Endpoint {
         self.ended.expect_one();
         self.command()
     }
 
     /// Runs until `goal` gives something, or the time is up and the sockets have been looked at.
+    #[inline]
     pub(super) fn run<T>(
         &mut self,
         timeout: Option<Duration>,
@@ -72,18 +66,23 @@ impl Driver {
         {
             return Ok(Some(reached));
         }
-        self.work();
-        let deadline = timeout.map(|timeout| self.now + timeout);
-        let mut late = false;
+        let mut now = self.work();
+        let (deadline, mut late) = (timeout.map(|timeout| now + timeout), false);
+        if now >= self.next_look {
+            self.next_look = now + LOOK_INTERVAL;
+            self.sockets.transfer(&mut self.machine, now, Some(now))?;
+            self.run_steps(now);
+        }
         loop {
             let reached = goal(self);
             if reached.is_some() || late {
                 return Ok(reached);
             }
-            let any_ready = self.sockets.transfer(&mut self.machine, deadline)?;
-            self.now = self.clock.now();
-            self.obey();
-            late = deadline.is_some_and(|deadline| deadline <= self.now);
+            let any_ready = self.sockets.transfer(&mut self.machine, now, deadline)?;
+            now = self.clock.now();
+            self.next_look = now + LOOK_INTERVAL;
+            self.run_steps(now);
+            late = deadline.is_some_and(|deadline| deadline <= now);
             // A socket may have more, and an edge-triggered caller would not hear of it again.
             if late && any_ready {
                 self.sockets.links.reactor.wake();
@@ -91,59 +90,44 @@ impl Driver {
         }
     }
 
-    /// Does all that needs no waiting, at the start of a call.
-    pub(super) fn work(&mut self) {
+    /// Does all that needs no input, at the start of a call, and gives the time.
+    pub(super) fn work(&mut self) -> Time {
         let now = self.clock.now();
-        self.lag += now.since(self.now).saturating_sub(LONGEST_ABSENCE);
-        (self.now, self.commanded) = (now, false);
-        self.obey();
+        self.commanded = false;
+        self.machine.resume(now);
+        self.run_steps(now);
+        now
     }
 
-    pub(super) fn timed_out(&self, stage: Option<Stage>, request: Option<Request>) -> Error {
-        let mut paused: Vec<Rank> = self.paused.values().copied().collect();
-        paused.sort_unstable();
-        paused.dedup();
-        Error::TimedOut { stage, paused, request, buf: None }
-    }
-
-    /// Follows the machine's steps.
-    fn obey(&mut self) {
-        let now = Time(0) + self.now.since(Time(0) + self.lag);
+    fn run_steps(&mut self, now: Time) {
         loop {
+            let links = &mut self.sockets.links;
             match self.machine.poll(now) {
-                Step::Event(event) => self.note(event),
-                Step::Write(link) => self.sockets.links.write(&mut self.machine, link),
+                Step::Event(event) => match event.request() {
+                    Some(request) => self.ended.add(request, event),
+                    None => self.note(event),
+                },
+                Step::Write(link) => links.write(&mut self.machine, link),
                 Step::Dial { link, peer, attempt } => {
                     self.sockets.dial(&mut self.machine, link, peer, attempt);
                 }
                 Step::CloseOutput(link) => {
-                    self.sockets.links.close_output(link);
-                    self.sockets.links.resume_reading(&mut self.machine, link);
-                    self.sockets.links.watch_delivery(link);
+                    links.close_output(link);
+                    links.resume_reading(&mut self.machine, link);
+                    links.watch_delivery(link);
                 }
-                Step::Close(link) => {
-                    self.paused.remove(&link);
-                    self.sockets.links.close(link);
-                }
-                Step::Wait(deadline) => {
-                    let deadline = deadline.map(|deadline| deadline + self.lag);
-                    return self.sockets.links.set_deadline(deadline);
-                }
+                Step::Close(link) => links.close(link),
+                Step::Wait(deadline) => return links.set_deadline(deadline),
             }
         }
     }
 
     fn note(&mut self, event: Event) {
         match event {
-            Event::Sent { request, .. } | Event::Received { request, .. } => {
-                self.ended.add(request, event);
-            }
-            Event::Paused { peer, link, .. } => {
-                log::debug!("rank {peer} has filled `max_unexpected_bytes`, and is not being read");
-                self.paused.insert(link, peer);
+            Event::Paused { peer, .. } => {
+                log::debug!("rank {peer} is not being read until its messages are received");
             }
             Event::Resumed { link, .. } => {
-                self.paused.remove(&link);
                 self.sockets.links.resume_reading(&mut self.machine, link);
             }
             Event::Disconnected { peer, cause: Cause::Closed, .. } => {

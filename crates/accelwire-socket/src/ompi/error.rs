@@ -1,8 +1,11 @@
+//! Why a call on the blocking endpoint failed, in words that name the rank at fault.
+
 use std::net::SocketAddr;
 use std::{fmt, io};
 
+use accelwire_core::Failure;
 use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::endpoint::{self, Request, Stage};
+use accelwire_core::ompi::endpoint::{self, Request, Stage, Status};
 
 /// Why a call on an [`Endpoint`](super::Endpoint) failed.
 #[derive(thiserror::Error)]
@@ -27,18 +30,34 @@ pub enum Error {
         error: endpoint::Error,
     },
     /// The time ran out.
-    #[error("timed out: {}", explain(*stage, paused))]
+    #[error("timed out: {}", self.waits_for())]
     #[non_exhaustive]
     TimedOut {
         /// What the call waited for, if for one thing.
         stage: Option<Stage>,
+        /// If it waited for many, as `close` does: what holds up each rank's transfers.
+        stages: Vec<Stage>,
         /// The ranks that we have stopped reading, because their unreceived messages fill
-        /// [`max_unexpected_bytes`](endpoint::Config::max_unexpected_bytes).
+        /// [`max_unexpected_bytes`](endpoint::Config::max_unexpected_bytes) or the total.
         paused: Vec<Rank>,
+        /// Why a connection is waiting that we cannot accept, such as for want of descriptors.
+        accept_failure: Option<Failure>,
         /// The request, if it goes on. Wait for it again to get its buffer back.
         request: Option<Request>,
         /// The buffer, if the timeout cancelled a receive.
         buf: Option<Vec<u8>>,
+    },
+    /// The message is not a whole number of the values asked for. It can still be received.
+    #[error(
+        "rank {} sent {} bytes, which is not a whole number of {size}-byte values",
+        status.envelope.rank, status.len
+    )]
+    #[non_exhaustive]
+    Uneven {
+        /// The message.
+        status: Status,
+        /// The size of one value.
+        size: usize,
     },
     /// The request's end was already reported.
     #[error("that request has already been waited for or cancelled")]
@@ -72,17 +91,36 @@ pub enum Error {
     },
 }
 
-fn explain(stage: Option<Stage>, paused: &[Rank]) -> String {
-    let mut text = stage.map_or("no more requests have ended".into(), |stage| stage.to_string());
-    if !paused.is_empty() {
-        let ranks: Vec<_> = paused.iter().map(|rank| format!("rank {rank}")).collect();
-        text += &format!(
-            "; reading from {} is paused, so receive its earlier messages or raise \
-             `max_unexpected_bytes`",
-            ranks.join(" and ")
-        );
+impl Error {
+    /// What a call that timed out was waiting for, in words.
+    pub(super) fn waits_for(&self) -> String {
+        let Self::TimedOut { stage, stages, paused, accept_failure, .. } = self else {
+            return String::new();
+        };
+        let mut text = match (stage, &stages[..]) {
+            (Some(stage), _) => stage.to_string(),
+            (None, []) => "no more requests have ended".into(),
+            (None, stages) => list(stages, "; "),
+        };
+        if !paused.is_empty() {
+            let ranks: Vec<_> = paused.iter().map(|rank| format!("rank {rank}")).collect();
+            text += &format!(
+                "; reading from {} is paused, so receive its earlier messages or raise \
+                 `max_unexpected_bytes` and `max_total_unexpected_bytes`",
+                list(&ranks, " and ")
+            );
+        }
+        text.extend(accept_failure.map(|failure| format!("; we {failure}")));
+        text
     }
-    text
+}
+
+/// A large job could fill pages, so it stops after the first few.
+fn list(items: &[impl ToString], separator: &str) -> String {
+    const SHOWN: usize = 8;
+    let mut shown: Vec<String> = items.iter().take(SHOWN).map(ToString::to_string).collect();
+    shown.extend((items.len() > SHOWN).then(|| format!("{} more", items.len() - SHOWN)));
+    shown.join(separator)
 }
 
 /// Leaves out the buffer, which can be megabytes long.

@@ -1,7 +1,7 @@
 //! A blocking Open MPI rank over TCP, for IPv4 and IPv6.
 //!
-//! It runs in the caller's thread, so messages move only during a call that waits. The `start_`
-//! methods just queue, which lets many small sends share one write. To join an `mpirun` job, get
+//! It runs in the caller's thread, so messages move only during a call. The `start_` methods
+//! just queue, which lets many small sends share one write. To join an `mpirun` job, get
 //! the name and the addresses from `accelwire-pmix`. Ranks of our own need no launcher:
 //!
 //! ```
@@ -18,11 +18,11 @@
 //! let (mut receiver, mut sender) = (rank(0, first)?, rank(1, second)?);
 //!
 //! let sending = std::thread::spawn(move || -> Result<(), Error> {
-//!     sender.send(Envelope::new(Rank(0), Tag(7)), b"hello".to_vec(), None)?;
+//!     sender.send_slice(Envelope::new(Rank(0), Tag(7)), &[1.5, 2.5], None)?;
 //!     sender.close(None)
 //! });
-//! let (buf, status) = receiver.receive(Pattern::ANY, vec![0; 100], None)?;
-//! assert_eq!(&buf[..status.len as usize], b"hello");
+//! let (values, status) = receiver.receive_vec::<f64>(Pattern::ANY, None)?;
+//! assert_eq!((values, status.envelope.rank), (vec![1.5, 2.5], Rank(1)));
 //! sending.join().unwrap()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -30,10 +30,12 @@
 mod driver;
 mod ended;
 mod error;
+mod nonblocking;
+mod slices;
 mod sockets;
+mod spin;
 
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use accelwire_core::ompi::endpoint::{self, Event, Link, Request, Stage, Stats, Status};
@@ -43,15 +45,33 @@ use self::driver::Driver;
 pub use self::error::Error;
 use self::sockets::Sockets;
 
+/// A close that takes longer says in the log whom it waits for.
+const SLOW_CLOSE: Duration = Duration::from_secs(10);
+
 /// The settings of an [`Endpoint`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
     /// The dialect, limits and timers.
     pub endpoint: endpoint::Config,
-    /// How long to keep asking the sockets before going to sleep. Spinning takes a whole core and
-    /// about halves the latency. The default is zero; Open MPI's habit is [`Duration::MAX`].
+    /// How long a call keeps asking the sockets before it goes to sleep, which saves the time of a
+    /// wake-up. While spins find nothing, as on a crowded host, most are left out. The default is
+    /// 250 µs. Zero never spins, and [`Duration::MAX`] never sleeps, as Open MPI does.
+    #[doc(alias = "mpi_yield_when_idle")]
     pub spin_timeout: Duration,
+    /// A peer fails once its host has left an idle link's keep-alive probes unanswered for about
+    /// this long. The default is 60 s, the least is 6 s, and [`Duration::MAX`] sends no probes.
+    pub keep_alive_timeout: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            endpoint: endpoint::Config::default(),
+            spin_timeout: Duration::from_micros(250),
+            keep_alive_timeout: Duration::from_secs(60),
+        }
+    }
 }
 
 /// One rank of a job, with its sockets. A timeout of `None` means "for ever".
@@ -60,6 +80,7 @@ pub struct Config {
 #[derive(Debug)]
 pub struct Endpoint {
     driver: Driver,
+    max_resized_bytes: u64,
 }
 
 /// A request that has succeeded.
@@ -101,9 +122,10 @@ impl Endpoint {
             return Err(Error::NoAddress { rank: name.rank });
         }
         let sockets = Sockets::new(listeners, addresses, &config)?;
+        let max_resized_bytes = config.endpoint.max_resized_bytes;
         let machine =
             endpoint::Endpoint::new(name, size, accelwire_os::random_key(), config.endpoint);
-        Ok(Self { driver: Driver::new(machine, sockets) })
+        Ok(Self { driver: Driver::new(machine, sockets), max_resized_bytes })
     }
 
     /// Listens on `addresses[rank]`, in a job with no launcher and the number 0.
@@ -118,9 +140,10 @@ impl Endpoint {
         Self::new(Name { job: 0, rank }, vec![listener], addresses, config)
     }
 
-    /// Sends all of `buf`, and gives it back once it is written: `MPI_Send`.
+    /// Sends all of `buf`, and gives it back once it is written.
     ///
     /// More than about 64 KiB waits for a matching receive. After a timeout the send goes on.
+    #[doc(alias = "MPI_Send")]
     pub fn send(
         &mut self,
         to: Envelope,
@@ -131,7 +154,8 @@ impl Endpoint {
         Ok(self.wait(request, timeout)?.buf)
     }
 
-    /// As [`send`](Self::send), but it always waits for a matching receive: `MPI_Ssend`.
+    /// As [`send`](Self::send), but it always waits for a matching receive.
+    #[doc(alias = "MPI_Ssend")]
     pub fn send_synchronous(
         &mut self,
         to: Envelope,
@@ -142,9 +166,22 @@ impl Endpoint {
         Ok(self.wait(request, timeout)?.buf)
     }
 
-    /// Receives one message into the front of `buf`, which keeps its length: `MPI_Recv`.
+    /// As [`send`](Self::send), from any buffer: an `Arc<[u8]>`, a `Bytes`, a mapped file. It is
+    /// not copied, and is dropped when the send ends.
+    pub fn send_shared(
+        &mut self,
+        to: Envelope,
+        buf: impl AsRef<[u8]> + Send + 'static,
+        timeout: Option<Duration>,
+    ) -> Result<(), Error> {
+        let request = self.start_send_shared(to, buf);
+        self.wait(request, timeout).map(drop)
+    }
+
+    /// Receives one message into the front of `buf`, which keeps its length.
     ///
     /// A timeout cancels the receive, unless its message has begun to arrive.
+    #[doc(alias = "MPI_Recv")]
     pub fn receive(
         &mut self,
         pattern: Pattern,
@@ -154,77 +191,73 @@ impl Endpoint {
         let request = self.start_receive(pattern, buf);
         match self.wait(request, timeout) {
             Ok(Done { buf, status, .. }) => Ok((buf, status.expect("a receive has a status"))),
-            Err(Error::TimedOut {
-                stage: stage @ Some(Stage::AwaitingMessage), paused, ..
-            }) => Err(Error::TimedOut { stage, paused, request: None, buf: self.cancel(request) }),
-            Err(error) => Err(error),
+            Err(mut error) => {
+                if let Error::TimedOut { request: going_on, buf, .. } = &mut error {
+                    *buf = self.cancel(request);
+                    going_on.take_if(|_| buf.is_some());
+                }
+                Err(error)
+            }
         }
     }
 
-    /// Waits for a message that `pattern` fits, and leaves it to be received: `MPI_Probe`.
+    /// Receives one message of any length up to
+    /// [`max_resized_bytes`](endpoint::Config::max_resized_bytes). `buf` comes back with exactly
+    /// the message in it, and its memory is used if there is enough.
+    ///
+    /// After a timeout the message is left for the next receive, even if some of it had arrived.
+    pub fn receive_resized(
+        &mut self,
+        pattern: Pattern,
+        buf: Vec<u8>,
+        timeout: Option<Duration>,
+    ) -> Result<(Vec<u8>, Status), Error> {
+        let request = self.start_receive_resized(pattern, buf);
+        self.wait_or_abandon(request, timeout)
+    }
+
+    /// Waits for a message that `pattern` fits, and leaves it to be received.
+    #[doc(alias = "MPI_Probe")]
     pub fn probe(&mut self, pattern: Pattern, timeout: Option<Duration>) -> Result<Status, Error> {
         let found = self.look_for(pattern, timeout)?;
-        found.ok_or_else(|| self.driver.timed_out(Some(Stage::AwaitingMessage), None))
+        found.ok_or_else(|| self.timed_out(Some(Stage::AwaitingMessage), Vec::new(), None))
     }
 
-    /// Queues a send: `MPI_Isend`.
-    pub fn start_send(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
-        self.driver.start().send(to, buf)
-    }
-
-    /// Queues a synchronous send: `MPI_Issend`.
-    pub fn start_send_synchronous(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
-        self.driver.start().send_synchronous(to, buf)
-    }
-
-    /// Posts a receive: `MPI_Irecv`.
-    pub fn start_receive(&mut self, pattern: Pattern, buf: Vec<u8>) -> Request {
-        self.driver.start().receive(pattern, buf)
-    }
-
-    /// Waits for one request to end: `MPI_Wait`. After a timeout the request goes on.
+    /// Waits for one request to end. After a timeout the request goes on.
+    #[inline]
+    #[doc(alias = "MPI_Wait")]
     pub fn wait(&mut self, request: Request, timeout: Option<Duration>) -> Result<Done, Error> {
         let done = self.claim(request, timeout)?;
-        done.ok_or_else(|| self.driver.timed_out(self.driver.machine.stage(request), Some(request)))
+        done.ok_or_else(|| self.timeout_error(Some(request)))
     }
 
-    /// Waits for any request to end, and gives them in the order that they ended: `MPI_Waitany`.
+    /// Waits for any request to end, and gives them in the order that they ended.
+    #[doc(alias = "MPI_Waitany")]
     pub fn wait_any(&mut self, timeout: Option<Duration>) -> Result<Done, Error> {
         if !self.driver.ended.expects_any() {
             return Err(Error::NoRequests);
         }
         let event = self.driver.run(timeout, |driver| driver.ended.take_oldest())?;
-        outcome(event.ok_or_else(|| self.driver.timed_out(None, None))?)
-    }
-
-    /// As [`wait`](Self::wait), doing only what needs no waiting: `MPI_Test`.
-    pub fn try_wait(&mut self, request: Request) -> Result<Option<Done>, Error> {
-        self.claim(request, Some(Duration::ZERO))
-    }
-
-    /// As [`probe`](Self::probe), doing only what needs no waiting: `MPI_Iprobe`.
-    pub fn try_probe(&mut self, pattern: Pattern) -> Result<Option<Status>, Error> {
-        self.look_for(pattern, Some(Duration::ZERO))
-    }
-
-    /// Ends an unmatched receive and gives its buffer back. Any other request goes on.
-    pub fn cancel(&mut self, request: Request) -> Option<Vec<u8>> {
-        if !self.driver.command().cancel(request) {
-            return None;
-        }
-        self.driver.work();
-        let Event::Received { buf, .. } = self.driver.ended.take(request)? else { return None };
-        Some(buf)
+        outcome(event.ok_or_else(|| self.timeout_error(None))?)
     }
 
     /// Cancels unmatched receives, finishes the other requests, and says goodbye to every peer. It
     /// returns once all that was sent has reached the peers' hosts.
     ///
-    /// How each request ended can still be learnt from [`wait`](Self::wait).
+    /// As in MPI, a large send holds it up until the peer receives. A timeout names those peers;
+    /// then call it again, or [`abort`](Self::abort). How each request ended can still be learnt
+    /// from [`wait`](Self::wait).
+    #[doc(alias = "MPI_Finalize")]
     pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
-        self.driver.command().shutdown();
-        let finished = self.driver.run(timeout, |driver| driver.finished.then_some(()))?;
-        finished.ok_or_else(|| self.driver.timed_out(None, None))
+        self.start_close();
+        let is_closed = |driver: &mut Driver| driver.finished.then_some(());
+        while self.driver.run(timeout.or(Some(SLOW_CLOSE)), is_closed)?.is_none() {
+            match timeout {
+                Some(_) => return Err(self.timeout_error(None)),
+                None => log::warn!("still closing: {}", self.timeout_error(None).waits_for()),
+            }
+        }
+        Ok(())
     }
 
     /// This rank's name.
@@ -250,6 +283,31 @@ impl Endpoint {
         Parts { machine, listeners, links, unclaimed }
     }
 
+    fn wait_or_abandon(
+        &mut self,
+        receive: Request,
+        timeout: Option<Duration>,
+    ) -> Result<(Vec<u8>, Status), Error> {
+        let result = self.claim(receive, timeout).and_then(|done| {
+            done.ok_or_else(|| self.timed_out(self.stage(receive), Vec::new(), None))
+        });
+        let done = result.inspect_err(|_| self.abandon(receive))?;
+        Ok((done.buf, done.status.expect("a receive has a status")))
+    }
+
+    #[cold]
+    fn timed_out(
+        &self,
+        stage: Option<Stage>,
+        stages: Vec<Stage>,
+        request: Option<Request>,
+    ) -> Error {
+        let paused = self.driver.machine.paused_ranks();
+        let accept_failure = self.driver.sockets.accept_failure;
+        Error::TimedOut { stage, stages, paused, accept_failure, request, buf: None }
+    }
+
+    #[inline]
     fn claim(
         &mut self,
         request: Request,
@@ -272,19 +330,7 @@ impl Endpoint {
     }
 }
 
-/// Readable whenever a call has work to do, once one with a zero timeout has given nothing.
-impl AsFd for Endpoint {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.driver.sockets.links.reactor.as_fd()
-    }
-}
-
-impl AsRawFd for Endpoint {
-    fn as_raw_fd(&self) -> RawFd {
-        self.as_fd().as_raw_fd()
-    }
-}
-
+#[inline]
 fn outcome(event: Event) -> Result<Done, Error> {
     let (request, buf, result) = match event {
         Event::Sent { request, buf, result, .. } => (request, buf, result.map(|()| None)),

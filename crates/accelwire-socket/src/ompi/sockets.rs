@@ -2,14 +2,14 @@
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::time::Duration;
 
 use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::endpoint::{Endpoint, Link};
-use accelwire_core::{Driven, Failure, FailureKind, Operation, Time};
+use accelwire_core::{Failure, FailureKind, Operation, Time};
 use accelwire_os::{Token, earliest};
 
 use super::Config;
+use super::spin::Spin;
 use crate::links::{LinkId, Links, Options};
 
 /// With no more links than this, a spin just tries to read: one system call sooner than polling.
@@ -32,7 +32,9 @@ impl LinkId for Link {
 pub(super) struct Sockets {
     pub(super) links: Links<Link>,
     addresses: Vec<Vec<SocketAddr>>,
-    spin_timeout: Duration,
+    /// Why the last accept failed, if it did.
+    pub(super) accept_failure: Option<Failure>,
+    spin: Spin,
     spins: u32,
 }
 
@@ -43,13 +45,19 @@ impl Sockets {
         config: &Config,
     ) -> io::Result<Self> {
         let mut links = Links::new(Options {
-            keep_alive_timeout: Duration::from_secs(60),
+            keep_alive_timeout: config.keep_alive_timeout,
             separate_writes: false,
         })?;
         for (n, listener) in (0..).zip(listeners) {
             links.listen(Token(Token::MAX.0 - n), listener)?;
         }
-        Ok(Self { links, addresses, spin_timeout: config.spin_timeout, spins: 0 })
+        Ok(Self {
+            links,
+            addresses,
+            accept_failure: None,
+            spin: Spin::new(config.spin_timeout),
+            spins: 0,
+        })
     }
 
     pub(super) fn dial(&mut self, machine: &mut Endpoint, link: Link, peer: Rank, attempt: usize) {
@@ -75,11 +83,17 @@ impl Sockets {
     pub(super) fn transfer(
         &mut self,
         machine: &mut Endpoint,
+        now: Time,
         until: Option<Time>,
     ) -> io::Result<bool> {
-        let any = self.spin(machine, until)? || self.links.reactor.wait(until)?;
+        let any = self.spin(machine, now, until)? || self.links.reactor.wait(until)?;
         while let Some(listener) = self.links.serve(machine) {
-            if let Ok(Some(accepted)) = self.links.accept(listener) {
+            let accepted = self.links.accept(listener);
+            self.accept_failure = accepted
+                .as_ref()
+                .err()
+                .map(|error| accelwire_os::failure(Operation::Accept, error));
+            if let Ok(Some(accepted)) = accepted {
                 let link = machine.accept();
                 self.links.adopt(machine, link, accepted);
             }
@@ -89,20 +103,31 @@ impl Sockets {
         Ok(any)
     }
 
-    fn spin(&mut self, machine: &mut Endpoint, until: Option<Time>) -> io::Result<bool> {
-        if self.spin_timeout.is_zero() {
+    /// Says whether it found anything.
+    #[inline]
+    fn spin(&mut self, machine: &mut Endpoint, now: Time, until: Option<Time>) -> io::Result<bool> {
+        let until = earliest(until, self.links.reactor.deadline()).unwrap_or(Time(u64::MAX));
+        if until <= now {
             return Ok(false);
         }
-        let clock = *self.links.reactor.clock();
-        let until = earliest(until, self.links.reactor.deadline());
-        let end = earliest(clock.after(Some(self.spin_timeout)), until);
-        while Some(clock.now()) < end {
+        let (clock, end) = (*self.links.reactor.clock(), now + self.spin.allowance());
+        if end == now {
+            return Ok(false);
+        }
+        loop {
             self.spins = self.spins.wrapping_add(1);
             let ask = self.links.len() > FEW_LINKS || self.spins.is_multiple_of(SPINS_PER_POLL);
             if if ask { self.links.reactor.spin(Time(0))? } else { self.links.read_each(machine) } {
+                self.spin.succeeded();
                 return Ok(true);
             }
+            match clock.now() {
+                now if now >= until => return Ok(false),
+                now if now >= end => break,
+                _ => {}
+            }
         }
+        self.spin.ran_out();
         Ok(false)
     }
 }

@@ -1,8 +1,12 @@
+//! The endpoint's settings, and the counts of what it has done.
+
 use core::time::Duration;
 
 use crate::ompi::{Dialect, reassembly};
 
 /// The settings of an [`Endpoint`](super::Endpoint).
+///
+/// No timer is shorter than a millisecond, and one of [`Duration::MAX`] never ends.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -14,15 +18,36 @@ pub struct Config {
     /// Each costs what has arrived of it, plus 256 bytes. Past the budget the link is
     /// [paused](super::Event::Paused), and nothing is lost. The default is 64 MiB.
     pub max_unexpected_bytes: usize,
+    /// The same budget for all peers together. The default, `None`, is 1 GiB, or one peer's budget
+    /// if you have set that higher.
+    pub max_total_unexpected_bytes: Option<usize>,
+    /// The longest message for which a receive [sizes its own buffer](super::Endpoint::receive_resized).
+    /// The default is 16 GiB.
+    pub max_resized_bytes: u64,
+    /// The job's `btl_tcp_eager_limit`, headers included. A longer message waits for its receive.
+    /// The default is Open MPI's, 64 KiB. The PTL ignores this and the next two.
+    #[doc(alias = "btl_tcp_eager_limit")]
+    pub eager_limit: usize,
+    /// The job's `btl_tcp_rndv_eager_limit`: how much of a longer message may go ahead with its
+    /// header. The default is Open MPI's, 64 KiB.
+    #[doc(alias = "btl_tcp_rndv_eager_limit")]
+    pub rndv_eager_limit: usize,
+    /// The job's `btl_tcp_max_send_size`, headers included. A frame above the receiver's own
+    /// setting crashes Open MPI. The default is Open MPI's, 128 KiB.
+    #[doc(alias = "btl_tcp_max_send_size")]
+    pub max_send_size: usize,
     /// How many links to accept from one peer. Open MPI opens one for each interface, and waits
     /// for ever on one that is refused. The default is 32.
     pub max_links: usize,
     /// How many accepted links may be waiting for their hello. One more closes the oldest.
-    /// The default is 256.
+    /// The default, [`usize::MAX`], follows the job: `max_links` for each rank, and 256 more.
     pub max_pending_links: usize,
     /// How long a new link may wait for the other end's hello. A rank that is computing sends none
     /// until its next MPI call, so the default is 10 minutes.
     pub hello_timeout: Duration,
+    /// How long a dial may take to connect before the peer's next address is tried beside it.
+    /// Up to four dials race. The default is 250 ms.
+    pub dial_stagger: Duration,
     /// The pause before a failed dial is repeated. The default is 50 ms.
     pub redial_interval: Duration,
     /// How long after the first failure to stop dialing, and fail the peer. The default is 30 s.
@@ -61,6 +86,22 @@ pub struct Stats {
     pub dropped_late_bytes: u64,
     /// Links that were [rejected](super::Event::Rejected).
     pub dropped_links: u64,
+    /// Requests that failed, and that nobody heard of because they were
+    /// [abandoned](super::Endpoint::abandon).
+    pub dropped_failures: u64,
+}
+
+impl Config {
+    pub(super) fn total_unexpected_limit(&self) -> u64 {
+        self.max_total_unexpected_bytes.unwrap_or(self.max_unexpected_bytes.max(1 << 30)) as u64
+    }
+
+    pub(super) fn pending_link_limit(&self, size: u32) -> usize {
+        match self.max_pending_links {
+            usize::MAX => self.max_links.saturating_mul(size as usize).saturating_add(256),
+            limit => limit,
+        }
+    }
 }
 
 impl Default for Config {
@@ -69,9 +110,15 @@ impl Default for Config {
             dialect: Dialect::default(),
             reassembly: reassembly::Config::default(),
             max_unexpected_bytes: 64 << 20,
+            max_total_unexpected_bytes: None,
+            max_resized_bytes: 16 << 30,
+            eager_limit: 64 << 10,
+            rndv_eager_limit: 64 << 10,
+            max_send_size: 128 << 10,
             max_links: 32,
-            max_pending_links: 256,
+            max_pending_links: usize::MAX,
             hello_timeout: Duration::from_secs(600),
+            dial_stagger: Duration::from_millis(250),
             redial_interval: Duration::from_millis(50),
             redial_timeout: Duration::from_secs(30),
             linger_timeout: Duration::from_secs(600),

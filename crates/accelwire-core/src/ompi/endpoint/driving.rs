@@ -1,23 +1,35 @@
-//! The five methods by which an event loop drives the endpoint.
+//! The methods by which an event loop drives the endpoint.
 
 use alloc::borrow::ToOwned;
 use core::mem;
 
-use super::link::Phase;
-use super::peer::Stop;
-use super::{Cause, Endpoint, Event, Life, Link, Step};
-use crate::Time;
-use crate::ompi::Rank;
+use super::link::{End, Phase};
+use super::peers::Need;
+use super::{Endpoint, Event, Link, Step};
+use crate::support::check_offered;
+use crate::{Driven, Failure, Operation, Time};
 
 impl Endpoint {
     /// Does the work that commands, input and time have made, and says what to do next.
     #[inline]
     pub fn poll(&mut self, now: Time) -> Step {
         // Under load most calls only hand over an event, and this much inlines into the caller.
-        match self.mailbox.events.pop_front() {
+        match self.mailbox.next_event() {
             Some(event) => Step::Event(event),
             None => self.work(now),
         }
+    }
+
+    /// Says that you may have been computing since the last `poll`. See [`Driven::resume`].
+    #[inline]
+    pub fn resume(&mut self, now: Time) {
+        self.links.resume(now);
+    }
+
+    /// Names a connection that your listener has accepted. Give it `TCP_NODELAY` and keep-alive.
+    pub fn accept(&mut self) -> Link {
+        let (connector, mut parts) = self.connecting();
+        connector.accept(&mut parts)
     }
 
     /// Where the next input from `link` goes. Inside a large message that is the posted buffer
@@ -25,7 +37,7 @@ impl Endpoint {
     #[inline]
     pub fn read_buf(&mut self, link: Link) -> Option<&mut [u8]> {
         let state =
-            self.links.get_mut(&link).filter(|state| !state.paused && state.end.is_none())?;
+            self.links.get_mut(link).filter(|state| !state.paused && state.end.is_none())?;
         match state.direct_window() {
             Some(window) => Some(self.mailbox.window(window)),
             None => state.inbox.space(0),
@@ -33,184 +45,173 @@ impl Endpoint {
     }
 
     /// Notes that `n` bytes were read into [`read_buf`](Self::read_buf). Zero is the stream's end.
+    ///
+    /// # Panics
+    /// If that is more than was offered, on a link that is not closed.
     #[inline]
+    #[track_caller]
     pub fn read_done(&mut self, link: Link, n: usize) {
-        let Some(state) = self.links.get_mut(&link) else { return };
+        let Some(state) = self.links.get_mut(link) else { return };
         if n == 0 {
-            state.end.get_or_insert(Cause::Closed);
-        } else if state.direct_window().is_some() {
+            state.end.get_or_insert(End::Closed);
+        } else if let Some(window) = state.direct_window().filter(|_| !state.paused) {
+            check_offered("read_done", n, window.len as usize);
             state.connection.filled(n as u64);
         } else {
+            let room = state.inbox.space(0).filter(|_| !state.paused).map_or(0, |room| room.len());
+            check_offered("read_done", n, room);
             state.inbox.fill(n);
         }
-        self.wake(link);
+        self.links.wake(link);
     }
 
     /// What to write to `link` next. Inside a large message that is the sender's buffer itself.
     #[inline]
     pub fn write_buf(&self, link: Link) -> &[u8] {
-        let Some(state) = self.links.get(&link) else { return &[] };
-        match (state.outbox.data(), state.phase) {
-            ([], Phase::Open(rank)) => {
-                let peer = self.peers.get(&rank).filter(|peer| peer.main_link() == Some(link));
-                peer.map_or(&[], |peer| peer.outgoing.body())
-            }
-            (bytes, _) => bytes,
+        match self.output(link) {
+            [[], body] => body,
+            [headers, _] => headers,
         }
     }
 
-    /// Notes that `n` bytes of [`write_buf`](Self::write_buf) were written.
+    /// For a vectored write: puts [`write_buf`](Self::write_buf) and what follows it at the front
+    /// of `bufs`, and says how many places it filled. Two are enough.
     #[inline]
+    pub fn write_bufs<'a>(&'a self, link: Link, bufs: &mut [&'a [u8]]) -> usize {
+        let pieces = self.output(link).into_iter().filter(|piece| !piece.is_empty());
+        bufs.iter_mut().zip(pieces).map(|(buf, piece)| *buf = piece).count()
+    }
+
+    /// Notes that `n` bytes of the output were written.
+    ///
+    /// # Panics
+    /// If that is more than was offered, on a link that has not failed.
+    #[inline]
+    #[track_caller]
     pub fn write_done(&mut self, link: Link, n: usize) {
-        let Some(state) = self.links.get_mut(&link) else { return };
-        let (phase, in_body) = (state.phase, state.outbox.data().is_empty());
-        let peer = if let Phase::Open(rank) = phase { self.peers.get_mut(&rank) } else { None };
-        let mut outgoing = peer.filter(|p| p.main_link() == Some(link)).map(|p| &mut p.outgoing);
-        match &mut outgoing {
-            Some(outgoing) if in_body => outgoing.advance_body(n),
-            _ => state.outbox.advance(n),
-        }
-        state.offered = false;
-        state.sealed = !state.outbox.data().is_empty()
-            || outgoing.as_ref().is_some_and(|o| !o.body().is_empty());
-        if state.sealed {
-            return self.to_write.push_back(link);
-        }
-        if let Some(outgoing) = outgoing {
-            outgoing.batch_written(&mut self.mailbox);
-        }
+        let [headers, body] = self.output(link).map(<[u8]>::len);
+        let Some(state) = self.links.get_mut(link).filter(|s| !s.write_failed) else { return };
+        check_offered("write_done", n, headers + body);
+        state.outbox.advance(n.min(headers));
+        (state.offered, state.sealed) = (false, n < headers + body);
+        let (phase, is_left) = (state.phase, state.sealed);
         match phase {
-            Phase::Open(rank) => self.touch(rank),
-            Phase::Leaving => self.wake(link),
+            Phase::Open(rank) => {
+                let peer = self.peers.get_mut(rank).filter(|peer| peer.main_link() == Some(link));
+                if let Some(peer) = peer {
+                    peer.outgoing.written(n.saturating_sub(headers), is_left, &mut self.mailbox);
+                }
+                self.peers.touch(rank);
+            }
+            Phase::Dialing(rank) if n > 0 => self.connector.connected(link, rank, &mut self.links),
+            Phase::Leaving(_) => self.links.wake(link),
             _ => {}
         }
-    }
-
-    /// Queues a link to be read.
-    #[inline]
-    pub(super) fn wake(&mut self, link: Link) {
-        if self.links.get_mut(&link).is_some_and(|state| !mem::replace(&mut state.queued, true)) {
-            self.to_read.push_back(link);
+        if is_left {
+            self.links.flush(link);
         }
     }
 
-    /// Queues a peer to be tended, if it may need that.
-    #[inline]
-    pub(super) fn touch(&mut self, rank: Rank) {
-        if let Some(peer) = self.peers.get_mut(&rank)
-            && (peer.outgoing.has_work() || self.life != Life::Running)
-            && !mem::replace(&mut peer.queued, true)
-        {
-            self.to_tend.push_back(rank);
+    /// Reports that a link's dial, read or write failed. Input that it has given is still used.
+    ///
+    /// After a failed write the peer's sends fail. Go on reading: its messages are still there.
+    pub fn failed(&mut self, link: Link, failure: Failure) {
+        let Some(state) = self.links.get_mut(link) else { return };
+        // Before its first frame, a link has nothing to lose.
+        if failure.operation == Operation::Write && (state.used || state.paused) {
+            state.write_failed = true;
+        } else {
+            state.end.get_or_insert(End::Failed(Some(failure)));
+        }
+        self.links.wake(link);
+    }
+
+    /// Reports that a link has ended in both directions. Input that it has given is still used.
+    ///
+    /// If you have an error to tell, prefer [`failed`](Self::failed).
+    pub fn link_lost(&mut self, link: Link) {
+        if let Some(state) = self.links.get_mut(link) {
+            state.end.get_or_insert(End::Failed(None));
+            self.links.wake(link);
         }
     }
 
+    /// A link's own bytes, and the part of a sender's buffer that follows them.
     #[inline]
-    pub(super) fn retry_paused(&mut self) {
-        for link in &self.paused {
-            if self.links.get_mut(link).is_some_and(|state| !mem::replace(&mut state.queued, true))
-            {
-                self.to_read.push_back(*link);
-            }
-        }
+    fn output(&self, link: Link) -> [&[u8]; 2] {
+        let Some(state) = self.links.get(link).filter(|state| !state.write_failed) else {
+            return [&[], &[]];
+        };
+        let peer = if let Phase::Open(rank) = state.phase { self.peers.get(rank) } else { None };
+        let peer = peer.filter(|peer| peer.main_link() == Some(link));
+        [state.outbox.data(), peer.map_or(&[], |peer| peer.outgoing.body(&self.mailbox))]
     }
 
     fn work(&mut self, now: Time) -> Step {
         self.now = now;
         loop {
-            if let Some(event) = self.mailbox.events.pop_front() {
+            if let Some(event) = self.mailbox.next_event() {
                 return Step::Event(event);
-            } else if let Some(link) = self.to_read.pop_front() {
-                self.read(link);
-            } else if let Some(rank) = self.to_tend.pop_front() {
-                self.tend(rank);
-            } else if let Some(duty) = self.duties.pop_front() {
+            } else if let Some((link, phase)) = self.links.next_to_read() {
+                self.read(link, phase);
+            } else if let Some(link) = self.mailbox.unexpected.next_affordable() {
+                self.links.wake(link);
+            } else if let Some(rank) = self.peers.next_to_serve() {
+                let (connector, mut parts) = self.connecting();
+                match parts.peers.serve(rank, parts.links, parts.mailbox) {
+                    Need::Nothing => {}
+                    Need::Link => connector.connect(rank, &mut parts),
+                    Need::Forgetting => connector.forget(rank, parts.links),
+                }
+            } else if let Some(duty) = self.links.next_duty() {
                 return duty;
-            } else if let Some(link) = self.to_write.pop_front() {
+            } else if let Some(link) = self.links.next_to_write() {
                 if self.offer(link) {
                     return Step::Write(link);
                 }
-            } else if let Some(&(deadline, timer)) = self.timers.first() {
-                if deadline > now {
-                    return Step::Wait(Some(deadline));
-                }
-                self.timers.pop_first();
-                self.expire(timer);
-            } else if self.life == Life::ShuttingDown && self.links.is_empty() {
-                self.life = Life::Finished;
-                return Step::Event(Event::Finished);
-            } else {
-                return Step::Wait(None);
+            } else if !self.run_a_timer(now) {
+                return self.rest();
             }
         }
     }
 
     #[inline]
-    fn read(&mut self, link: Link) {
-        let Some(state) = self.links.get_mut(&link) else { return };
-        state.queued = false;
-        let rank = match state.phase {
-            Phase::Open(rank) => rank,
-            Phase::Leaving | Phase::Lingering => return self.discard_input(link),
-            _ => return self.read_hello(link),
-        };
-        let peer = self.peers.get_mut(&rank).expect("an open link has its peer");
-        let waiting = state.connection.asking();
-        let stop = match peer.read(state, &mut self.mailbox) {
-            Ok(stop) => stop,
-            Err(cause) => return self.fail_peer(rank, cause),
-        };
-        let moved = stop != Stop::Paused || state.connection.asking() != waiting;
-        let (end, was_paused, has_siblings) = (state.end, state.paused, peer.links.len() > 1);
-        if was_paused != (stop == Stop::Paused) {
-            self.set_paused(link, rank, !was_paused);
-        }
-        // Its messages may be the ones for which another link waits.
-        if moved && has_siblings {
-            self.retry_paused();
-        }
-        self.touch(rank);
-        match (stop, end) {
-            (Stop::Event, _) => self.wake(link),
-            (Stop::Goodbye, _) => self.end_link(link, rank, Cause::Closed),
-            (Stop::Drained, Some(cause)) => self.end_link(link, rank, cause),
-            (Stop::Paused, Some(cause)) => self.end_output(link, rank, cause),
-            (Stop::Drained | Stop::Paused, None) => {}
+    fn read(&mut self, link: Link, phase: Phase) {
+        let (connector, mut parts) = self.connecting();
+        match phase {
+            Phase::Open(rank) => {
+                if let Err(cause) = parts.peers.read((link, rank), parts.links, parts.mailbox) {
+                    connector.fail_peer(rank, cause, &mut parts);
+                }
+            }
+            Phase::Leaving(_) | Phase::Lingering(_) => {
+                parts.mailbox.stats.dropped_late_bytes += parts.links.discard_input(link) as u64;
+            }
+            _ => connector.read_hello(link, &mut parts),
         }
     }
 
-    fn set_paused(&mut self, link: Link, peer: Rank, paused: bool) {
-        self.link(link).paused = paused;
-        if paused {
-            self.paused.insert(link);
-            self.mailbox.stats.pauses += 1;
-            self.mailbox.events.push_back(Event::Paused { peer, link });
-        } else {
-            self.paused.remove(&link);
-            self.mailbox.events.push_back(Event::Resumed { peer, link });
-            // Messages to our own rank move only when their link is offered.
-            self.to_write.push_back(link);
-        }
-    }
-
-    /// Moves a peer's queued output on to its link, dialing first if need be.
+    /// Says whether one had run out.
     #[inline]
-    fn tend(&mut self, rank: Rank) {
-        let Some(peer) = self.peers.get_mut(&rank) else { return };
-        peer.queued = false;
-        if self.life != Life::Running && peer.is_idle() {
-            return self.leave(rank);
+    fn run_a_timer(&mut self, now: Time) -> bool {
+        let (connector, mut parts) = self.connecting();
+        match parts.links.next_expired(now) {
+            Some((link, Phase::Lingering(_))) => parts.links.close(link),
+            Some((link, _)) => connector.hello_timed_out(link, &mut parts),
+            None => return connector.redial(&mut parts),
         }
-        if !peer.outgoing.has_work() {
-            return;
+        true
+    }
+
+    /// Nothing is left to do.
+    #[inline]
+    fn rest(&mut self) -> Step {
+        let is_over = self.peers.is_leaving() && self.peers.is_empty() && self.links.len() == 0;
+        if is_over && !mem::replace(&mut self.finished, true) {
+            return Step::Event(Event::Finished);
         }
-        let Some(link) = peer.main_link() else { return self.dial(rank) };
-        let state = self.links.get_mut(&link).expect("a peer lists only open links");
-        if !state.sealed {
-            state.used = true;
-            peer.outgoing.fill(state.outbox.tail());
-            self.to_write.push_back(link);
-        }
+        let deadlines = [self.links.next_deadline(), self.connector.next_deadline()];
+        Step::Wait(deadlines.into_iter().flatten().min())
     }
 
     /// Says whether the driver is owed a [`Step::Write`].
@@ -219,14 +220,12 @@ impl Endpoint {
         if self.write_buf(link).is_empty() {
             return false;
         }
-        let own = Phase::Open(self.name.rank);
-        let state = self.link(link);
-        state.sealed = true;
-        if state.phase == own {
+        self.links.state(link).sealed = true;
+        if self.links.is_own(link) {
             self.loop_back(link);
             return false;
         }
-        !mem::replace(&mut state.offered, true)
+        !mem::replace(&mut self.links.state(link).offered, true)
     }
 
     /// Plays the driver for the link to our own rank, which has no socket.
@@ -234,10 +233,60 @@ impl Endpoint {
         let Some(room) = self.read_buf(link).map(|room| room.len()) else { return };
         let mut bytes = mem::take(&mut self.in_transit);
         let output = self.write_buf(link);
-        output[..room.min(output.len())].clone_into(&mut bytes);
+        output[..room.min(output.len()).min(LOOP_BACK_LEN)].clone_into(&mut bytes);
         self.read_buf(link).expect("it had room")[..bytes.len()].copy_from_slice(&bytes);
         self.read_done(link, bytes.len());
         self.write_done(link, bytes.len());
         self.in_transit = bytes;
+    }
+}
+
+/// A message to our own rank moves in pieces of this size, which stay in the cache.
+const LOOP_BACK_LEN: usize = 64 << 10;
+
+impl Driven for Endpoint {
+    type Step = Step;
+    type Channel = Link;
+    type Source = Link;
+
+    #[inline]
+    fn poll(&mut self, now: Time) -> Step {
+        self.poll(now)
+    }
+
+    #[inline]
+    fn resume(&mut self, now: Time) {
+        self.resume(now);
+    }
+
+    #[inline]
+    fn read_buf(&mut self, link: Link) -> Option<&mut [u8]> {
+        self.read_buf(link)
+    }
+
+    #[inline]
+    #[track_caller]
+    fn read_done(&mut self, link: Link, n: usize) {
+        self.read_done(link, n);
+    }
+
+    #[inline]
+    fn write_buf(&self, link: Link) -> &[u8] {
+        self.write_buf(link)
+    }
+
+    #[inline]
+    fn write_bufs<'a>(&'a self, link: Link, bufs: &mut [&'a [u8]]) -> usize {
+        self.write_bufs(link, bufs)
+    }
+
+    #[inline]
+    #[track_caller]
+    fn write_done(&mut self, link: Link, n: usize) {
+        self.write_done(link, n);
+    }
+
+    fn failed(&mut self, link: Link, failure: Failure) {
+        self.failed(link, failure);
     }
 }

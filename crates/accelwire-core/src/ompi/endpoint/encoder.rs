@@ -6,24 +6,29 @@ use super::Config;
 use crate::ompi::wire::{Handle, ob1, ptl};
 use crate::ompi::{Dialect, Envelope, Rank};
 
-/// 5.0's eager limit, which is just under 4.1's.
-const OB1_EAGER_LEN: usize = 65_456;
-/// Open MPI does not check a frame against its 128 KiB buffer, so this must not grow.
-const OB1_FRAGMENT_LEN: usize = 131_040;
+/// Open MPI takes its largest header off the eager limit. This is 5.0's, which is above 4.1's.
+const OB1_LARGEST_HEADER: usize = 80;
+const OB1_FRAG_HEADER: usize = 32;
+/// A frame's size must fit its 32-bit field.
+const OB1_LARGEST_FRAME: usize = 1 << 30;
 const PTL_EAGER_LEN: usize = 65_536;
 /// The PTL has no limit. This one lets our replies pass between fragments.
 const PTL_FRAGMENT_LEN: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Encoder {
-    pub dialect: Dialect,
-    source: Rank,
+    dialect: Dialect,
     use_put: bool,
+    eager_len: usize,
+    /// How much of a longer message goes with its header, if it is not offered as a PUT.
+    rendezvous_len: usize,
+    fragment_len: usize,
 }
 
 /// The start of a message.
 pub(super) struct First<'a> {
     pub envelope: Envelope,
+    pub source: Rank,
     pub sequence: u16,
     pub send: Handle,
     pub payload: &'a [u8],
@@ -31,30 +36,38 @@ pub(super) struct First<'a> {
 }
 
 impl Encoder {
-    pub(super) fn new(source: Rank, config: &Config) -> Self {
-        Self { dialect: config.dialect, source, use_put: config.reassembly.use_put }
+    pub(super) fn new(config: &Config) -> Self {
+        let (dialect, use_put) = (config.dialect, config.reassembly.use_put);
+        let frame = config.max_send_size.min(OB1_LARGEST_FRAME);
+        let (eager_len, rendezvous_len, fragment_len) = match dialect {
+            Dialect::Ob1(_) => {
+                let eager = config.eager_limit.min(frame).saturating_sub(OB1_LARGEST_HEADER);
+                let fragment = frame.saturating_sub(OB1_FRAG_HEADER).max(1);
+                (eager, eager.min(config.rndv_eager_limit), fragment)
+            }
+            Dialect::Ptl(_) => (PTL_EAGER_LEN, PTL_EAGER_LEN, PTL_FRAGMENT_LEN),
+        };
+        Self { dialect, use_put, eager_len, rendezvous_len, fragment_len }
     }
 
     /// The longest message that goes without waiting for its receive.
     #[inline]
     pub(super) fn eager_len(self) -> usize {
-        match self.dialect {
-            Dialect::Ob1(_) => OB1_EAGER_LEN,
-            Dialect::Ptl(_) => PTL_EAGER_LEN,
-        }
+        self.eager_len
     }
 
     /// How much of a message goes with its header.
     #[inline]
     pub(super) fn first_len(self, len: usize) -> usize {
-        if self.offers_put(len) { 0 } else { len.min(self.eager_len()) }
+        match len {
+            _ if len <= self.eager_len => len,
+            _ if self.offers_put(len) => 0,
+            _ => self.rendezvous_len,
+        }
     }
 
     pub(super) fn fragment_len(self) -> usize {
-        match self.dialect {
-            Dialect::Ob1(_) => OB1_FRAGMENT_LEN,
-            Dialect::Ptl(_) => PTL_FRAGMENT_LEN,
-        }
+        self.fragment_len
     }
 
     /// Appends the header and the first fragment.
@@ -62,7 +75,7 @@ impl Encoder {
     pub(super) fn first(self, first: First<'_>, out: &mut Vec<u8>) {
         let First { envelope: Envelope { context, rank, tag }, sequence, send, payload, .. } =
             first;
-        let (source, first_len) = (self.source, self.first_len(payload.len()));
+        let (source, first_len) = (first.source, self.first_len(payload.len()));
         let message_len = payload.len() as u64;
         match self.dialect {
             Dialect::Ob1(layout) => {
@@ -124,7 +137,7 @@ impl Encoder {
 
     #[inline]
     fn offers_put(self, len: usize) -> bool {
-        len > OB1_EAGER_LEN && self.use_put && matches!(self.dialect, Dialect::Ob1(_))
+        len > self.eager_len && self.use_put && matches!(self.dialect, Dialect::Ob1(_))
     }
 
     /// Only an ob1 peer can ask for a PUT.

@@ -1,5 +1,8 @@
+//! Why a request, a peer or a link ended badly.
+
 use super::Status;
 use crate::ompi::{Name, Rank, reassembly};
+use crate::{Failure, FailureKind};
 
 /// Why a send or a receive failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -51,6 +54,27 @@ pub enum Error {
     /// The request came after [`shutdown`](super::Endpoint::shutdown).
     #[error("the endpoint was shut down before this request")]
     ShutDown,
+    /// The request was under way at [`abort`](super::Endpoint::abort).
+    #[error("the endpoint was aborted")]
+    Aborted,
+    /// No socket could be made for a dial, throughout
+    /// [`redial_timeout`](super::Config::redial_timeout). A later send will dial again.
+    #[error("cannot dial rank {peer}: {}", FailureKind::OutOfDescriptors)]
+    #[non_exhaustive]
+    NoDescriptors {
+        /// The destination.
+        peer: Rank,
+    },
+    /// A receive could not size its buffer for the message, which was dropped.
+    #[error(
+        "rank {} sent {} bytes, which is more than `max_resized_bytes` or than memory allows",
+        status.envelope.rank, status.len
+    )]
+    #[non_exhaustive]
+    TooLong {
+        /// The message.
+        status: Status,
+    },
 }
 
 /// Why a peer has gone.
@@ -99,6 +123,18 @@ pub enum Cause {
     /// It answered a send that awaits no answer, or asked for bytes twice or beyond the end.
     #[error("it asked for data that we had not offered")]
     BadAnswer,
+    /// As [`Unreachable`](Self::Unreachable), but its host took our dials and closed them.
+    #[error(
+        "it refused our hello; check the job number, and that we dial from an address that we published"
+    )]
+    HelloRefused,
+    /// As [`Unreachable`](Self::Unreachable), but another process answered in its place.
+    #[error("{name} answers at its address; check the list of addresses and the job number")]
+    #[non_exhaustive]
+    Stranger {
+        /// The name in that hello.
+        name: Name,
+    },
 }
 
 /// Why a link was closed before it carried anything.
@@ -108,7 +144,7 @@ pub enum Rejection {
     /// The other end sent something other than one hello.
     #[error("it did not begin with a hello")]
     NotAHello,
-    /// The other end closed it or was not there. A dial that loses a race ends this way.
+    /// The other end closed it, or the driver reported it lost.
     #[error("it ended before any message")]
     Ended,
     /// The hello names no other rank of this job, or not the one that we dialed.
@@ -130,4 +166,20 @@ pub enum Rejection {
     /// The peer has gone for good, or we are shutting down.
     #[error("its rank has already gone, or we are shutting down")]
     TooLate,
+    /// The other end read our hello and closed the link. A dial that loses a race ends this way.
+    #[error("the other end refused our hello")]
+    HelloRefused,
+    /// A call on its socket failed.
+    #[error("{failure}")]
+    #[non_exhaustive]
+    Failed {
+        /// Which, and why.
+        failure: Failure,
+    },
+}
+
+impl Rejection {
+    pub(super) fn is_lack_of_descriptors(self) -> bool {
+        matches!(self, Self::Failed { failure } if failure.kind == FailureKind::OutOfDescriptors)
+    }
 }

@@ -7,6 +7,7 @@ use super::{Cause, Error, Rejection};
 use crate::Time;
 use crate::ompi::wire::Handle;
 use crate::ompi::{Envelope, Rank};
+use crate::support::Len;
 
 /// Names one TCP connection. Numbers count up from 0 and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,15 +36,15 @@ pub enum Step {
     Event(Event),
     /// This link has output.
     Write(Link),
-    /// Start a TCP connection with `TCP_NODELAY`. If it fails, call
-    /// [`link_lost`](super::Endpoint::link_lost). Its first output is offered at once, so treat a
+    /// Start a TCP connection with `TCP_NODELAY` and keep-alive. If it fails, call
+    /// [`failed`](super::Endpoint::failed). Its first output is offered at once, so treat a
     /// socket that is still connecting as one that would block.
     Dial {
         /// Its name from now on.
         link: Link,
         /// Whom to connect to.
         peer: Rank,
-        /// How many dials to this peer have failed. Use it to take the peer's addresses in turn.
+        /// How many dials to this peer came before. Use it to take the peer's addresses in turn.
         attempt: usize,
     },
     /// Shut this link down for writing (`SHUT_WR`), and go on reading it. Only after
@@ -57,7 +58,7 @@ pub enum Step {
 }
 
 /// News from an endpoint.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Event {
     /// A send has ended. If it succeeded, all of it has been written to the link.
@@ -65,7 +66,7 @@ pub enum Event {
     Sent {
         /// Which one.
         request: Request,
-        /// Its buffer, unchanged.
+        /// Its buffer, unchanged. It is empty if the send was from a shared one.
         buf: Vec<u8>,
         /// How it ended.
         result: Result<(), Error>,
@@ -105,8 +106,9 @@ pub enum Event {
         reason: Rejection,
     },
     /// A link is no longer read, because its next message has no receive and exceeds
-    /// [`max_unexpected_bytes`](super::Config::max_unexpected_bytes), or is half the sequence space
-    /// ahead of another link. Everything behind it waits until you receive from that peer.
+    /// [`max_unexpected_bytes`](super::Config::max_unexpected_bytes) or the total, or is half the
+    /// sequence space ahead of another link.
+    /// Everything behind it waits until you receive from that peer.
     #[non_exhaustive]
     Paused {
         /// The other end.
@@ -128,13 +130,56 @@ pub enum Event {
 }
 
 /// A message that was received or probed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "MPI_Status")]
 pub struct Status {
     /// Its communicator, sender and tag. A reply can be sent with the same.
     pub envelope: Envelope,
     /// The length that was sent.
     pub len: u64,
+    pub(super) turn: Turn,
+}
+
+/// A message's place in the order of matching, to which it goes back if its receive is abandoned.
+/// It takes no part in comparing two [`Status`]es.
+#[derive(Clone, Copy, Default, Eq)]
+pub(super) struct Turn(pub u64);
+
+impl PartialEq for Turn {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Status {
+    pub(super) fn unnumbered(envelope: Envelope, len: u64) -> Self {
+        Self { envelope, len, turn: Turn::default() }
+    }
+
+    /// How many values of type `T` were sent, or `None` if the length is not a whole number of them.
+    #[doc(alias = "MPI_Get_count")]
+    pub fn count<T>(&self) -> Option<usize> {
+        let len = usize::try_from(self.len).ok()?;
+        len.checked_div(size_of::<T>()).filter(|count| count * size_of::<T>() == len)
+    }
+}
+
+impl fmt::Debug for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Status").field("envelope", &self.envelope).field("len", &self.len).finish()
+    }
+}
+
+impl Event {
+    /// The request that it ends, if any.
+    #[inline]
+    pub fn request(&self) -> Option<Request> {
+        match *self {
+            Self::Sent { request, .. } | Self::Received { request, .. } => Some(request),
+            _ => None,
+        }
+    }
 }
 
 /// What an unfinished request waits for.
@@ -146,6 +191,8 @@ pub enum Stage {
     Connecting {
         /// To whom.
         peer: Rank,
+        /// Why the last dial failed, if one has.
+        last_failure: Option<Rejection>,
     },
     /// Output waits for room on a link.
     #[non_exhaustive]
@@ -167,12 +214,67 @@ pub enum Stage {
         /// From whom.
         peer: Rank,
     },
+    /// Our goodbye, or what we sent before it, has not reached a peer.
+    #[non_exhaustive]
+    Closing {
+        /// Which one.
+        peer: Rank,
+    },
+}
+
+impl Stage {
+    /// The rank that it waits for, if that is known.
+    pub fn peer(&self) -> Option<Rank> {
+        match *self {
+            Self::Connecting { peer, .. }
+            | Self::Writing { peer }
+            | Self::AwaitingReceive { peer }
+            | Self::Reading { peer }
+            | Self::Closing { peer } => Some(peer),
+            Self::AwaitingMessage => None,
+        }
+    }
+}
+
+/// Gives a buffer's length, since its contents can be gigabytes long.
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut show = |name, fields: &[(&str, &dyn fmt::Debug)]| {
+            let mut out = f.debug_struct(name);
+            fields.iter().for_each(|(name, value)| _ = out.field(name, value));
+            out.finish()
+        };
+        match self {
+            Self::Sent { request, buf, result } => {
+                show("Sent", &[("request", request), ("buf", &Len(buf)), ("result", result)])
+            }
+            Self::Received { request, buf, result } => {
+                show("Received", &[("request", request), ("buf", &Len(buf)), ("result", result)])
+            }
+            Self::Connected { peer, link } => show("Connected", &[("peer", peer), ("link", link)]),
+            Self::Disconnected { peer, cause } => {
+                show("Disconnected", &[("peer", peer), ("cause", cause)])
+            }
+            Self::Rejected { link, reason } => {
+                show("Rejected", &[("link", link), ("reason", reason)])
+            }
+            Self::Paused { peer, link } => show("Paused", &[("peer", peer), ("link", link)]),
+            Self::Resumed { peer, link } => show("Resumed", &[("peer", peer), ("link", link)]),
+            Self::Finished => show("Finished", &[]),
+        }
+    }
 }
 
 impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Connecting { peer } => write!(f, "rank {peer} has not answered our dial"),
+            Self::Connecting { peer, last_failure: None } => {
+                write!(f, "rank {peer} has not answered our dial")
+            }
+            Self::Connecting { peer, last_failure: Some(reason) } => {
+                write!(f, "our last dial to rank {peer} failed: {reason}")
+            }
+            Self::Closing { peer } => write!(f, "rank {peer} has not read the last of our output"),
             Self::Writing { peer } => {
                 write!(f, "rank {peer} is not reading; it is busy, or full of unreceived messages")
             }

@@ -1,22 +1,24 @@
-//! The state of one TCP connection.
+//! The buffers and the phase of one TCP connection.
 
 use alloc::vec::Vec;
 
 use super::Cause;
-use crate::Time;
 use crate::ompi::Rank;
 use crate::ompi::dialect::HELLO_LEN;
 use crate::ompi::reassembly::{Connection, Window};
 use crate::support::{Inbox, Outbox};
+use crate::{Failure, FailureKind, Operation};
 
-const INBOX_LEN: usize = 64 << 10;
+/// Most links of a large job carry little, so the input buffer starts small.
+const FIRST_INBOX_LEN: usize = 4 << 10;
+const FULL_INBOX_LEN: usize = 64 << 10;
 
 /// Less than this is not worth a read of its own, which could not also take the next header.
 const MIN_DIRECT_READ: u64 = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Phase {
-    /// We dialed, and wait for the answer.
+    /// We dialed, and wait for the answering hello.
     Dialing(Rank),
     /// We accepted, and wait for a hello.
     Accepted,
@@ -24,9 +26,17 @@ pub(super) enum Phase {
     Deferred(Rank),
     Open(Rank),
     /// Only our goodbye remains to be written.
-    Leaving,
+    Leaving(Rank),
     /// Our output is closed, and we wait for the peer to close its own.
-    Lingering,
+    Lingering(Rank),
+}
+
+/// Why no more input will come.
+#[derive(Clone, Copy)]
+pub(super) enum End {
+    Closed,
+    /// The driver reported a failure, and perhaps which.
+    Failed(Option<Failure>),
 }
 
 pub(super) struct LinkState {
@@ -35,20 +45,44 @@ pub(super) struct LinkState {
     pub connection: Connection,
     /// The first fragment of a message that has no receive, as far as it has come.
     pub holding: Vec<u8>,
-    /// Why no more input will come.
-    pub end: Option<Cause>,
+    pub end: Option<End>,
     pub outbox: Outbox,
+    /// Nothing more can be written. Input may still come.
+    pub write_failed: bool,
     /// `Step::Write` was given, and no `write_done` has followed.
     pub offered: bool,
     /// Some of the output was offered, so nothing is added until all of it is written.
     pub sealed: bool,
     /// Frames have passed, so its loss may have cost some.
     pub used: bool,
+    /// We have stopped reading it, because its next message fits no receive and no budget.
     pub paused: bool,
     /// It is in the queue of links to read.
     pub queued: bool,
-    /// For the hello, or for the end of lingering.
-    pub deadline: Option<Time>,
+    inbox_size: InboxSize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum InboxSize {
+    Small,
+    /// A read has filled it, so it is to be replaced once it is empty.
+    TooSmall,
+    Full,
+}
+
+impl End {
+    /// The other end took the connection, and then closed or reset it.
+    pub(super) fn is_peers_doing(self) -> bool {
+        let reset = Failure::new(Operation::Read, FailureKind::Reset);
+        matches!(self, Self::Closed) || matches!(self, Self::Failed(Some(f)) if f == reset)
+    }
+
+    pub(super) fn cause(self) -> Cause {
+        match self {
+            Self::Closed => Cause::Closed,
+            Self::Failed(_) => Cause::Lost,
+        }
+    }
 }
 
 impl LinkState {
@@ -61,18 +95,32 @@ impl LinkState {
             holding: Vec::new(),
             end: None,
             outbox: Outbox::default(),
+            write_failed: false,
             offered: false,
             sealed: false,
             used: false,
             paused: false,
             queued: false,
-            deadline: None,
+            inbox_size: InboxSize::Small,
         }
     }
 
     pub(super) fn open(&mut self, peer: Rank) {
         self.phase = Phase::Open(peer);
-        self.inbox = Inbox::new(INBOX_LEN);
+        self.inbox = Inbox::new(FIRST_INBOX_LEN);
+    }
+
+    /// Removes `n` bytes of input. A link that has filled its small buffer gets the large one.
+    #[inline]
+    pub(super) fn consume(&mut self, n: usize) {
+        self.used |= n > 0;
+        if self.inbox_size == InboxSize::Small && self.inbox.data().len() == FIRST_INBOX_LEN {
+            self.inbox_size = InboxSize::TooSmall;
+        }
+        self.inbox.take(n);
+        if self.inbox_size == InboxSize::TooSmall && self.inbox.data().is_empty() {
+            (self.inbox, self.inbox_size) = (Inbox::new(FULL_INBOX_LEN), InboxSize::Full);
+        }
     }
 
     /// Where the next read goes, if straight into a posted buffer.

@@ -37,34 +37,42 @@
 //! # Ok::<(), accelwire_core::ompi::endpoint::Error>(())
 //! ```
 
-mod closing;
+mod buffers;
 mod config;
-mod connecting;
+mod connector;
+mod dial;
 mod driving;
 mod encoder;
 mod error;
 mod event;
 mod link;
+mod links;
 mod mailbox;
 mod outgoing;
 mod peer;
+mod peers;
+mod sequence;
+mod unexpected;
 
-use alloc::collections::{BTreeSet, VecDeque};
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::fmt;
+use core::panic::AssertUnwindSafe;
 
+use self::buffers::{Payload, Target};
 pub use self::config::{Config, Stats};
-use self::connecting::Timer;
+use self::connector::{Connector, Parts};
 pub use self::error::{Cause, Error, Rejection};
 use self::event::Place;
 pub use self::event::{Event, Link, Request, Stage, Status, Step};
-use self::link::{LinkState, Phase};
-use self::mailbox::{Held, Mailbox};
-use self::peer::Peer;
+use self::links::Links;
+use self::mailbox::Mailbox;
+use self::outgoing::Mode;
+use self::peers::Peers;
 use super::reassembly::Token;
-use super::{Envelope, Name, Pattern, Rank};
+use super::{Context, Envelope, Name, Pattern, Rank};
 use crate::Time;
-use crate::support::{KeyedMap, keyed_map};
+use crate::support::SendBuf;
 
 /// One rank of a job, with all its links, queues and posted buffers.
 ///
@@ -72,62 +80,37 @@ use crate::support::{KeyedMap, keyed_map};
 pub struct Endpoint {
     name: Name,
     size: u32,
-    hash_key: u64,
-    config: Config,
     now: Time,
-    life: Life,
     requests: u64,
+    finished: bool,
+    links: Links,
+    connector: Connector,
+    peers: Peers,
     mailbox: Mailbox,
-    /// The ranks that we have had to do with, and that have not gone.
-    peers: KeyedMap<Rank, Peer>,
-    gone: KeyedMap<Rank, Cause>,
-    links: KeyedMap<Link, LinkState>,
-    next_link: u64,
-    /// The accepted links that have sent no hello yet, oldest first.
-    nameless: BTreeSet<Link>,
-    paused: BTreeSet<Link>,
-    timers: BTreeSet<(Time, Timer)>,
-    to_read: VecDeque<Link>,
-    to_tend: VecDeque<Rank>,
-    /// Dials and closes.
-    duties: VecDeque<Step>,
-    to_write: VecDeque<Link>,
     /// Carries messages to our own rank from the output of its link to the input.
     in_transit: Vec<u8>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Life {
-    Running,
-    ShuttingDown,
-    Finished,
 }
 
 impl Endpoint {
     /// The rank `name` of a job that has `size` ranks. It dials a peer at the first send to it.
     ///
     /// Peers choose tags, so `hash_key` should be a number that they cannot guess.
+    ///
+    /// # Panics
+    /// If our rank is not below `size`.
+    #[track_caller]
     pub fn new(name: Name, size: u32, hash_key: u64, config: Config) -> Self {
+        assert!(name.rank.0 < size, "{}", Error::NoSuchRank { rank: name.rank, size });
         Self {
             name,
             size,
-            hash_key,
-            config,
             now: Time(0),
-            life: Life::Running,
             requests: 0,
-            mailbox: Mailbox::new(hash_key),
-            peers: keyed_map(hash_key),
-            gone: keyed_map(hash_key),
-            links: keyed_map(hash_key),
-            next_link: 0,
-            nameless: BTreeSet::new(),
-            paused: BTreeSet::new(),
-            timers: BTreeSet::new(),
-            to_read: VecDeque::new(),
-            to_tend: VecDeque::new(),
-            duties: VecDeque::new(),
-            to_write: VecDeque::new(),
+            finished: false,
+            links: Links::new(config.linger_timeout, hash_key),
+            mailbox: Mailbox::new(&config, hash_key),
+            connector: Connector::new(name, size, config.clone(), hash_key),
+            peers: Peers::new(name.rank, size, config, hash_key),
             in_transit: Vec::new(),
         }
     }
@@ -136,49 +119,80 @@ impl Endpoint {
     ///
     /// Up to about 64 KiB goes at once. More waits for a matching receive.
     #[inline]
+    #[doc(alias = "MPI_Isend")]
     pub fn send(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
-        self.start_send(to, buf, false)
+        self.send_from_caller(to, SendBuf::Owned(buf), false)
     }
 
     /// As [`send`](Self::send), but it ends only after a receive has matched it: `MPI_Ssend`.
+    #[doc(alias = "MPI_Issend")]
     pub fn send_synchronous(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
-        self.start_send(to, buf, true)
+        self.send_from_caller(to, SendBuf::Owned(buf), true)
+    }
+
+    /// As [`send`](Self::send), from any buffer: an `Arc<[u8]>`, a `Bytes`, a mapped file.
+    ///
+    /// `buf` is dropped when the send ends, and the event's buffer is empty.
+    pub fn send_shared(&mut self, to: Envelope, buf: impl AsRef<[u8]> + Send + 'static) -> Request {
+        self.send_from_caller(to, SendBuf::shared(buf), false)
     }
 
     /// Receives one message of up to `buf.len()` bytes. It ends with [`Event::Received`].
     #[inline]
+    #[doc(alias = "MPI_Irecv")]
     pub fn receive(&mut self, pattern: Pattern, buf: Vec<u8>) -> Request {
-        self.requests += 1;
-        let (request, token) = self.mailbox.add(self.requests, buf);
-        if self.life != Life::Running {
-            self.mailbox.fail(token, Error::ShutDown);
-        } else if let Some((envelope, held)) = self.mailbox.matcher.match_receive(pattern) {
-            self.deliver(envelope, held, token);
-        } else if let Some(error) = self.obstacle(pattern.source) {
-            self.mailbox.fail(token, error);
-        } else {
-            self.mailbox.post(token, pattern);
+        self.start_receive(pattern, Target::Vec(buf))
+    }
+
+    /// Receives one message of any length up to [`max_resized_bytes`](Config::max_resized_bytes).
+    ///
+    /// `buf` comes back with exactly the message in it. Its memory is used if there is enough.
+    pub fn receive_resized(&mut self, pattern: Pattern, buf: Vec<u8>) -> Request {
+        self.start_receive(pattern, Target::Resizing(buf))
+    }
+
+    /// As [`receive`](Self::receive), into memory that you can reach by other means, such as a slot
+    /// of a pool. `buf` is dropped when the receive ends, and the event's buffer is empty.
+    pub fn receive_shared(
+        &mut self,
+        pattern: Pattern,
+        buf: impl AsMut<[u8]> + Send + Sync + 'static,
+    ) -> Request {
+        self.start_receive(pattern, Target::Shared(AssertUnwindSafe(Box::new(buf))))
+    }
+
+    /// Drops the shared buffer of an unfinished request now. The request goes on with a copy, which
+    /// comes back in its event.
+    pub fn release_shared(&mut self, request: Request) {
+        match request.place {
+            Place::Receive(slot) => self.mailbox.detach(request.number, slot),
+            Place::Send(rank, handle) => {
+                if let Some(peer) = self.peers.get_mut(rank) {
+                    peer.outgoing.detach(request.number, handle);
+                }
+            }
+            Place::Nowhere => {}
         }
-        self.retry_paused();
-        request
     }
 
     /// The message that a receive would get now, if any. It is an error if none can ever come.
     ///
     /// No event announces such a message, so probe again at each [`Step::Wait`].
+    #[doc(alias = "MPI_Iprobe")]
     pub fn probe(&self, pattern: Pattern) -> Result<Option<Status>, Error> {
-        let held = self.mailbox.matcher.probe(pattern);
-        let held =
-            held.map(|(envelope, held)| Status { envelope, len: held.arrival.message_len() });
-        let mut paused = self.paused.iter().filter_map(|link| self.waiting_on(*link));
-        match held.or_else(|| paused.find(|status| pattern.fits(status.envelope))) {
-            None => self.obstacle(pattern.source).map_or(Ok(None), Err),
+        let held = self.mailbox.probe_returned(pattern).or_else(|| {
+            let (envelope, held) = self.mailbox.matcher.probe(pattern)?;
+            Some(Status::unnumbered(envelope, held.arrival.message_len()))
+        });
+        match held.or_else(|| Some(self.mailbox.unexpected.blocking(pattern)?.1)) {
+            None => self.peers.obstacle(pattern.source).map_or(Ok(None), Err),
             found => Ok(found),
         }
     }
 
     /// Ends an unmatched receive with [`Error::Cancelled`], and says whether it did. As in MPI,
     /// sends and matched receives go on.
+    #[doc(alias = "MPI_Cancel")]
     pub fn cancel(&mut self, request: Request) -> bool {
         let (Place::Receive(slot), Some(Stage::AwaitingMessage)) =
             (request.place, self.stage(request))
@@ -189,16 +203,90 @@ impl Endpoint {
         true
     }
 
+    /// Gives up on a request, as when its future is dropped. No event ends it, and its buffer is
+    /// not given back. It returns `false` if you have already had that event, or abandoned it.
+    ///
+    /// A send goes on. A receive leaves no trace: a message that it has matched goes to the next
+    /// receive that fits, ahead of any later one. But what did not fit the first buffer is lost,
+    /// and a [shared](Self::receive_shared) buffer keeps a message that is already whole.
+    #[doc(alias = "MPI_Request_free")]
+    pub fn abandon(&mut self, request: Request) -> bool {
+        if self.stage(request).is_none() {
+            return self.mailbox.take_event(request).map(|event| self.put_back(event)).is_some();
+        } else if self.mailbox.was_abandoned(request) {
+            return false;
+        }
+        match request.place {
+            Place::Receive(slot) => self.mailbox.abandon_receive(Token(slot as u64)),
+            _ => self.mailbox.discard_result(request),
+        }
+        self.drop_returned_if_leaving();
+        true
+    }
+
+    /// As [`abandon`](Self::abandon), for a request whose event you have had but not used.
+    pub fn put_back(&mut self, event: Event) {
+        self.mailbox.put_back(event);
+        self.drop_returned_if_leaving();
+    }
+
+    /// Starts to leave the job. Keep driving until [`Event::Finished`].
+    ///
+    /// Unmatched receives are cancelled, unreceived messages dropped, and new requests refused.
+    /// Sends and matched receives run to their end; [`stages`](Self::stages) says whom they wait
+    /// for. Then each link says goodbye, without which Open MPI 5.0 takes a close for a crash.
+    #[doc(alias = "MPI_Finalize")]
+    pub fn shutdown(&mut self) {
+        if !self.peers.is_leaving() {
+            let (connector, mut parts) = self.connecting();
+            parts.mailbox.fail_posted(Error::Cancelled);
+            parts.peers.leave(parts.links, parts.mailbox);
+            connector.reject_nameless(&mut parts);
+        }
+    }
+
+    /// Leaves the job without waiting for anybody, also during a [`shutdown`](Self::shutdown).
+    ///
+    /// Every request ends with [`Error::Aborted`] and every link is closed, with no goodbye, so
+    /// Open MPI 5.0 ends the whole job. [`Event::Finished`] comes before the next [`Step::Wait`].
+    #[doc(alias = "MPI_Abort")]
+    pub fn abort(&mut self) {
+        self.mailbox.fail_posted(Error::Aborted);
+        self.shutdown();
+        self.peers.abort(&mut self.mailbox);
+        self.connector.forget_all();
+        self.links.close_all();
+    }
+
     /// What a request waits for, or `None` if it has ended.
     pub fn stage(&self, request: Request) -> Option<Stage> {
         match request.place {
-            Place::Receive(slot) => self.mailbox.stage(request, slot),
+            Place::Receive(slot) => self.mailbox.stage(request.number, slot),
             Place::Send(rank, handle) => {
-                let peer = self.peers.get(&rank)?;
-                peer.outgoing.stage(request.number, handle, !peer.links.is_empty())
+                let peer = self.peers.get(rank)?;
+                let stage = peer.outgoing.stage(request.number, handle, !peer.links.is_empty());
+                stage.map(|stage| self.connector.explain(stage))
             }
             Place::Nowhere => None,
         }
+    }
+
+    /// What we wait for from each rank with which a transfer or a goodbye is under way, in order of
+    /// rank. These are what hold up a [`shutdown`](Self::shutdown).
+    pub fn stages(&self) -> Vec<Stage> {
+        let stages = self.peers.stages().map(|stage| self.connector.explain(stage));
+        let mut stages: Vec<Stage> = stages.chain(self.links.stages()).collect();
+        stages.sort_unstable_by_key(Stage::peer);
+        stages.dedup();
+        stages
+    }
+
+    /// The ranks that have a [paused](Event::Paused) link, in order.
+    pub fn paused_ranks(&self) -> Vec<Rank> {
+        let mut ranks: Vec<Rank> = self.mailbox.unexpected.paused_ranks().collect();
+        ranks.sort_unstable();
+        ranks.dedup();
+        ranks
     }
 
     /// This rank's name.
@@ -216,67 +304,73 @@ impl Endpoint {
         self.mailbox.stats
     }
 
+    fn drop_returned_if_leaving(&mut self) {
+        if self.peers.is_leaving() {
+            self.mailbox.drop_returned(None);
+        }
+    }
+
     #[inline]
-    fn start_send(&mut self, to: Envelope, buf: Vec<u8>, synchronous: bool) -> Request {
+    fn send_from_caller(&mut self, to: Envelope, buf: SendBuf, synchronous: bool) -> Request {
+        self.start_send(to, Payload::Caller(buf), Mode { source: self.name.rank, synchronous })
+    }
+
+    /// `to` has the destination's rank in `MPI_COMM_WORLD`.
+    #[inline]
+    fn start_send(&mut self, to: Envelope, payload: Payload, mode: Mode) -> Request {
         self.requests += 1;
-        let number = self.requests;
-        let error = match self.obstacle(Some(to.rank)) {
-            Some(error) => error,
-            None => match self.peer(to.rank) {
-                &mut Peer { unwritable: Some(cause), .. } => Error::Peer { peer: to.rank, cause },
-                peer => {
-                    let request = peer.outgoing.send(number, to, buf, synchronous);
-                    self.touch(to.rank);
-                    return request;
-                }
-            },
-        };
-        let request = Request { number, place: Place::Nowhere };
-        self.mailbox.sent(request, buf, Err(error));
+        match self.peers.for_sending(to.rank) {
+            Ok(peer) => peer.send(self.requests, to, payload, mode),
+            Err(error) => {
+                let request = Request { number: self.requests, place: Place::Nowhere };
+                self.mailbox.sent(request, payload, Err(error));
+                request
+            }
+        }
+    }
+
+    /// `pattern` has the source's rank in `MPI_COMM_WORLD`.
+    #[inline]
+    fn start_receive(&mut self, pattern: Pattern, target: Target) -> Request {
+        self.requests += 1;
+        let Self { links, peers, mailbox, .. } = self;
+        let (request, token) = mailbox.add(self.requests, target);
+        if let Some(status) = mailbox.probe_returned(pattern) {
+            mailbox.take_returned(status, token);
+        } else if let Some(message) = mailbox.matcher.match_receive(pattern) {
+            peers.deliver(message, token, links, mailbox);
+        } else if let Some(error) = peers.obstacle(pattern.source) {
+            mailbox.fail(token, error);
+        } else if !(mailbox.unexpected.has_pauses()
+            && peers.unblock(pattern, token, links, mailbox))
+        {
+            mailbox.post(token, pattern);
+        }
         request
     }
 
-    /// Why nothing more can pass between us and `rank`, or any rank if it is `None`.
-    #[inline]
-    fn obstacle(&self, rank: Option<Rank>) -> Option<Error> {
-        match rank {
-            _ if self.life != Life::Running => Some(Error::ShutDown),
-            Some(rank) if rank.0 >= self.size => Some(Error::NoSuchRank { rank, size: self.size }),
-            Some(peer) => self.gone.get(&peer).map(|&cause| Error::Peer { peer, cause }),
-            None => self.is_deserted().then_some(Error::NoPeers),
-        }
+    /// Forgets a context's sequence numbers and drops its unreceived messages.
+    #[allow(dead_code, reason = "communicators will use it")]
+    fn restart_context(&mut self, context: Context) {
+        self.peers.restart_context(context, &mut self.links, &mut self.mailbox);
     }
 
-    /// Every other rank has gone, and this one does not talk to itself.
-    fn is_deserted(&self) -> bool {
-        self.size > 1 && self.gone.len() as u64 + 1 == u64::from(self.size) && self.peers.is_empty()
+    /// Whether a receive in `context` has yet to end.
+    #[allow(dead_code, reason = "communicators will use it")]
+    fn context_in_use(&self, context: Context) -> bool {
+        self.mailbox.uses_context(context)
     }
 
-    fn deliver(&mut self, envelope: Envelope, held: Held, token: Token) {
-        let (peer, len) = (envelope.rank, held.arrival.message_len());
-        if let Some(sender) = self.peers.get_mut(&peer) {
-            sender.deliver(held, token, &mut self.mailbox);
-            self.touch(peer);
-        } else if held.bytes.len() as u64 == len {
-            self.mailbox.assign(token, Status { envelope, len });
-            self.mailbox.store(token, 0, &held.bytes);
-            self.mailbox.set_whole(token);
-        } else {
-            self.mailbox.fail(token, Error::Peer { peer, cause: self.gone[&peer] });
-        }
-    }
-
-    /// The message at which a link is paused, if its turn has come.
-    fn waiting_on(&self, link: Link) -> Option<Status> {
-        let state = self.links.get(&link)?;
-        let Phase::Open(rank) = state.phase else { return None };
-        self.peers.get(&rank)?.due(state.connection.asking()?)
+    /// The envelopes of the messages that no receive has taken, in no order.
+    #[allow(dead_code, reason = "collectives will use it")]
+    fn unreceived(&self) -> impl Iterator<Item = Envelope> {
+        self.mailbox.matcher.envelopes()
     }
 
     #[inline]
-    fn peer(&mut self, rank: Rank) -> &mut Peer {
-        let new = || Peer::new(self.name.rank, rank, &self.config, self.hash_key);
-        self.peers.entry(rank).or_insert_with(new)
+    fn connecting(&mut self) -> (&mut Connector, Parts<'_>) {
+        let Self { now, links, connector, peers, mailbox, .. } = self;
+        (connector, Parts { now: *now, links, peers, mailbox })
     }
 }
 
@@ -285,7 +379,7 @@ impl fmt::Debug for Endpoint {
         f.debug_struct("Endpoint")
             .field("name", &self.name)
             .field("size", &self.size)
-            .field("life", &self.life)
+            .field("leaving", &self.peers.is_leaving())
             .field("links", &self.links.len())
             .field("matcher", &self.mailbox.matcher)
             .finish_non_exhaustive()

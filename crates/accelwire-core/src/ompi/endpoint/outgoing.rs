@@ -8,6 +8,7 @@ use alloc::vec::Vec;
 use core::mem;
 use core::ops::Range;
 
+use super::buffers::Payload;
 use super::encoder::{Encoder, First};
 use super::event::Place;
 use super::mailbox::Mailbox;
@@ -15,8 +16,8 @@ use super::{Cause, Config, Error, Request, Stage};
 use crate::ompi::handles::HandleTable;
 use crate::ompi::reassembly::{Ack, Answer, Token};
 use crate::ompi::wire::Handle;
-use crate::ompi::{Context, Envelope, Rank};
-use crate::support::{KeyedMap, Ranges, keyed_map};
+use crate::ompi::{Envelope, Rank};
+use crate::support::Ranges;
 
 /// A batch takes no further message once it is this long.
 const BATCH_LEN: usize = 128 << 10;
@@ -26,7 +27,6 @@ pub(super) struct Outgoing {
     encoder: Encoder,
     max_pieces: usize,
     sends: HandleTable<Send>,
-    next_sequence: KeyedMap<Context, u16>,
     replies: VecDeque<(Ack, Option<Token>)>,
     unstarted: VecDeque<Handle>,
     pieces: VecDeque<Piece>,
@@ -36,10 +36,21 @@ pub(super) struct Outgoing {
     body: Option<(Handle, Range<usize>)>,
 }
 
+/// How a message is sent.
+#[derive(Clone, Copy)]
+pub(super) struct Mode {
+    /// Our rank in its communicator.
+    pub source: Rank,
+    /// The send waits for a matching receive, however small it is.
+    pub synchronous: bool,
+}
+
 struct Send {
     number: u64,
     envelope: Envelope,
-    buf: Vec<u8>,
+    source: Rank,
+    sequence: u16,
+    buf: Payload,
     progress: Progress,
     wants_answer: bool,
     /// The first fragment, and what the peer has asked for.
@@ -85,13 +96,12 @@ enum Waiter {
 }
 
 impl Outgoing {
-    pub(super) fn new(ours: Rank, peer: Rank, config: &Config, hash_key: u64) -> Self {
+    pub(super) fn new(peer: Rank, config: &Config) -> Self {
         Self {
             peer,
-            encoder: Encoder::new(ours, config),
+            encoder: Encoder::new(config),
             max_pieces: config.reassembly.max_gaps.saturating_add(2),
             sends: HandleTable::new(),
-            next_sequence: keyed_map(hash_key),
             replies: VecDeque::new(),
             unstarted: VecDeque::new(),
             pieces: VecDeque::new(),
@@ -114,12 +124,23 @@ impl Outgoing {
         &mut self,
         number: u64,
         envelope: Envelope,
-        buf: Vec<u8>,
-        sync: bool,
+        sequence: u16,
+        buf: Payload,
+        Mode { source, synchronous }: Mode,
     ) -> Request {
-        let wants_answer = sync || buf.len() > self.encoder.eager_len();
+        let wants_answer = synchronous || buf.len() > self.encoder.eager_len();
         let (progress, granted) = (Progress::Unstarted, Ranges::default());
-        let send = Send { number, envelope, buf, progress, wants_answer, granted, unwritten: 1 };
+        let send = Send {
+            number,
+            envelope,
+            source,
+            sequence,
+            buf,
+            progress,
+            wants_answer,
+            granted,
+            unwritten: 1,
+        };
         let handle = self.sends.insert(send);
         self.unstarted.push_back(handle);
         Request { number, place: Place::Send(self.peer, handle) }
@@ -140,10 +161,24 @@ impl Outgoing {
     pub(super) fn stage(&self, number: u64, handle: Handle, connected: bool) -> Option<Stage> {
         let (peer, send) = (self.peer, self.sends.get(handle).filter(|s| s.number == number)?);
         Some(match send.unwritten {
-            _ if !connected => Stage::Connecting { peer },
+            _ if !connected => Stage::Connecting { peer, last_failure: None },
             0 if send.progress == Progress::Unanswered => Stage::AwaitingReceive { peer },
             _ => Stage::Writing { peer },
         })
+    }
+
+    /// What the oldest send waits for, or else a reply.
+    pub(super) fn oldest_stage(&self, connected: bool) -> Option<Stage> {
+        match self.sends.iter().min_by_key(|(_, send)| send.number) {
+            Some((handle, send)) => self.stage(send.number, handle, connected),
+            None => (!self.is_idle()).then_some(Stage::Writing { peer: self.peer }),
+        }
+    }
+
+    pub(super) fn detach(&mut self, number: u64, handle: Handle) {
+        if let Some(send) = self.sends.get_mut(handle).filter(|send| send.number == number) {
+            send.buf.detach();
+        }
     }
 
     pub(super) fn answered(
@@ -183,7 +218,7 @@ impl Outgoing {
 
     /// Adds to the batch in `out`, unless a body already ends it.
     #[inline]
-    pub(super) fn fill(&mut self, out: &mut Vec<u8>) {
+    pub(super) fn fill(&mut self, out: &mut Vec<u8>, mailbox: &Mailbox) {
         if self.body.is_some() {
             return;
         }
@@ -198,27 +233,28 @@ impl Outgoing {
         while out.len() < BATCH_LEN
             && let Some(handle) = self.unstarted.pop_front()
         {
-            self.add_first(handle, out);
+            self.add_first(handle, out, mailbox);
         }
         self.add_piece(out);
     }
 
     /// The part of a caller's buffer that follows the batch's own bytes.
     #[inline]
-    pub(super) fn body(&self) -> &[u8] {
+    pub(super) fn body<'a>(&'a self, mailbox: &'a Mailbox) -> &'a [u8] {
         let Some((handle, range)) = &self.body else { return &[] };
-        self.sends.get(*handle).map_or(&[], |send| &send.buf[range.clone()])
+        self.sends.get(*handle).map_or(&[], |send| &mailbox.payload(&send.buf)[range.clone()])
     }
 
-    pub(super) fn advance_body(&mut self, n: usize) {
-        if let Some((_, range)) = &mut self.body {
-            range.start += n.min(range.len());
-        }
-    }
-
-    /// Ends what waited only for the batch.
+    /// Notes that `n` more bytes of the body were written. Unless some of the batch `is_left`, it
+    /// ends what waited only for that.
     #[inline]
-    pub(super) fn batch_written(&mut self, mailbox: &mut Mailbox) {
+    pub(super) fn written(&mut self, n: usize, is_left: bool, mailbox: &mut Mailbox) {
+        if let Some((_, range)) = &mut self.body {
+            range.start += n;
+        }
+        if is_left {
+            return;
+        }
         self.body = None;
         let mut batch = mem::take(&mut self.batch);
         for waiter in batch.drain(..) {
@@ -233,8 +269,8 @@ impl Outgoing {
         self.batch = batch;
     }
 
-    /// Nothing more can be written.
-    pub(super) fn abandon(&mut self, error: Error, mailbox: &mut Mailbox) {
+    /// Nothing more can be written. With `spare_written`, the sends that lack only an ack go on.
+    pub(super) fn fail(&mut self, error: Error, spare_written: bool, mailbox: &mut Mailbox) {
         let in_batch = self.batch.drain(..).filter_map(|waiter| match waiter {
             Waiter::Receive(token) => Some(token),
             Waiter::Send(_) => None,
@@ -245,22 +281,22 @@ impl Outgoing {
         self.unstarted.clear();
         self.pieces.clear();
         self.body = None;
-        let mut sends: Vec<_> =
-            mem::replace(&mut self.sends, HandleTable::new()).into_entries().collect();
-        sends.sort_unstable_by_key(|(_, send)| send.number);
-        for (handle, send) in sends {
-            self.finish(handle, send, Err(error), mailbox);
+        let is_written =
+            |send: &Send| send.unwritten == 0 && send.granted.prefix() == send.buf.len() as u64;
+        let failing = self.sends.iter().filter(|(_, send)| !(spare_written && is_written(send)));
+        let mut failing: Vec<_> = failing.map(|(handle, send)| (send.number, handle)).collect();
+        failing.sort_unstable();
+        for (_, handle) in failing {
+            self.finish(handle, Err(error), mailbox);
         }
     }
 
     #[inline]
-    fn add_first(&mut self, handle: Handle, out: &mut Vec<u8>) {
+    fn add_first(&mut self, handle: Handle, out: &mut Vec<u8>, mailbox: &Mailbox) {
         let send = self.sends.get_mut(handle).expect("it has unwritten frames");
-        let Send { envelope, wants_answer, .. } = *send;
-        let first_sequence = self.encoder.dialect.first_sequence();
-        let next = self.next_sequence.entry(envelope.context).or_insert(first_sequence);
-        let sequence = mem::replace(next, next.wrapping_add(1));
-        let first = First { envelope, sequence, send: handle, payload: &send.buf, wants_answer };
+        let Send { envelope, source, sequence, wants_answer, .. } = *send;
+        let payload = mailbox.payload(&send.buf);
+        let first = First { envelope, source, sequence, send: handle, payload, wants_answer };
         self.encoder.first(first, out);
         send.progress = Progress::Eager;
         if wants_answer {
@@ -305,13 +341,12 @@ impl Outgoing {
             Progress::Refused => Err(Error::Refused { peer: self.peer }),
             _ => return,
         };
-        if let Some(send) = self.sends.remove(handle) {
-            self.finish(handle, send, result, mailbox);
-        }
+        self.finish(handle, result, mailbox);
     }
 
     #[inline]
-    fn finish(&self, handle: Handle, send: Send, result: Result<(), Error>, mailbox: &mut Mailbox) {
+    fn finish(&mut self, handle: Handle, result: Result<(), Error>, mailbox: &mut Mailbox) {
+        let Some(send) = self.sends.remove(handle) else { return };
         let request = Request { number: send.number, place: Place::Send(self.peer, handle) };
         mailbox.sent(request, send.buf, result);
     }

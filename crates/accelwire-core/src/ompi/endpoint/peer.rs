@@ -1,50 +1,39 @@
-//! One other rank: its links, and the way from its frames to our receives.
+//! One other rank: its open links, and the way from its frames to our receives.
 
 use alloc::vec::Vec;
 use core::mem;
 
+use super::buffers::Payload;
+use super::event::Turn;
 use super::link::LinkState;
-use super::mailbox::{Held, Mailbox};
-use super::outgoing::Outgoing;
-use super::{Cause, Config, Error, Link, Status};
-use crate::Time;
-use crate::ompi::reassembly::{Arrival, Event, Reassembler, Token};
+use super::mailbox::Mailbox;
+use super::outgoing::{Mode, Outgoing};
+use super::sequence::{HALF_THE_SEQUENCE, Sequences};
+use super::unexpected::{Held, cost};
+use super::{Cause, Config, Error, Link, Request, Stage, Status};
+use crate::ompi::reassembly::{Answer, Arrival, Connection, Event, Reassembler, Token};
 use crate::ompi::{Context, Envelope, Rank};
 use crate::support::{KeyedMap, keyed_map};
 
-/// What keeping a message costs beyond its bytes.
-const HELD_OVERHEAD: u64 = 256;
-
-/// A sequence number this far ahead cannot be told from one that is behind.
-const HALF_THE_SEQUENCE: u16 = 1 << 15;
-
 pub(super) struct Peer {
     rank: Rank,
+    is_ourselves: bool,
     /// The open links. We read them all, and send on the first.
     pub links: Vec<Link>,
-    pub deferred: Vec<Link>,
-    pub dial: Dial,
-    pub failed_dials: usize,
-    pub give_up_at: Option<Time>,
     pub outgoing: Outgoing,
-    /// The link on which we sent has ended, though others may still bring messages.
-    pub unwritable: Option<Cause>,
-    /// We are shutting down, so no new message will ever have a receive.
-    pub refusing: bool,
-    /// It is in the queue of peers to tend.
+    /// It is in the queue of peers with output to prepare.
     pub queued: bool,
+    /// The link on which we sent has ended, though there may still be messages to read.
+    unwritable: Option<Cause>,
+    /// We are shutting down, so no new message will ever have a receive.
+    refusing: bool,
     reassembler: Reassembler,
-    first_sequence: u16,
-    next_sequence: KeyedMap<Context, u16>,
+    sequences: Sequences,
+    /// The messages that came ahead of their turn, over another link.
     early: KeyedMap<(Context, u16), Held>,
     budget_left: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dial {
-    None,
-    Pending(Link),
-    RestingUntil(Time),
+    /// The cost of the held messages that are early or half read, and so not in the mailbox.
+    unfiled: u64,
 }
 
 /// Why reading a link stopped.
@@ -53,7 +42,10 @@ pub(super) enum Stop {
     /// A message has no receive, but the caller has events to see and may post one in return.
     Event,
     Drained,
+    /// A message has no receive, and is over this peer's budget or too far ahead of its turn.
     Paused,
+    /// A message has no receive, and is over the budget of all peers together.
+    PausedByTotal,
     Goodbye,
 }
 
@@ -61,20 +53,17 @@ impl Peer {
     pub(super) fn new(ours: Rank, rank: Rank, config: &Config, hash_key: u64) -> Self {
         Self {
             rank,
+            is_ourselves: rank == ours,
             links: Vec::new(),
-            deferred: Vec::new(),
-            dial: Dial::None,
-            failed_dials: 0,
-            give_up_at: None,
-            outgoing: Outgoing::new(ours, rank, config, hash_key),
+            outgoing: Outgoing::new(rank, config),
+            queued: false,
             unwritable: None,
             refusing: false,
-            queued: false,
             reassembler: Reassembler::new(config.dialect, config.reassembly.clone()),
-            first_sequence: config.dialect.first_sequence(),
-            next_sequence: keyed_map(hash_key),
+            sequences: Sequences::new(config.dialect, hash_key),
             early: keyed_map(hash_key),
             budget_left: config.max_unexpected_bytes as u64,
+            unfiled: 0,
         }
     }
 
@@ -84,23 +73,52 @@ impl Peer {
         self.links.first().copied().filter(|_| self.unwritable.is_none())
     }
 
-    /// It has neither answered a dial nor made one.
-    pub(super) fn is_unheard(&self) -> bool {
-        self.links.is_empty() && self.deferred.is_empty()
+    #[inline]
+    pub(super) fn unwritable(&self) -> Option<Cause> {
+        self.unwritable
     }
 
     pub(super) fn is_idle(&self) -> bool {
         self.outgoing.is_idle() && self.reassembler.is_idle()
     }
 
-    pub(super) fn early_len(&self) -> usize {
-        self.early.len()
+    /// What the oldest transfer with this peer waits for.
+    pub(super) fn stage(&self) -> Option<Stage> {
+        let reading = (!self.reassembler.is_idle()).then_some(Stage::Reading { peer: self.rank });
+        self.outgoing.oldest_stage(!self.links.is_empty()).or(reading)
     }
 
-    /// Fails the sends, and lets receives end without their acks.
-    pub(super) fn stop_writing(&mut self, cause: Cause, mailbox: &mut Mailbox) {
+    #[inline]
+    pub(super) fn send(&mut self, number: u64, to: Envelope, buf: Payload, mode: Mode) -> Request {
+        self.outgoing.send(number, to, self.sequences.take_outgoing(to), buf, mode)
+    }
+
+    /// From now on, drops each message that no receive has matched.
+    pub(super) fn refuse_new_messages(&mut self) {
+        self.refusing = true;
+    }
+
+    /// Fails the sends, and lets receives end without their acks. If there is `more_input`, a
+    /// send that lacks only its ack is spared, since the ack may be part of that input.
+    pub(super) fn stop_writing(&mut self, cause: Cause, more_input: bool, mailbox: &mut Mailbox) {
         self.unwritable.get_or_insert(cause);
-        self.outgoing.abandon(Error::Peer { peer: self.rank, cause }, mailbox);
+        self.outgoing.fail(Error::Peer { peer: self.rank, cause }, more_input, mailbox);
+    }
+
+    /// Fails the sends, and drops the messages whose turn has not come.
+    pub(super) fn end(mut self, error: Error, mailbox: &mut Mailbox) {
+        self.outgoing.fail(error, false, mailbox);
+        mailbox.stats.dropped_unreceived_messages += self.early.len() as u64;
+        mailbox.unexpected.refund(self.unfiled);
+    }
+
+    pub(super) fn restart_context(&mut self, context: Context, mailbox: &mut Mailbox) {
+        self.sequences.restart(context);
+        let early: Vec<_> = self.early.extract_if(|key, _| key.0 == context).collect();
+        for (_, held) in early {
+            self.unfiled -= cost(held.arrival);
+            self.discard(held, mailbox);
+        }
     }
 
     /// Works through the input that `link` holds.
@@ -121,61 +139,91 @@ impl Peer {
                 Some(Event::Held { arrival }) if self.refusing => self.refuse(arrival, mailbox),
                 Some(Event::Arrived { arrival }) => {
                     let ahead = self.check(arrival)?;
-                    let status = self.status(arrival);
-                    let receive =
-                        (ahead == 0).then(|| mailbox.matcher.match_message(status.envelope));
+                    let envelope = self.status(arrival).envelope;
+                    let receive = (ahead == 0).then(|| mailbox.matcher.match_message(envelope));
                     if let Some(token) = receive.flatten() {
-                        self.reassembler.place(connection, token, mailbox.assign(token, status));
-                        self.advance(arrival, mailbox);
-                    } else if !mailbox.events.is_empty() {
+                        self.place(connection, arrival, token, mailbox);
+                    } else if mailbox.has_events() {
                         break Stop::Event;
-                    } else if ahead < HALF_THE_SEQUENCE && cost(arrival) <= self.budget_left {
+                    } else if ahead >= HALF_THE_SEQUENCE || cost(arrival) > self.budget_left {
+                        break Stop::Paused;
+                    } else if let Some(buffer) = mailbox.unexpected.reserve(arrival) {
                         self.budget_left -= cost(arrival);
-                        holding.reserve_exact(arrival.first_len() as usize);
+                        self.unfiled += cost(arrival);
+                        *holding = buffer;
                         self.reassembler.hold(connection);
                     } else {
-                        break Stop::Paused;
+                        break Stop::PausedByTotal;
                     }
                 }
                 Some(Event::HeldData { bytes }) => holding.extend_from_slice(bytes),
                 Some(Event::Held { arrival }) => {
-                    self.admit(Held { arrival, bytes: mem::take(holding).into() }, mailbox)?;
+                    let held = Held { arrival, bytes: mem::take(holding), turn: Turn::default() };
+                    self.admit(held, mailbox)?;
                 }
-                Some(Event::Answered { send, answer }) if self.unwritable.is_none() => {
-                    self.outgoing.answered(send, answer, mailbox)?;
+                Some(Event::Answered { send, answer }) => {
+                    match self.outgoing.answered(send, answer, mailbox) {
+                        // It may answer a send that we have already failed.
+                        Err(_) if self.unwritable.is_some() => {}
+                        result => result?,
+                    }
                 }
                 Some(event) => self.apply(event, mailbox),
             }
         };
         let taken = inbox.data().len() - input.len();
-        inbox.take(taken);
-        link.used |= taken > 0;
+        link.consume(taken);
         self.apply_pending(mailbox);
         Ok(stop)
+    }
+
+    /// Gives a receive the message whose header `connection` has just read.
+    #[inline]
+    pub(super) fn place(
+        &mut self,
+        connection: &mut Connection,
+        arrival: Arrival,
+        token: Token,
+        mailbox: &mut Mailbox,
+    ) {
+        let status = Status { turn: mailbox.next_turn(), ..self.status(arrival) };
+        self.reassembler.place(connection, token, mailbox.assign(token, status));
+        self.advance(arrival, mailbox);
     }
 
     /// Gives a held message to a receive.
     pub(super) fn deliver(&mut self, held: Held, token: Token, mailbox: &mut Mailbox) {
         self.budget_left += cost(held.arrival);
-        let capacity = mailbox.assign(token, self.status(held.arrival));
+        let capacity =
+            mailbox.assign(token, Status { turn: held.turn, ..self.status(held.arrival) });
         mailbox.store(token, 0, &held.bytes);
         self.reassembler.place_held(held.arrival, token, capacity);
+        mailbox.unexpected.release(held);
         self.apply_pending(mailbox);
     }
 
-    /// Drops a message, and tells the sender if the dialect can.
-    pub(super) fn refuse(&mut self, arrival: Arrival, mailbox: &mut Mailbox) {
-        mailbox.stats.dropped_unreceived_messages += 1;
-        if let Some(nack) = self.reassembler.refuse(arrival)
-            && self.unwritable.is_none()
-        {
-            self.outgoing.refuse(nack);
-        }
+    /// Drops a held message that no receive will take.
+    pub(super) fn discard(&mut self, held: Held, mailbox: &mut Mailbox) {
+        self.budget_left += cost(held.arrival);
+        self.refuse(held.arrival, mailbox);
+        mailbox.unexpected.release(held);
     }
 
     /// What a probe would say of `arrival`, if its turn has come.
     pub(super) fn due(&self, arrival: Arrival) -> Option<Status> {
         (self.ahead(arrival) == 0).then(|| self.status(arrival))
+    }
+
+    /// Counts a dropped message, and tells a sender that waits for it, where that can be done.
+    fn refuse(&mut self, arrival: Arrival, mailbox: &mut Mailbox) {
+        mailbox.stats.dropped_unreceived_messages += 1;
+        if let Some(send) = arrival.waiting_send().filter(|_| self.is_ourselves) {
+            _ = self.outgoing.answered(send, Answer::Refused, mailbox);
+        } else if let Some(nack) = self.reassembler.refuse(arrival)
+            && self.unwritable.is_none()
+        {
+            self.outgoing.refuse(nack);
+        }
     }
 
     #[inline]
@@ -201,10 +249,13 @@ impl Peer {
 
     /// Checks a header, and says how far ahead of its turn the message is.
     #[inline]
-    fn check(&self, arrival: Arrival) -> Result<u16, Cause> {
+    fn check(&mut self, arrival: Arrival) -> Result<u16, Cause> {
         let Envelope { context, rank: claimed, .. } = arrival.envelope();
         if context == Context::WORLD && claimed != self.rank {
             return Err(Cause::WrongSource { claimed });
+        }
+        if arrival.sequence() == 0 {
+            self.sequences.detect_overtaking(context, self.links.len() > 1);
         }
         match self.ahead(arrival) {
             // Only another link could bring what lies between.
@@ -232,7 +283,9 @@ impl Peer {
     }
 
     /// Matches a held message whose turn has come, or leaves it for a later receive.
-    fn offer(&mut self, held: Held, mailbox: &mut Mailbox) {
+    fn offer(&mut self, mut held: Held, mailbox: &mut Mailbox) {
+        held.turn = mailbox.next_turn();
+        self.unfiled -= cost(held.arrival);
         let envelope = self.status(held.arrival).envelope;
         match mailbox.matcher.match_message(envelope) {
             Some(token) => self.deliver(held, token, mailbox),
@@ -254,13 +307,12 @@ impl Peer {
             self.offer(held, mailbox);
             next = next.wrapping_add(1);
         }
-        self.next_sequence.insert(context, next);
+        self.sequences.expect(context, next);
     }
 
     #[inline]
     fn ahead(&self, arrival: Arrival) -> u16 {
-        let next = self.next_sequence.get(&arrival.envelope().context);
-        arrival.sequence().wrapping_sub(*next.unwrap_or(&self.first_sequence))
+        self.sequences.ahead(arrival.envelope().context, arrival.sequence())
     }
 
     fn out_of_sequence(&self, arrival: Arrival) -> Cause {
@@ -272,10 +324,6 @@ impl Peer {
     #[inline]
     fn status(&self, arrival: Arrival) -> Status {
         let envelope = Envelope { rank: self.rank, ..arrival.envelope() };
-        Status { envelope, len: arrival.message_len() }
+        Status::unnumbered(envelope, arrival.message_len())
     }
-}
-
-fn cost(arrival: Arrival) -> u64 {
-    arrival.first_len().saturating_add(HELD_OVERHEAD)
 }

@@ -83,6 +83,11 @@ impl<T, const N: usize> Lists<T, N> {
         self.nodes.get(slot as usize).map(|node| &node.value)
     }
 
+    /// Every entry and its slot, in no particular order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        self.nodes.iter().map(|(slot, node)| (slot as u32, &node.value))
+    }
+
     /// The oldest entry of one list, and its slot.
     #[inline]
     pub(super) fn head(&self, key: Key) -> Option<(u32, &T)> {

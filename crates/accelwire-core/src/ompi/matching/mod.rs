@@ -24,10 +24,11 @@
 
 mod lists;
 
+use alloc::vec::Vec;
 use core::fmt;
 
 use self::lists::{Key, Lists};
-use super::{Envelope, Pattern};
+use super::{Context, Envelope, Pattern};
 
 /// Receives, of type `R`, and messages, of type `M`, that wait for each other.
 pub struct Matcher<R, M> {
@@ -86,7 +87,7 @@ impl<R, M> Matcher<R, M> {
 
     /// Queues a message for which [`match_message`](Self::match_message) found nothing.
     pub fn queue_message(&mut self, envelope: Envelope, message: M) {
-        self.messages.push(Key::all_fitting(envelope), (envelope, message));
+        self.push_message(envelope, message);
     }
 
     /// Removes the oldest queued message that a new receive wants.
@@ -121,6 +122,28 @@ impl<R, M> Matcher<R, M> {
     /// Removes every queued message, in no particular order.
     pub fn drain_messages(&mut self) -> impl Iterator<Item = (Envelope, M)> + use<R, M> {
         self.messages.drain()
+    }
+
+    /// Queues a message, and gives its slot for [`remove_message`](Self::remove_message).
+    pub(super) fn push_message(&mut self, envelope: Envelope, message: M) -> u32 {
+        self.messages.push(Key::all_fitting(envelope), (envelope, message))
+    }
+
+    pub(super) fn remove_message(&mut self, slot: u32) -> Option<(Envelope, M)> {
+        let &(envelope, _) = self.messages.get(slot)?;
+        Some(self.messages.remove(slot, Key::all_fitting(envelope)))
+    }
+
+    /// Removes the queued messages of one context, in no particular order.
+    pub(super) fn take_messages(&mut self, context: Context) -> Vec<(Envelope, M)> {
+        let chosen = self.messages.iter().filter(|(_, (envelope, _))| envelope.context == context);
+        let slots: Vec<u32> = chosen.map(|(slot, _)| slot).collect();
+        slots.into_iter().filter_map(|slot| self.remove_message(slot)).collect()
+    }
+
+    /// The envelopes of the queued messages, in no particular order.
+    pub(super) fn envelopes(&self) -> impl Iterator<Item = Envelope> {
+        self.messages.iter().map(|(_, (envelope, _))| *envelope)
     }
 
     #[inline]

@@ -60,6 +60,11 @@ impl Arrival {
     pub fn first_len(&self) -> u64 {
         self.first_len
     }
+
+    /// The sender's handle for it, if the sender waits for an answer.
+    pub(in crate::ompi) fn waiting_send(&self) -> Option<Handle> {
+        (self.flow != Flow::Eager).then_some(self.send)
+    }
 }
 
 impl Ack {

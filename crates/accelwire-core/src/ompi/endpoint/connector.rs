@@ -1,0 +1,301 @@
+//! Takes a link from a dial or an accept, through the two hellos, to being open.
+//!
+//! When both ends dial at once, both must come to send on the lower rank's connection. Upstream's
+//! lower rank refuses the other. We cannot tell that from a dial over a second interface, which
+//! Open MPI would never repeat, so we put off the answer until our own dial has ended.
+
+use alloc::collections::BTreeSet;
+use core::mem;
+
+use super::dial::Dials;
+use super::link::{End, Phase};
+use super::links::Links;
+use super::mailbox::Mailbox;
+use super::peers::Peers;
+use super::{Cause, Config, Error, Event, Link, Rejection, Stage};
+use crate::ompi::dialect::HELLO_LEN;
+use crate::ompi::{Name, Rank};
+use crate::support::{KeyedMap, Timers, keyed_map};
+use crate::{Failure, FailureKind, Operation, Time};
+
+pub(super) struct Connector {
+    name: Name,
+    size: u32,
+    config: Config,
+    /// The accepted links that have sent no hello yet, oldest first.
+    nameless: BTreeSet<Link>,
+    dials: KeyedMap<Rank, Dials>,
+    next_dials: Timers<Rank>,
+}
+
+/// The parts to which the connector hands its results.
+pub(super) struct Parts<'a> {
+    pub now: Time,
+    pub links: &'a mut Links,
+    pub peers: &'a mut Peers,
+    pub mailbox: &'a mut Mailbox,
+}
+
+impl Connector {
+    pub(super) fn new(name: Name, size: u32, config: Config, hash_key: u64) -> Self {
+        let (nameless, next_dials) = (BTreeSet::new(), Timers::new());
+        Self { name, size, config, nameless, dials: keyed_map(hash_key), next_dials }
+    }
+
+    pub(super) fn accept(&mut self, parts: &mut Parts<'_>) -> Link {
+        let link = parts.links.accept();
+        parts.links.start_timer(link, self.config.hello_timeout);
+        self.nameless.insert(link);
+        if parts.peers.is_leaving() {
+            self.reject(link, Rejection::TooLate, parts);
+        } else if self.nameless.len() > self.config.pending_link_limit(self.size)
+            && let Some(&oldest) = self.nameless.first()
+        {
+            self.reject(oldest, Rejection::Crowded, parts);
+        }
+        link
+    }
+
+    /// Starts to connect to `rank`, unless that is under way.
+    pub(super) fn connect(&mut self, rank: Rank, parts: &mut Parts<'_>) {
+        if rank == self.name.rank {
+            parts.peers.add_link(rank, parts.links.open_own(rank));
+        } else if !self.dials.contains_key(&rank) {
+            self.dial(rank, parts);
+        }
+    }
+
+    /// A write on a link that we dialed has succeeded, so its TCP handshake has finished.
+    pub(super) fn connected(&mut self, link: Link, rank: Rank, links: &mut Links) {
+        if self.dials(rank).won(link) {
+            self.stop_racing(rank, links);
+            // The peer's time to answer starts now.
+            links.start_timer(link, self.config.hello_timeout);
+        }
+    }
+
+    /// Reads a link that is not open yet.
+    pub(super) fn read_hello(&mut self, link: Link, parts: &mut Parts<'_>) {
+        let state = parts.links.state(link);
+        let (input, hello_sent) = (state.inbox.data(), state.outbox.data().is_empty());
+        let reason = match (state.phase, self.config.dialect.decode_hello(input), state.end) {
+            (Phase::Deferred(_), ..) if !input.is_empty() => Rejection::NotAHello,
+            (_, Err(_), _) => Rejection::NotAHello,
+            (Phase::Dialing(rank), Ok(Some(name)), _) if name != Name { rank, ..self.name } => {
+                Rejection::Stranger { name }
+            }
+            (Phase::Dialing(_), Ok(None), Some(end)) if hello_sent && end.is_peers_doing() => {
+                Rejection::HelloRefused
+            }
+            (.., Some(End::Failed(Some(failure)))) => Rejection::Failed { failure },
+            (.., Some(_)) => Rejection::Ended,
+            (_, Ok(None), None) => return,
+            (Phase::Dialing(rank), Ok(Some(_)), None) => {
+                self.dials(rank).won(link);
+                self.dials(rank).take_connected();
+                self.open(link, rank, parts);
+                return self.answer_deferred(rank, parts);
+            }
+            (_, Ok(Some(name)), None) if self.is_peer(name) => {
+                parts.links.state(link).inbox.take(HELLO_LEN);
+                return self.greet(link, name.rank, parts);
+            }
+            (_, Ok(Some(name)), None) => Rejection::Stranger { name },
+        };
+        self.reject(link, reason, parts);
+    }
+
+    /// No hello has come on `link` in time.
+    pub(super) fn hello_timed_out(&mut self, link: Link, parts: &mut Parts<'_>) {
+        match parts.links.state(link).phase {
+            Phase::Dialing(rank)
+                if parts.peers.link_count(rank) == 0 && self.dials(rank).deferred.is_empty() =>
+            {
+                self.fail_peer(rank, Cause::Silent, parts);
+            }
+            _ => self.reject(link, Rejection::Silent, parts),
+        }
+    }
+
+    #[inline]
+    pub(super) fn next_deadline(&self) -> Option<Time> {
+        self.next_dials.next()
+    }
+
+    /// Starts a dial that is due, and says whether there was one.
+    #[inline]
+    pub(super) fn redial(&mut self, parts: &mut Parts<'_>) -> bool {
+        let Some(rank) = self.next_dials.expired(parts.now) else { return false };
+        if !self.dials(rank).deferred.is_empty() {
+            // The peer has got through to us, and we cannot get through to it.
+            self.stop_racing(rank, parts.links);
+            self.answer_deferred(rank, parts);
+            return true;
+        }
+        if let Some(stalest) = self.dials(rank).stalest() {
+            let failure = Failure::new(Operation::Dial, FailureKind::TimedOut);
+            self.reject(stalest, Rejection::Failed { failure }, parts);
+        }
+        if self.dials.contains_key(&rank) {
+            self.dial(rank, parts);
+        }
+        true
+    }
+
+    /// Adds to a stage why the last dial failed.
+    pub(super) fn explain(&self, mut stage: Stage) -> Stage {
+        if let Stage::Connecting { peer, last_failure } = &mut stage {
+            *last_failure = self.dials.get(peer).and_then(Dials::last_failure);
+        }
+        stage
+    }
+
+    /// Ends everything that concerns `rank`.
+    pub(super) fn fail_peer(&mut self, rank: Rank, cause: Cause, parts: &mut Parts<'_>) {
+        self.forget(rank, parts.links);
+        parts.peers.fail(rank, cause, parts.links, parts.mailbox);
+    }
+
+    /// Forgets every dial, and leaves their links for the caller to close.
+    pub(super) fn forget_all(&mut self) {
+        self.dials.clear();
+        self.next_dials = Timers::new();
+    }
+
+    /// Closes every link with `rank` that is not open.
+    pub(super) fn forget(&mut self, rank: Rank, links: &mut Links) {
+        if !self.dials.contains_key(&rank) {
+            return;
+        }
+        self.stop_racing(rank, links);
+        let mut dials = self.dials.remove(&rank).unwrap_or_default();
+        dials.take_connected().into_iter().chain(dials.deferred).for_each(|link| links.close(link));
+    }
+
+    /// Closes the accepted links that have sent no hello.
+    pub(super) fn reject_nameless(&mut self, parts: &mut Parts<'_>) {
+        while let Some(&link) = self.nameless.first() {
+            self.reject(link, Rejection::TooLate, parts);
+        }
+    }
+
+    fn dials(&mut self, rank: Rank) -> &mut Dials {
+        self.dials.entry(rank).or_default()
+    }
+
+    fn is_peer(&self, name: Name) -> bool {
+        name.job == self.name.job && name.rank.0 < self.size && name.rank != self.name.rank
+    }
+
+    fn dial(&mut self, rank: Rank, parts: &mut Parts<'_>) {
+        let dials = self.dials.entry(rank).or_default();
+        let link = parts.links.dial(rank, dials.attempts());
+        let rival_at = dials.started(link, parts.now, &self.config);
+        self.schedule(rank, Some(rival_at));
+        parts.links.start_timer(link, self.config.hello_timeout);
+        self.say_hello(link, parts.links);
+    }
+
+    fn schedule(&mut self, rank: Rank, time: Option<Time>) {
+        self.dials(rank).scheduled = time.is_some();
+        self.next_dials.set(rank, time);
+    }
+
+    fn stop_racing(&mut self, rank: Rank, links: &mut Links) {
+        self.schedule(rank, None);
+        self.dials(rank).take_racing().for_each(|link| links.close(link));
+    }
+
+    /// Decides about a peer's dial.
+    fn greet(&mut self, link: Link, rank: Rank, parts: &mut Parts<'_>) {
+        let (open, dials) = (parts.peers.link_count(rank), self.dials.get_mut(&rank));
+        if parts.peers.has_gone(rank) {
+            self.reject(link, Rejection::TooLate, parts);
+        } else if open + dials.as_ref().map_or(0, |d| d.deferred.len()) >= self.config.max_links {
+            self.reject(link, Rejection::TooManyLinks, parts);
+        } else if let Some(dials) = dials
+            && self.name.rank < rank
+            && open == 0
+            && dials.is_pending()
+        {
+            dials.deferred.push(link);
+            self.nameless.remove(&link);
+            parts.links.state(link).phase = Phase::Deferred(rank);
+        } else {
+            self.say_hello(link, parts.links);
+            self.open(link, rank, parts);
+        }
+    }
+
+    fn answer_deferred(&mut self, rank: Rank, parts: &mut Parts<'_>) {
+        for link in mem::take(&mut self.dials(rank).deferred) {
+            if parts.links.state(link).inbox.data().is_empty() {
+                self.greet(link, rank, parts);
+            } else {
+                self.reject(link, Rejection::NotAHello, parts);
+            }
+        }
+        self.tidy(rank, parts);
+    }
+
+    fn say_hello(&self, link: Link, links: &mut Links) {
+        self.config.dialect.encode_hello(self.name, links.state(link).outbox.tail());
+        links.flush(link);
+    }
+
+    fn open(&mut self, link: Link, rank: Rank, parts: &mut Parts<'_>) {
+        self.nameless.remove(&link);
+        parts.links.stop_timer(link);
+        parts.links.state(link).open(rank);
+        parts.mailbox.report(Event::Connected { peer: rank, link });
+        parts.peers.add_link(rank, link);
+        if self.dials.contains_key(&rank) {
+            self.stop_racing(rank, parts.links);
+            self.tidy(rank, parts);
+        }
+    }
+
+    /// Drops the record of our dials to `rank` if nothing is left in it. Should the peer still
+    /// need a link, it will ask again.
+    fn tidy(&mut self, rank: Rank, parts: &mut Parts<'_>) {
+        let dials = self.dials(rank);
+        if !dials.is_pending() && dials.deferred.is_empty() && !dials.scheduled {
+            self.dials.remove(&rank);
+            parts.peers.touch(rank);
+        }
+    }
+
+    /// Closes a link that is not open.
+    fn reject(&mut self, link: Link, reason: Rejection, parts: &mut Parts<'_>) {
+        let phase = parts.links.state(link).phase;
+        self.nameless.remove(&link);
+        parts.mailbox.rejected(link, reason);
+        parts.links.close(link);
+        match phase {
+            Phase::Dialing(rank) => self.dial_failed(link, rank, reason, parts),
+            Phase::Deferred(rank) => {
+                self.dials(rank).deferred.retain(|other| *other != link);
+                self.tidy(rank, parts);
+            }
+            _ => {}
+        }
+    }
+
+    /// The peer may not be listening yet, or its own dial may have won and be on its way.
+    fn dial_failed(&mut self, link: Link, rank: Rank, reason: Rejection, parts: &mut Parts<'_>) {
+        let dials = self.dials.entry(rank).or_default();
+        let next = dials.failed(link, reason, parts.now, &self.config);
+        if parts.peers.link_count(rank) > 0 || !dials.deferred.is_empty() {
+            self.stop_racing(rank, parts.links);
+            return self.answer_deferred(rank, parts);
+        }
+        match next {
+            Ok(time) => self.schedule(rank, Some(time)),
+            Err(_) if reason.is_lack_of_descriptors() => {
+                self.forget(rank, parts.links);
+                parts.peers.fail_sends(rank, Error::NoDescriptors { peer: rank }, parts.mailbox);
+            }
+            Err(cause) => self.fail_peer(rank, cause, parts),
+        }
+    }
+}
