@@ -30,6 +30,7 @@
 
 pub mod endpoint;
 pub mod fabric;
+pub mod media;
 pub mod payload;
 pub mod probe;
 pub mod udp;
