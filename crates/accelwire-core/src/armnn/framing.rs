@@ -22,19 +22,21 @@
 //! ```
 
 use super::wire::{ByteOrder, Header, Packet};
-use crate::support::Inbox;
+use crate::support::{Inbox, check_offered};
 
 /// From this size on, a read stops at the packet's end, so that no part of the next must be moved.
 const LARGE_PACKET: usize = 32 << 10;
 
 /// The limits of a [`Framer`].
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// The largest body accepted. The default is 1 MiB; Arm NN sends at most 4,088 bytes.
     pub max_body_bytes: u32,
     /// How much one read can bring. The default is 128 KiB. A larger packet grows the buffer as
     /// its bytes arrive.
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = |u: &mut arbitrary::Unstructured| u.int_in_range(0..=1 << 18)))]
     pub buffer_bytes: usize,
 }
 
@@ -99,6 +101,8 @@ pub struct Framer {
     inbox: Inbox,
     order: ByteOrder,
     max_body_bytes: u32,
+    /// What is left of the last `read_buf`.
+    offered: usize,
     ended: bool,
     stats: Stats,
 }
@@ -110,6 +114,7 @@ impl Framer {
             inbox: Inbox::new(config.buffer_bytes.max(2 * Header::SIZE)),
             order,
             max_body_bytes: config.max_body_bytes,
+            offered: 0,
             ended: false,
             stats: Stats::default(),
         }
@@ -126,11 +131,19 @@ impl Framer {
         let wanted = through_next_header.saturating_sub(self.inbox.data().len());
         let space = self.inbox.space(through_next_header)?;
         let stop_short = body_length >= LARGE_PACKET && (1..space.len()).contains(&wanted);
-        Some(if stop_short { &mut space[..wanted] } else { space })
+        self.offered = if stop_short { wanted } else { space.len() };
+        Some(&mut space[..self.offered])
     }
 
     /// Notes that `n` bytes were read into [`read_buf`](Self::read_buf). Zero is the stream's end.
+    ///
+    /// # Panics
+    ///
+    /// If that is more than was offered.
+    #[track_caller]
     pub fn read_done(&mut self, n: usize) {
+        check_offered("read_done", n, self.offered);
+        self.offered -= n;
         self.ended |= n == 0;
         self.inbox.fill(n);
     }

@@ -28,6 +28,7 @@
 
 use super::framing::{self, Framer};
 use super::wire::{self, ByteOrder, Metadata, Version};
+use crate::support::check_offered;
 
 /// Why a stream does not start as a device's should. The fault lies in its first packet.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -85,9 +86,15 @@ impl Handshake {
     }
 
     /// Notes that `n` bytes were read into [`read_buf`](Self::read_buf). Zero is the stream's end.
+    ///
+    /// # Panics
+    ///
+    /// If that is more than was offered.
+    #[track_caller]
     pub fn read_done(&mut self, n: usize) {
-        if let Ok(Some(framer)) = &mut self.state {
-            framer.read_done(n);
+        match &mut self.state {
+            Ok(Some(framer)) => framer.read_done(n),
+            _ => check_offered("read_done", n, 0),
         }
     }
 

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | Profile an application | [`host`], then [`timeline`] for the time of each layer |
 //! | Report to a profiler from Rust | [`device`] |
-//! | Handle raw packets yourself | [`handshake`], then [`framing`] |
+//! | Handle raw packets yourself | [`host::RawHost`], or its parts [`handshake`] and [`framing`] |
 //! | Decode or build one packet | [`wire`] |
 //!
 //! A device and a host, joined in memory:
@@ -40,4 +40,5 @@ pub mod host;
 pub mod timeline;
 pub mod wire;
 
+mod stream;
 mod word;

@@ -238,3 +238,15 @@ fn mistakes_of_the_caller_are_errors_and_send_nothing() {
         assert!(matches!(refused, Err(Error::BadCounter { .. })));
     }
 }
+
+#[test]
+fn the_metadata_timer_may_be_zero_or_endless() {
+    for (interval, deadline) in [(Duration::ZERO, Some(Time(1_000_000))), (Duration::MAX, None)] {
+        let mut config = Config::default();
+        config.metadata_interval = interval;
+        let mut device = plain_device(config);
+        let output = command(&mut device, &[]);
+        assert_eq!(packets(&output, ByteOrder::Little).count(), 1);
+        assert_eq!(device.poll(Time(0)), Step::Wait(deadline));
+    }
+}

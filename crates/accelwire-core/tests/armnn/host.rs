@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use accelwire_core::Time;
 use accelwire_core::armnn::host::{Config, Error, Event, Host, Step};
 use accelwire_core::armnn::wire::{self, *};
+use accelwire_core::{Failure, FailureKind, Operation, Time};
 use accelwire_testkit::armnn::{
-    RECORDINGS, device_stream, host_stream, packets, run_host, stream_of,
+    RECORDINGS, device_stream, host_events, host_stream, packets, run_host, stream_of,
 };
 
 use crate::recordings::{command_positions, order_of};
@@ -168,4 +168,60 @@ fn a_stream_cut_anywhere_keeps_every_whole_packet() {
         hosted.events.retain(|event| !matches!(event, Event::Failed { .. }));
         assert_eq!(hosted.events, whole[..packets(&stream[..cut], ByteOrder::Little).count()]);
     }
+}
+
+#[test]
+fn the_handshake_timer_may_be_zero_or_endless_and_excuses_an_absence() {
+    let host = |handshake_timeout| {
+        let mut config = Config::default();
+        config.handshake_timeout = handshake_timeout;
+        Host::new(config)
+    };
+    assert_eq!(host(Duration::ZERO).poll(Time(0)), Step::Wait(Some(Time(1_000_000))));
+    assert_eq!(host(Duration::MAX).poll(Time(0)), Step::Wait(None));
+
+    let (mut host, late) = (host(Duration::from_secs(30)), Time(0) + Duration::from_secs(600));
+    host.poll(Time(0));
+    host.resume(late);
+    assert!(matches!(host.poll(late), Step::Wait(Some(deadline)) if deadline > late));
+}
+
+#[test]
+fn after_a_failed_write_the_input_is_still_read() {
+    let mut host = Host::new(Config::default());
+    host.failed(Failure::new(Operation::Write, FailureKind::Reset));
+    let (events, writes) = feed(&mut host, &device_stream("basic"));
+    assert_eq!((events, writes.len()), (host_events("basic"), 0));
+    host.read_done(0);
+    assert_eq!(host.poll(Time(0)), Step::Close(Ok(())));
+    assert_eq!(host.stats().dropped_unsent_bytes, 8);
+}
+
+#[test]
+fn a_late_acknowledgement_asks_for_the_networks_again() {
+    let mut host = Host::new(Config::default());
+    host.set_timeline(true);
+    let (on, off) = (Message::ActivateTimeline, Message::DeactivateTimeline);
+    let commands = stream_of(&[Message::Acknowledge, on.clone(), off, on]);
+    assert_eq!(feed(&mut host, &device_stream("late-ack")).1, [commands]);
+}
+
+#[test]
+fn debug_shows_the_length_of_a_packet_and_not_its_bytes() {
+    let stream = [hello(), stream_of(&[Message::Timeline(vec![0; 4000])])].concat();
+    let events = run_host(Config::default(), [&stream[..]]).events;
+    let shown = format!("{:?}", events[1]);
+    assert!(shown.contains("4000") && shown.len() < 100, "{shown}");
+}
+
+#[test]
+#[should_panic = "`read_done` was given 1 bytes, but only 0 were offered"]
+fn reporting_a_read_that_was_not_offered_panics() {
+    Host::new(Config::default()).read_done(1);
+}
+
+#[test]
+#[should_panic = "`write_done` was given 1 bytes, but only 0 were offered"]
+fn reporting_a_write_that_was_not_offered_panics() {
+    Host::new(Config::default()).write_done(1);
 }

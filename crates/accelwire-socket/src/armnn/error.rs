@@ -1,3 +1,5 @@
+//! The errors of the Arm NN adapters.
+
 use std::io;
 
 use accelwire_core::armnn::{device, framing, handshake, host, wire};
@@ -7,7 +9,7 @@ use accelwire_core::armnn::{device, framing, handshake, host, wire};
 #[non_exhaustive]
 pub enum Error {
     /// The timeout passed. Nothing is lost, and the call can be made again.
-    #[error("the peer did nothing before the timeout")]
+    #[error("timed out waiting for the Arm NN peer to connect, send, read or close")]
     TimedOut,
     /// The peer no longer reads.
     #[error("the peer has closed the connection")]

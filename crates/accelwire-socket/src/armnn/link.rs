@@ -1,145 +1,147 @@
-//! Moves bytes between one socket and one machine.
+//! Moves bytes between one socket and one machine. Every handle of this module has one link.
 
 use std::fmt;
-use std::io::{ErrorKind, Write};
+use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::time::Duration;
 
-use accelwire_core::Time;
-use accelwire_os::{Clock, Watch, earliest};
+use accelwire_core::{Driven, FailureKind, Operation, Time};
+use accelwire_os::{Clock, Wake, Watch, earliest};
 use nix::sys::socket::{MsgFlags, recv, send};
 
 use super::Error;
 use super::echo::Echo;
 use crate::nonblocking::attempt;
 
-/// The four I/O methods of the driving contract.
-pub(super) trait Channel {
-    fn read_buf(&mut self) -> Option<&mut [u8]>;
-    fn read_done(&mut self, n: usize);
-    fn write_buf(&self) -> &[u8];
-    fn write_done(&mut self, n: usize);
+/// A call whose time is up still empties the socket, unless the peer sends this much meanwhile.
+const MAX_OVERTIME_BYTES: usize = 16 << 20;
+
+/// When one call must give up.
+pub(super) struct CallDeadline {
+    time: Option<Time>,
+    overtime_bytes: usize,
 }
 
-macro_rules! channel {
-    ($machine:ty) => {
-        impl Channel for $machine {
-            fn read_buf(&mut self) -> Option<&mut [u8]> {
-                self.read_buf()
-            }
-            fn read_done(&mut self, n: usize) {
-                self.read_done(n);
-            }
-            fn write_buf(&self) -> &[u8] {
-                self.write_buf()
-            }
-            fn write_done(&mut self, n: usize) {
-                self.write_done(n);
-            }
-        }
-    };
-}
-
-channel!(accelwire_core::armnn::host::Host);
-channel!(accelwire_core::armnn::device::Device);
-
-/// When a call must give up. It looks at the socket once even if that time has passed.
-pub(super) struct Patience {
-    deadline: Option<Time>,
-    has_looked: bool,
-}
-
-/// Each call is non-blocking by a flag, so the socket's own mode stays as the caller set it.
-pub(super) struct Link {
+/// The socket's own blocking mode stays as the caller set it; each call has a flag instead.
+pub(super) struct Link<M> {
     pub(super) socket: OwnedFd,
-    pub(super) clock: Clock,
+    pub(super) machine: M,
     pub(super) echo: Option<Echo>,
     pub(super) copy: Option<Box<dyn Write + Send>>,
-    pub(super) peer_stopped_reading: bool,
+    /// The last call left nothing to do until the socket signals or the timer is due.
+    pub(super) is_idle: bool,
+    /// The deadline of the machine's last `Wait`.
+    timer: Option<Time>,
+    clock: Clock,
 }
 
-impl Link {
-    pub(super) fn new(socket: OwnedFd) -> Self {
-        Self { socket, clock: Clock::new(), echo: None, copy: None, peer_stopped_reading: false }
+impl<M: Driven<Channel = (), Source = ()>> Link<M> {
+    pub(super) fn new(socket: OwnedFd, machine: M) -> Self {
+        let clock = Clock::new();
+        Self { socket, machine, echo: None, copy: None, is_idle: false, timer: None, clock }
     }
 
-    pub(super) fn patience(&self, timeout: Option<std::time::Duration>) -> Patience {
-        Patience { deadline: self.clock.after(timeout), has_looked: false }
+    /// Starts a call. It writes first, so that a peer that sends without pause delays no output.
+    pub(super) fn begin(&mut self, timeout: Option<Duration>) -> Result<CallDeadline, Error> {
+        self.is_idle = false;
+        self.write()?;
+        Ok(CallDeadline { time: self.clock.after(timeout), overtime_bytes: 0 })
     }
 
-    /// Writes once, and says whether that made progress.
-    pub(super) fn write(&mut self, machine: &mut impl Channel) -> Result<bool, Error> {
-        let (bytes, flags) = (machine.write_buf(), MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL);
-        if bytes.is_empty() {
-            return Ok(false);
+    /// Polls the machine. Before a timer may run out, the machine gets the input that has come.
+    pub(super) fn poll(&mut self) -> Result<M::Step, Error> {
+        let now = self.clock.now();
+        if self.timer.take().is_some_and(|timer| timer <= now) {
+            self.machine.resume(now);
+            self.read(MsgFlags::MSG_DONTWAIT)?;
         }
-        let (n, echoed) = match attempt(|| Ok(send(self.socket.as_raw_fd(), bytes, flags)?)) {
-            Ok(Some(n)) => (n, tap(&mut self.echo, |echo| echo.sent(&bytes[..n]))),
-            Ok(None) => return Ok(false),
-            // What the peer wrote before it left is still to be read.
-            Err(error) if is_departure(error.kind()) => {
-                log::debug!("Arm NN: the peer left before {} bytes were sent", bytes.len());
-                self.peer_stopped_reading = true;
-                (bytes.len(), Ok(()))
-            }
-            Err(error) => return Err(error.into()),
-        };
-        machine.write_done(n);
-        echoed.map(|()| true)
+        Ok(self.machine.poll(now))
     }
 
-    /// Answers a `Wait`: moves some bytes, or else sleeps until it could or until `wake`.
-    pub(super) fn exchange(
+    /// Answers a `Wait`: moves some bytes, or else sleeps until it could or until `timer`.
+    pub(super) fn wait(
         &mut self,
-        machine: &mut impl Channel,
-        wake: Option<Time>,
-        patience: &mut Patience,
+        timer: Option<Time>,
+        call: &mut CallDeadline,
     ) -> Result<(), Error> {
-        if patience.has_looked && patience.deadline.is_some_and(|end| end <= self.clock.now()) {
-            return Err(Error::TimedOut);
-        }
-        patience.has_looked = true;
-        if !(self.write(machine)? | self.read(machine)?) {
-            let (read, write) = (machine.read_buf().is_some(), !machine.write_buf().is_empty());
-            let watch = Watch::new(self.socket.as_fd(), read, write);
-            accelwire_os::poll(&mut [watch], &self.clock, earliest(wake, patience.deadline))?;
+        self.timer = timer;
+        let (until, has_written) = (earliest(timer, call.time), self.write()?);
+        let has_output = !self.machine.write_buf(()).is_empty();
+        // With nothing else to wait for, a blocking socket sleeps in the read, and saves two calls.
+        let may_block = until.is_none() && !has_written && !has_output;
+        let read = self.read(if may_block { MsgFlags::empty() } else { MsgFlags::MSG_DONTWAIT })?;
+        let is_idle = read.is_none() && !has_written;
+        if call.time.is_some_and(|time| time <= self.clock.now()) {
+            call.overtime_bytes += read.unwrap_or(0);
+            if is_idle || call.overtime_bytes > MAX_OVERTIME_BYTES {
+                self.is_idle = is_idle;
+                return Err(Error::TimedOut);
+            }
+        } else if is_idle {
+            let wants_input = self.machine.read_buf(()).is_some();
+            let watch = Watch::new(self.socket.as_fd(), wants_input, has_output);
+            accelwire_os::poll(&mut [watch], &self.clock, until)?;
         }
         Ok(())
     }
 
-    fn read(&mut self, machine: &mut impl Channel) -> Result<bool, Error> {
-        let Some(buffer) = machine.read_buf() else { return Ok(false) };
-        let socket = self.socket.as_raw_fd();
-        let n = match attempt(|| Ok(recv(socket, buffer, MsgFlags::MSG_DONTWAIT)?)) {
+    pub(super) fn next_wake(&self) -> Wake {
+        let timer = if self.is_idle { self.timer } else { Some(Time(0)) };
+        Wake::new(!self.machine.write_buf(()).is_empty(), timer.map(|t| self.clock.until(t)))
+    }
+
+    /// Writes once, and says whether that made progress.
+    pub(super) fn write(&mut self) -> Result<bool, Error> {
+        let bytes = self.machine.write_buf(());
+        if bytes.is_empty() {
+            return Ok(false);
+        }
+        let flags = MsgFlags::MSG_DONTWAIT | MsgFlags::MSG_NOSIGNAL;
+        let n = match attempt(|| Ok(send(self.socket.as_raw_fd(), bytes, flags)?)) {
             Ok(Some(n)) => n,
             Ok(None) => return Ok(false),
-            // A peer that closes with our bytes unread resets the connection after its last data.
-            Err(error) if is_departure(error.kind()) => 0,
-            Err(error) => return Err(error.into()),
+            Err(error) => return self.report(Operation::Write, error).map(|()| true),
         };
-        let copied = tap(&mut self.copy, |copy| copy.write_all(&buffer[..n]));
-        let echoed = tap(&mut self.echo, |echo| echo.received(&buffer[..n]));
-        machine.read_done(n);
-        copied.and(echoed).map(|()| true)
+        let echoed = tap(&mut self.echo, |echo| echo.sent(&bytes[..n]));
+        self.machine.write_done((), n);
+        echoed.map(|()| true)
+    }
+
+    /// Reads once. `None` means that there was nothing to read, or nowhere to put it.
+    fn read(&mut self, flags: MsgFlags) -> Result<Option<usize>, Error> {
+        let Some(buffer) = self.machine.read_buf(()) else { return Ok(None) };
+        let read = attempt(|| Ok(recv(self.socket.as_raw_fd(), buffer, flags)?));
+        let Some(read) = read.transpose() else { return Ok(None) };
+        let bytes = &buffer[..*read.as_ref().unwrap_or(&0)];
+        let copied = tap(&mut self.copy, |copy| copy.write_all(bytes));
+        let echoed = tap(&mut self.echo, |echo| echo.received(bytes));
+        let n = bytes.len();
+        match read {
+            Ok(n) => self.machine.read_done((), n),
+            Err(error) => self.report(Operation::Read, error)?,
+        }
+        copied.and(echoed).map(|()| Some(n))
+    }
+
+    /// Tells the machine, and also the caller unless the peer has simply left.
+    fn report(&mut self, operation: Operation, error: io::Error) -> Result<(), Error> {
+        let failure = accelwire_os::failure(operation, &error);
+        log::debug!("Arm NN: {failure}");
+        self.machine.failed((), failure);
+        if failure.kind == FailureKind::Reset { Ok(()) } else { Err(error.into()) }
     }
 }
 
-impl fmt::Debug for Link {
+impl<M: fmt::Debug> fmt::Debug for Link<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.socket.fmt(f)
+        f.debug_tuple("Link").field(&self.socket).field(&self.machine).finish()
     }
-}
-
-fn is_departure(kind: ErrorKind) -> bool {
-    matches!(kind, ErrorKind::BrokenPipe | ErrorKind::ConnectionReset)
 }
 
 /// Gives bytes to a writer of the caller's, if there is one, and drops it if it fails.
-fn tap<W>(
-    writer: &mut Option<W>,
-    write: impl FnOnce(&mut W) -> std::io::Result<()>,
-) -> Result<(), Error> {
-    writer.as_mut().map_or(Ok(()), write).map_err(|source| {
-        *writer = None;
+fn tap<W>(slot: &mut Option<W>, write: impl FnOnce(&mut W) -> io::Result<()>) -> Result<(), Error> {
+    slot.as_mut().map_or(Ok(()), write).map_err(|source| {
+        *slot = None;
         Error::Writer { source }
     })
 }

@@ -1,11 +1,11 @@
-//! The abstract socket.
+//! The abstract Unix socket on which a profiler listens and to which Arm NN connects.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
-use accelwire_os::{Clock, Watch};
+use accelwire_os::{Clock, Wake, Watch};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::Error;
@@ -22,6 +22,8 @@ const PADDED_LENGTH: usize = 107;
 pub struct Listener {
     socket: UnixListener,
 }
+
+lend_socket!(Listener, socket);
 
 impl Listener {
     /// Listens on `name`, padded with NULs as Arm NN pads it. Do this before the application
@@ -50,11 +52,10 @@ impl Listener {
             }
         }
     }
-}
 
-impl AsFd for Listener {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+    /// Always nothing: a listener needs a call only when its socket is readable.
+    pub fn next_wake(&self) -> Wake {
+        Wake::default()
     }
 }
 
@@ -65,14 +66,22 @@ impl From<Listener> for OwnedFd {
     }
 }
 
-/// Connects to the host that listens on `name`, as a device does.
+/// Connects to the host that listens on `name`, as a device does. It waits only while the host's
+/// backlog is full.
 pub fn connect(name: &str) -> Result<UnixStream, Error> {
-    let connect = || {
-        let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-        socket.connect(&padded(name)?)?;
-        Ok(socket.into())
-    };
-    connect().map_err(|source| Error::Connect { name: name.into(), source })
+    dial(name, Type::STREAM).map_err(|source| Error::Connect { name: name.into(), source })
+}
+
+/// As [`connect`], but gives `None` instead of waiting, and the socket is non-blocking.
+pub fn try_connect(name: &str) -> Result<Option<UnixStream>, Error> {
+    attempt(|| dial(name, Type::STREAM.nonblocking()))
+        .map_err(|source| Error::Connect { name: name.into(), source })
+}
+
+fn dial(name: &str, kind: Type) -> io::Result<UnixStream> {
+    let socket = Socket::new(Domain::UNIX, kind, None)?;
+    socket.connect(&padded(name)?)?;
+    Ok(socket.into())
 }
 
 /// Trailing NULs are part of an abstract name, so the unpadded name is another socket.

@@ -10,6 +10,9 @@
 //! Dropping a host closes its socket, which can abort the application at the other end. Read to
 //! the end, or call `close`.
 //!
+//! With a zero timeout no call sleeps. In an event loop of your own, watch the handle's socket for
+//! input, and ask `next_wake` after each call what else to wait for.
+//!
 //! ```
 //! use accelwire_core::armnn::{device::Device, host::Event, host::Host, wire::Metadata};
 //! use accelwire_socket::armnn::{Listener, Profiler, Reporter, connect};
@@ -36,6 +39,23 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+/// Implements `AsFd` and `AsRawFd` for a handle.
+macro_rules! lend_socket {
+    ($handle:ty, $($field:ident).+) => {
+        impl std::os::fd::AsFd for $handle {
+            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+                self.$($field).+.as_fd()
+            }
+        }
+
+        impl std::os::fd::AsRawFd for $handle {
+            fn as_raw_fd(&self) -> std::os::fd::RawFd {
+                self.$($field).+.as_raw_fd()
+            }
+        }
+    };
+}
+
 mod echo;
 mod error;
 mod link;
@@ -45,7 +65,7 @@ mod profiler;
 mod reporter;
 
 pub use error::Error;
-pub use listener::{Listener, SOCKET_NAME, connect};
+pub use listener::{Listener, SOCKET_NAME, connect, try_connect};
 pub use pipe::Pipe;
 pub use profiler::Profiler;
 pub use reporter::Reporter;

@@ -1,80 +1,77 @@
-//! A host of raw packets.
+//! Drives a host of raw packets.
 
 use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use accelwire_core::armnn::framing::{Config, Framer, Stats};
-use accelwire_core::armnn::handshake::Handshake;
-use accelwire_core::armnn::wire::{Kind, Metadata, Packet};
+use accelwire_core::armnn::host::{RawHost, Step};
+use accelwire_core::armnn::wire::{Metadata, Packet};
+use accelwire_os::Wake;
 
 use super::Error;
 use super::echo::Echo;
-use super::link::{Channel, Link, Patience};
+use super::link::{CallDeadline, Link};
 
-/// A connection to a device that lends packets undecoded and sends only what it is told to, even
-/// the acknowledgement. It does what upstream's `BasePipeServer` does.
+/// A [`RawHost`] on a socket. It lends packets undecoded and sends only what it is told to, even
+/// the acknowledgement, as upstream's `BasePipeServer` does.
 #[derive(Debug)]
+#[doc(alias = "BasePipeServer")]
 pub struct Pipe {
-    link: Link,
-    streams: Streams,
+    link: Link<RawHost>,
     nonblocking: bool,
 }
 
-#[derive(Debug)]
-struct Streams {
-    handshake: Handshake,
-    established: Option<(Metadata, Framer)>,
-    /// Where input goes once `close` is called. It is empty after the stream's end.
-    sink: Option<Vec<u8>>,
-    output: Vec<u8>,
-}
+lend_socket!(Pipe, link.socket);
 
 impl Pipe {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, config: Config) -> Self {
-        let handshake = Handshake::new(config);
-        let streams = Streams { handshake, established: None, sink: None, output: Vec::new() };
-        Self { link: Link::new(socket.into()), streams, nonblocking: false }
+        Self { link: Link::new(socket.into(), RawHost::new(config)), nonblocking: false }
     }
 
     /// Waits for the device's first packet. The other calls do this too, if it is still to do.
+    #[doc(alias = "WaitForStreamMetaData")]
     pub fn wait_for_metadata(&mut self, timeout: Option<Duration>) -> Result<&Metadata, Error> {
-        Ok(&self.establish(&mut self.patience(timeout))?.0)
+        self.establish(timeout)?;
+        self.link.machine.metadata()?.ok_or(Error::Closed)
     }
 
     /// Waits for the next packet. `None` is the stream's end.
     #[inline]
+    #[doc(alias = "WaitForPacket")]
     pub fn wait_for_packet(
         &mut self,
         timeout: Option<Duration>,
     ) -> Result<Option<Packet<'_>>, Error> {
         // Most calls find their packet in the buffer, and need not even read the clock.
-        if !self.streams.has_packet()? {
-            self.read_packet(timeout)?;
+        if !self.link.machine.has_packet() || !self.link.machine.write_buf().is_empty() {
+            let call = self.establish(timeout)?;
+            self.run_until(RawHost::has_packet, call)?;
         }
-        let Some((_, framer)) = &mut self.streams.established else { return Ok(None) };
-        Ok(framer.next_packet()?)
+        self.link.is_idle &= !self.link.machine.has_packet();
+        Ok(self.link.machine.next_packet()?)
     }
 
     /// Sends a packet in one write, in the device's byte order. If it times out after the
     /// metadata, the packet stays queued and later calls send it.
+    #[doc(alias = "SendPacket")]
     pub fn send_packet(
         &mut self,
         packet: Packet<'_>,
         timeout: Option<Duration>,
     ) -> Result<(), Error> {
-        let patience = &mut self.patience(timeout);
-        let order = self.establish(patience)?.1.byte_order();
-        packet.encode(order, &mut self.streams.output)?;
-        self.link.write(&mut self.streams)?;
-        while !self.streams.output.is_empty() {
-            self.link.exchange(&mut self.streams, None, patience)?;
+        let call = &mut self.establish(timeout)?;
+        self.link.machine.send(packet)?;
+        self.link.write()?;
+        while !self.link.machine.write_buf().is_empty() {
+            self.link.wait(None, call)?;
         }
-        if self.link.peer_stopped_reading { Err(Error::Closed) } else { Ok(()) }
+        if self.link.machine.can_send() { Ok(()) } else { Err(Error::Closed) }
     }
 
     /// While this is on, every call acts as if its timeout were zero.
+    #[doc(alias = "SetNonBlocking")]
     pub fn set_nonblocking(&mut self, nonblocking: bool) {
         self.nonblocking = nonblocking;
     }
@@ -85,98 +82,58 @@ impl Pipe {
     }
 
     /// Silences the device and discards its input until it closes. After that, dropping the pipe
-    /// harms nothing.
+    /// harms nothing. After a timeout, call it again; so a zero timeout is its non-blocking form.
     pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
-        if self.streams.sink.is_none() {
-            self.streams.sink = Some(vec![0; 1 << 16]);
-            if let Some((_, framer)) = &self.streams.established {
-                for kind in [Kind::DEACTIVATE_TIMELINE, Kind::SELECTION] {
-                    let command = Packet { kind, body: &[] };
-                    command.encode(framer.byte_order(), &mut self.streams.output)?;
-                }
-            }
-        }
-        let patience = &mut self.patience(timeout);
-        while self.streams.read_buf().is_some() {
-            self.link.exchange(&mut self.streams, None, patience)?;
-        }
-        Ok(())
+        self.link.machine.close();
+        let call = self.begin(timeout)?;
+        self.run_until(|_| false, call)
+    }
+
+    /// When to call next, besides when the socket is readable.
+    pub fn next_wake(&self) -> Wake {
+        let mut wake = self.link.next_wake();
+        wake.timeout = wake.timeout.or(self.link.machine.has_packet().then_some(Duration::ZERO));
+        wake
     }
 
     /// What has been received so far.
     pub fn stats(&self) -> Stats {
-        self.streams.established.as_ref().map(|(_, framer)| framer.stats()).unwrap_or_default()
+        self.link.machine.stats()
     }
 
     /// The socket, and after the metadata the framer with any packets not yet taken.
     pub fn into_parts(self) -> (OwnedFd, Option<Framer>) {
-        (self.link.socket, self.streams.established.map(|(_, framer)| framer))
+        (self.link.socket, self.link.machine.into_framer())
     }
 
-    fn patience(&self, timeout: Option<Duration>) -> Patience {
-        self.link.patience(if self.nonblocking { Some(Duration::ZERO) } else { timeout })
+    fn begin(&mut self, timeout: Option<Duration>) -> Result<CallDeadline, Error> {
+        self.link.begin(if self.nonblocking { Some(Duration::ZERO) } else { timeout })
     }
 
-    fn establish(&mut self, patience: &mut Patience) -> Result<&(Metadata, Framer), Error> {
-        if self.streams.sink.is_some() {
-            return Err(Error::Closed);
-        }
-        while self.streams.established.is_none() {
-            self.streams.established = self.streams.handshake.try_finish()?;
-            if self.streams.established.is_none() {
-                self.link.exchange(&mut self.streams, None, patience)?;
+    fn establish(&mut self, timeout: Option<Duration>) -> Result<CallDeadline, Error> {
+        let mut call = self.begin(timeout)?;
+        while !self.link.machine.is_closing() {
+            if self.link.machine.metadata()?.is_some() {
+                return Ok(call);
             }
+            self.link.wait(None, &mut call)?;
         }
-        self.streams.established.as_ref().ok_or(Error::Closed)
+        Err(Error::Closed)
     }
 
-    /// Reads until a packet is whole or the stream has ended.
-    fn read_packet(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
-        let patience = &mut self.patience(timeout);
-        while !(self.establish(patience)?.1.is_finished() || self.streams.has_packet()?) {
-            self.link.exchange(&mut self.streams, None, patience)?;
+    /// Also returns at the stream's end.
+    fn run_until(
+        &mut self,
+        done: fn(&RawHost) -> bool,
+        mut call: CallDeadline,
+    ) -> Result<(), Error> {
+        while !done(&self.link.machine) {
+            if let Step::Close(_) = self.link.poll()? {
+                self.link.is_idle = true;
+                break;
+            }
+            self.link.wait(None, &mut call)?;
         }
         Ok(())
-    }
-}
-
-impl AsFd for Pipe {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.link.socket.as_fd()
-    }
-}
-
-impl Streams {
-    #[inline]
-    fn has_packet(&self) -> Result<bool, Error> {
-        let Some((_, framer)) = &self.established else { return Ok(false) };
-        Ok(framer.peek()?.is_some())
-    }
-}
-
-impl Channel for Streams {
-    fn read_buf(&mut self) -> Option<&mut [u8]> {
-        match (&mut self.sink, &mut self.established) {
-            (Some(sink), _) => Some(&mut sink[..]).filter(|sink| !sink.is_empty()),
-            (None, Some((_, framer))) => framer.read_buf(),
-            (None, None) => self.handshake.read_buf(),
-        }
-    }
-
-    fn read_done(&mut self, n: usize) {
-        match (&mut self.sink, &mut self.established) {
-            (Some(sink), _) if n == 0 => sink.clear(),
-            (Some(_), _) => log::debug!("Arm NN: discarded {n} bytes while closing"),
-            (None, Some((_, framer))) => framer.read_done(n),
-            (None, None) => self.handshake.read_done(n),
-        }
-    }
-
-    fn write_buf(&self) -> &[u8] {
-        &self.output
-    }
-
-    fn write_done(&mut self, n: usize) {
-        self.output.drain(..n);
     }
 }

@@ -1,43 +1,38 @@
 //! Drives a host.
 
 use std::io::Write;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use accelwire_core::armnn::host::{Event, Host, Stats, Step};
+use accelwire_os::{DropLog, Wake};
 
 use super::Error;
 use super::echo::Echo;
-use super::link::{Link, Patience};
-use crate::drop_log::DropLog;
+use super::link::{CallDeadline, Link};
 
 /// A [`Host`] on a socket. Call [`next_event`](Self::next_event) promptly and without pause,
 /// because Arm NN drops what does not fit the socket.
 #[derive(Debug)]
 pub struct Profiler {
-    link: Link,
-    host: Host,
+    link: Link<Host>,
     drops: DropLog,
-    closing: bool,
     closed: bool,
 }
+
+lend_socket!(Profiler, link.socket);
 
 impl Profiler {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, host: Host) -> Self {
-        Self {
-            link: Link::new(socket.into()),
-            host,
-            drops: DropLog::default(),
-            closing: false,
-            closed: false,
-        }
+        Self { link: Link::new(socket.into(), host), drops: DropLog::default(), closed: false }
     }
 
     /// Sends what commands are queued, and waits for an event. `None` means that the timeout has
     /// passed or the device has closed, and [`is_closed`](Self::is_closed) tells which.
     pub fn next_event(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
-        self.run(&mut self.link.patience(timeout)).or_else(Error::unless_timed_out)
+        let call = &mut self.link.begin(timeout)?;
+        self.run(call).or_else(Error::unless_timed_out)
     }
 
     /// Whether the connection has ended, so that dropping the profiler harms nothing.
@@ -47,7 +42,13 @@ impl Profiler {
 
     /// The machine, to give it commands. They leave with the next call that waits.
     pub fn machine_mut(&mut self) -> &mut Host {
-        &mut self.host
+        self.link.is_idle = false;
+        &mut self.link.machine
+    }
+
+    /// Writes the queued commands, as far as the socket has room. It neither reads nor sleeps.
+    pub fn flush(&mut self) -> Result<(), Error> {
+        self.link.write().map(drop)
     }
 
     /// Dumps every packet to `writer` as hex. Call it before the first read.
@@ -61,34 +62,41 @@ impl Profiler {
         self.link.copy = Some(Box::new(writer));
     }
 
+    /// Silences the device for good, without waiting. Go on with [`next_event`](Self::next_event),
+    /// which gives the last events, until [`is_closed`](Self::is_closed).
+    pub fn start_close(&mut self) {
+        self.machine_mut().shutdown();
+    }
+
     /// Silences the device and discards events until it closes. After that, dropping the profiler
-    /// harms nothing.
+    /// harms nothing. After a timeout, call it again.
     pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
-        if !std::mem::replace(&mut self.closing, true) {
-            self.host.quiesce();
-        }
-        let patience = &mut self.link.patience(timeout);
-        while let Some(event) = self.run(patience)? {
+        self.start_close();
+        let call = &mut self.link.begin(timeout)?;
+        while let Some(event) = self.run(call)? {
             log::debug!("Arm NN: discarded while closing: {event:?}");
         }
         Ok(())
     }
 
+    /// When to call next, besides when the socket is readable.
+    pub fn next_wake(&self) -> Wake {
+        self.link.next_wake()
+    }
+
     /// What has passed so far.
     pub fn stats(&self) -> Stats {
-        self.host.stats()
+        self.link.machine.stats()
     }
 
     /// The socket and the machine.
     pub fn into_parts(self) -> (OwnedFd, Host) {
-        (self.link.socket, self.host)
+        (self.link.socket, self.link.machine)
     }
 
-    fn run(&mut self, patience: &mut Patience) -> Result<Option<Event>, Error> {
-        // The machine gives events before `Write`, and a busy device must not starve a command.
-        self.link.write(&mut self.host)?;
+    fn run(&mut self, call: &mut CallDeadline) -> Result<Option<Event>, Error> {
         loop {
-            match self.host.poll(self.link.clock.now()) {
+            match self.link.poll()? {
                 Step::Event(event) => {
                     if let Event::Skipped { position, kind, error, .. } = &event {
                         self.drops.note(format_args!(
@@ -97,19 +105,13 @@ impl Profiler {
                     }
                     return Ok(Some(event));
                 }
-                Step::Write => _ = self.link.write(&mut self.host)?,
-                Step::Wait(wake) => self.link.exchange(&mut self.host, wake, patience)?,
+                Step::Write => _ = self.link.write()?,
+                Step::Wait(timer) => self.link.wait(timer, call)?,
                 Step::Close(result) => {
-                    self.closed = true;
+                    (self.closed, self.link.is_idle) = (true, true);
                     return Ok(result.map(|()| None)?);
                 }
             }
         }
-    }
-}
-
-impl AsFd for Profiler {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.link.socket.as_fd()
     }
 }

@@ -1,5 +1,6 @@
 //! The Arm NN adapters over real sockets.
 
+mod event_loop;
 mod pipe;
 mod profiler;
 

@@ -6,6 +6,7 @@ use core::time::Duration;
 use super::Error;
 use crate::Time;
 use crate::armnn::wire::{CounterId, Directory, Selection};
+use crate::support::SHORTEST_TIMER;
 
 #[derive(Debug)]
 pub(super) struct Sampler {
@@ -33,7 +34,8 @@ impl Sampler {
                 }
             }
         }
-        let min_period_us = min_interval.as_micros().try_into().unwrap_or(u32::MAX);
+        let min_period_us =
+            min_interval.max(SHORTEST_TIMER).as_micros().try_into().unwrap_or(u32::MAX);
         Ok(Self { known, min_period_us, selection: Selection::default(), due: None })
     }
 
@@ -57,12 +59,11 @@ impl Sampler {
         self.due
     }
 
-    /// Whether a sample is due. Samples that a late caller has missed are not made up.
-    pub(super) fn tick(&mut self, now: Time) -> bool {
-        let Some(due) = self.due.filter(|&due| due <= now) else { return false };
+    /// Moves on from the sample that is due. Samples that a late caller has missed are not made up.
+    pub(super) fn next_due(&mut self, now: Time) -> Option<Time> {
         let period = Duration::from_micros(self.selection.period_us.into());
-        self.due = [due + period, now + period].into_iter().find(|&next| next > now);
-        true
+        self.due = [self.due? + period, now + period].into_iter().find(|&next| next > now);
+        self.due
     }
 }
 

@@ -3,19 +3,18 @@
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ops::Range;
-use core::time::Duration;
 
 use super::counters::Sampler;
+use super::encoder::Encoder;
 use super::network::{Load, Network};
-use super::script::Script;
 use super::{Config, Error, Event, Layer, Stats, Step};
-use crate::Time;
-use crate::armnn::framing::Framer;
+use crate::armnn::stream::{Stream, driven};
 use crate::armnn::wire::{
     ByteOrder, Capture, CounterId, Directory, Guid, Kind, Message, Metadata, Record,
     TimelineDirectory,
 };
-use crate::support::Outbox;
+use crate::support::Timers;
+use crate::{Failure, Time};
 
 /// One connection to a host, driven as the [crate's documentation](crate) shows.
 ///
@@ -24,21 +23,27 @@ use crate::support::Outbox;
 pub struct Device {
     config: Config,
     state: State,
-    framer: Framer,
-    outbox: Outbox,
+    stream: Stream,
+    timers: Timers<Timer>,
     fixed: FixedPackets,
     sampler: Sampler,
-    script: Script,
+    encoder: Encoder,
     networks: BTreeMap<Guid, Network>,
     stats: Stats,
 }
 
 #[derive(Debug, PartialEq)]
 enum State {
-    Unacknowledged { repeat_at: Time },
+    Unacknowledged,
     Active,
     Draining,
     Closed(Result<(), Error>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Metadata,
+    Sample,
 }
 
 /// What never changes, encoded once.
@@ -51,16 +56,20 @@ struct FixedPackets {
     timeline_directory: Vec<u8>,
 }
 
+driven!(Device, Step);
+
 impl Device {
     /// A device that has just connected, and offers the counters of `directory`.
     pub fn new(metadata: Metadata, directory: Directory, config: Config) -> Result<Self, Error> {
         let (order, max_packet_size) = (config.byte_order, metadata.max_data_length as usize);
         let sampler = Sampler::new(&directory, config.min_sample_interval)?;
         let encode = |message| encode(&message, order, max_packet_size);
+        let mut timers = Timers::new();
+        timers.set(Timer::Metadata, Some(Time(0)));
         Ok(Self {
-            state: State::Unacknowledged { repeat_at: Time(0) },
-            framer: Framer::new(order, config.framing.clone()),
-            outbox: Outbox::default(),
+            state: State::Unacknowledged,
+            stream: Stream::new(order, config.framing.clone()),
+            timers,
             fixed: FixedPackets {
                 pid: metadata.pid,
                 max_packet_size,
@@ -71,7 +80,7 @@ impl Device {
                 ))?,
             },
             sampler,
-            script: Script::new(order, max_packet_size),
+            encoder: Encoder::new(order, max_packet_size),
             networks: BTreeMap::new(),
             stats: Stats::default(),
             config,
@@ -80,48 +89,63 @@ impl Device {
 
     /// Does the work, and says what the caller must do next.
     pub fn poll(&mut self, now: Time) -> Step {
-        if let State::Unacknowledged { repeat_at } = &mut self.state
-            && *repeat_at <= now
-        {
-            *repeat_at = now + self.config.metadata_interval.max(Duration::from_millis(1));
+        if self.state == State::Unacknowledged && self.timers.expired(now).is_some() {
+            self.timers.start(Timer::Metadata, self.config.metadata_interval);
             self.queue(&self.fixed.metadata.clone());
         }
         if let Some(event) = self.read_commands(now) {
             return Step::Event(event);
         }
-        if self.state == State::Active && self.sampler.tick(now) {
+        if self.timers.expired(now) == Some(Timer::Sample) {
+            self.timers.set(Timer::Sample, self.sampler.next_due(now));
             return Step::Event(Event::SampleDue);
         }
-        if self.state == State::Draining && self.outbox.data().is_empty() {
+        if self.state == State::Draining && self.write_buf().is_empty() {
             self.close(Ok(()));
         }
         match &self.state {
             State::Closed(result) => Step::Close(result.clone()),
-            _ if self.outbox.announce() => Step::Write,
-            State::Unacknowledged { repeat_at } => Step::Wait(Some(*repeat_at)),
-            State::Active => Step::Wait(self.sampler.due()),
-            State::Draining => Step::Wait(None),
+            _ if self.stream.announce() => Step::Write,
+            _ => Step::Wait(self.timers.next()),
         }
     }
 
+    /// Does nothing, as no timer waits on the host. See [`Driven::resume`](crate::Driven::resume).
+    pub fn resume(&mut self, _now: Time) {}
+
     /// Where input goes, or `None` if none is wanted now.
     pub fn read_buf(&mut self) -> Option<&mut [u8]> {
-        if let State::Closed(_) = self.state { None } else { self.framer.read_buf() }
+        if let State::Closed(_) = self.state { None } else { self.stream.framer.read_buf() }
     }
 
     /// Notes that `n` bytes were read into [`read_buf`](Self::read_buf). Zero is the stream's end.
+    ///
+    /// # Panics
+    ///
+    /// If that is more than was offered.
+    #[track_caller]
     pub fn read_done(&mut self, n: usize) {
-        self.framer.read_done(n);
+        self.stream.framer.read_done(n);
     }
 
     /// What waits to be written.
     pub fn write_buf(&self) -> &[u8] {
-        self.outbox.data()
+        self.stream.write_buf()
     }
 
     /// Notes that `n` bytes of [`write_buf`](Self::write_buf) were written.
+    ///
+    /// # Panics
+    ///
+    /// If that is more than was offered.
+    #[track_caller]
     pub fn write_done(&mut self, n: usize) {
-        self.outbox.advance(n);
+        self.stream.write_done(n);
+    }
+
+    /// Reports a failed socket call. See [`Driven::failed`](crate::Driven::failed).
+    pub fn failed(&mut self, failure: Failure) {
+        self.stream.failed(failure);
     }
 
     /// Reports a sample. Counters that are not selected are left out.
@@ -140,7 +164,7 @@ impl Device {
 
     /// A GUID that is not in use, for a [`Layer`] or for records of your own.
     pub fn new_guid(&mut self) -> Guid {
-        self.script.new_guid()
+        self.encoder.new_guid()
     }
 
     /// Announces a network, with its layers in execution order, and gives its GUID. The device
@@ -154,8 +178,8 @@ impl Device {
         let guid = self.new_guid();
         let mut network = Network::new(guid, layers);
         let load = Load { pid: self.fixed.pid, thread_id, timestamp_ns };
-        network.describe(Some(load), &mut self.script);
-        let packets = self.script.finish()?;
+        network.describe(Some(load), &mut self.encoder);
+        let packets = self.encoder.finish()?;
         self.networks.insert(guid, network);
         if self.timeline_is_live() {
             self.queue(&packets);
@@ -185,9 +209,9 @@ impl Device {
                 thread_id,
                 time_ns,
                 layers,
-                &mut self.script,
+                &mut self.encoder,
             );
-            self.send_script()?;
+            self.send_records()?;
         }
         Ok(())
     }
@@ -198,8 +222,8 @@ impl Device {
         records: impl IntoIterator<Item = Record<'a>>,
     ) -> Result<(), Error> {
         if self.is_wanted(self.config.timeline) {
-            records.into_iter().for_each(|record| self.script.record(record));
-            self.send_script()?;
+            records.into_iter().for_each(|record| self.encoder.record(record));
+            self.send_records()?;
         }
         Ok(())
     }
@@ -207,22 +231,23 @@ impl Device {
     /// Takes no more reports, and gives [`Step::Close`] once the output is written.
     pub fn shutdown(&mut self) {
         if !matches!(self.state, State::Closed(_)) {
-            self.state = State::Draining;
+            (self.state, self.timers) = (State::Draining, Timers::new());
         }
     }
 
     /// What has passed so far.
     pub fn stats(&self) -> Stats {
-        Stats { commands: self.framer.stats().packets, ..self.stats }
+        let commands = self.stream.framer.stats().packets;
+        Stats { commands, dropped_unsent_bytes: self.stream.unsent_bytes, ..self.stats }
     }
 
     fn read_commands(&mut self, now: Time) -> Option<Event> {
         while !matches!(self.state, State::Closed(_)) {
-            match self.framer.next_packet() {
+            match self.stream.framer.next_packet() {
                 Ok(Some(packet)) => {
                     let kind = packet.kind;
                     let command = Message::decode(packet, self.config.byte_order).ok();
-                    if let Some(event) = self.obey(kind, command, now) {
+                    if let Some(event) = self.handle_command(kind, command, now) {
                         return Some(event);
                     }
                 }
@@ -230,15 +255,16 @@ impl Device {
                 Err(error) => self.close(Err(Error::Framing { error })),
             }
         }
-        if self.framer.is_finished() {
+        if self.stream.framer.is_finished() {
             self.close(Ok(()));
         }
         None
     }
 
-    fn obey(&mut self, kind: Kind, command: Option<Message>, now: Time) -> Option<Event> {
+    fn handle_command(&mut self, kind: Kind, command: Option<Message>, now: Time) -> Option<Event> {
         match (&self.state, command) {
-            (State::Unacknowledged { .. }, Some(Message::Acknowledge)) => {
+            (State::Unacknowledged, Some(Message::Acknowledge)) => {
+                self.timers.stop(Timer::Metadata);
                 self.state = State::Active;
                 self.queue(&self.fixed.directory.clone());
                 if self.config.timeline {
@@ -252,6 +278,7 @@ impl Device {
             }
             (State::Active, Some(Message::Selection(wanted))) => {
                 let selection = self.sampler.select(wanted.unwrap_or_default(), now).clone();
+                self.timers.set(Timer::Sample, self.sampler.due());
                 // A host that repeats one counter can make the echo too large for a packet.
                 if self.send(&Message::Selection(Some(selection.clone()))).is_err() {
                     self.stats.dropped_commands += 1;
@@ -280,10 +307,12 @@ impl Device {
 
     fn start_timeline(&mut self) {
         if self.has_room() {
-            self.script.vocabulary();
-            self.networks.values_mut().for_each(|network| network.describe(None, &mut self.script));
+            self.encoder.well_known_labels();
+            self.networks
+                .values_mut()
+                .for_each(|network| network.describe(None, &mut self.encoder));
             // Each of these records has been encoded before, at its network's load.
-            let records = self.script.finish().unwrap_or_default();
+            let records = self.encoder.finish().unwrap_or_default();
             self.queue(&[&self.fixed.timeline_directory[..], &records].concat());
         }
     }
@@ -304,29 +333,32 @@ impl Device {
         Ok(())
     }
 
-    fn send_script(&mut self) -> Result<(), Error> {
-        let packets = self.script.finish()?;
+    fn send_records(&mut self) -> Result<(), Error> {
+        let packets = self.encoder.finish()?;
         self.queue(&packets);
         Ok(())
     }
 
     /// Whether more output may be queued, counting a drop if not.
     fn has_room(&mut self) -> bool {
-        let has_room = self.outbox.data().len() < self.config.max_queued_bytes.max(1);
+        let has_room = self.write_buf().len() < self.config.max_queued_bytes.max(1);
         self.stats.dropped_queue_full += u64::from(!has_room);
         has_room
     }
 
     fn queue(&mut self, packets: &[u8]) {
         if self.has_room() {
-            self.outbox.tail().extend(packets);
+            self.stream.queue(|out| out.extend(packets));
             self.stats.bytes += packets.len() as u64;
         }
     }
 
     fn close(&mut self, result: Result<(), Error>) {
         if !matches!(self.state, State::Closed(_)) {
-            (self.outbox, self.state) = (Outbox::default(), State::Closed(result));
+            self.stream.stop_writing();
+            let result =
+                self.stream.failure.map_or(result, |failure| Err(Error::Socket { failure }));
+            (self.state, self.timers) = (State::Closed(result), Timers::new());
         }
     }
 }

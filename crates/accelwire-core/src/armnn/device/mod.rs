@@ -24,9 +24,11 @@
 //! ```
 
 mod counters;
+mod encoder;
 mod machine;
 mod network;
-mod script;
+#[cfg(feature = "test-util")]
+mod test_util;
 
 use core::time::Duration;
 
@@ -35,10 +37,11 @@ pub use network::Layer;
 
 use super::framing;
 use super::wire::{self, ByteOrder, CounterId, Guid, Kind, Selection};
-use crate::Time;
+use crate::{Failure, Time};
 
 /// The settings of a [`Device`].
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// The size limits for the host's commands.
@@ -50,6 +53,7 @@ pub struct Config {
     /// The time between repeats of the metadata, until it is acknowledged. The default is 1 s.
     pub metadata_interval: Duration,
     /// The shortest sampling period that a host can select. The default is 10 ms, as in Arm NN.
+    /// Less than 1 ms counts as 1 ms.
     pub min_sample_interval: Duration,
     /// While this much output waits for a slow host, reports and replies are dropped, each whole,
     /// and counted. The default is 16 MiB.
@@ -110,7 +114,7 @@ pub enum Event {
     },
 }
 
-/// What went wrong. Only [`Framing`](Self::Framing) is the host's fault.
+/// What went wrong. `Framing` and `Socket` end the connection. The others are the caller's mistakes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -152,6 +156,13 @@ pub enum Error {
         /// The GUID.
         guid: Guid,
     },
+    /// A socket call failed, other than because the host had left.
+    #[error(transparent)]
+    #[non_exhaustive]
+    Socket {
+        /// What [`Device::failed`] was told.
+        failure: Failure,
+    },
 }
 
 /// What a [`Device`] has done, and what it dropped.
@@ -168,4 +179,6 @@ pub struct Stats {
     pub dropped_unwanted: u64,
     /// Reports and replies that met [`Config::max_queued_bytes`].
     pub dropped_queue_full: u64,
+    /// Queued bytes that the host left too early to receive.
+    pub dropped_unsent_bytes: u64,
 }

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::Error;
-use super::script::Script;
+use super::encoder::Encoder;
 use crate::armnn::wire::Guid;
 use crate::armnn::word::Word;
 
@@ -34,10 +34,10 @@ impl Layer {
         Self { guid, name, backend, inputs: Vec::new(), is_boundary: false }
     }
 
-    fn declare_workload(&self, workload: Guid, script: &mut Script) {
-        script.typed_entity(workload, Word::Workload);
-        script.set_text(workload, Word::BackendId, &self.backend);
-        script.link(self.guid, workload, Word::Child);
+    fn declare_workload(&self, workload: Guid, encoder: &mut Encoder) {
+        encoder.typed_entity(workload, Word::Workload);
+        encoder.set_text(workload, Word::BackendId, &self.backend);
+        encoder.link(self.guid, workload, Word::Child);
     }
 }
 
@@ -63,28 +63,28 @@ impl Network {
     }
 
     /// Describes the network as it loads, or again, without `load`, when the timeline comes on.
-    pub(super) fn describe(&mut self, load: Option<Load>, script: &mut Script) {
-        script.typed_entity(self.guid, Word::Network);
+    pub(super) fn describe(&mut self, load: Option<Load>, encoder: &mut Encoder) {
+        encoder.typed_entity(self.guid, Word::Network);
         if let Some(load) = &load {
-            script.event(self.guid, Word::StartOfLife, load.thread_id, load.timestamp_ns);
-            script.set_text(self.guid, Word::ProcessId, &load.pid.to_string());
+            encoder.event(self.guid, Word::StartOfLife, load.thread_id, load.timestamp_ns);
+            encoder.set_text(self.guid, Word::ProcessId, &load.pid.to_string());
         }
         for (layer, workload) in &mut self.layers {
-            script.entity(layer.guid);
-            script.set_text(layer.guid, Word::Name, &layer.name);
-            script.set_type(layer.guid, Word::Layer);
-            script.link(self.guid, layer.guid, Word::Child);
+            encoder.entity(layer.guid);
+            encoder.set_text(layer.guid, Word::Name, &layer.name);
+            encoder.set_type(layer.guid, Word::Layer);
+            encoder.link(self.guid, layer.guid, Word::Child);
             for &input in &layer.inputs {
-                script.link(input, layer.guid, Word::Connection);
+                encoder.link(input, layer.guid, Word::Connection);
             }
             if !layer.is_boundary {
                 if load.is_some() {
-                    *workload = script.new_guid();
+                    *workload = encoder.new_guid();
                 }
-                layer.declare_workload(*workload, script);
+                layer.declare_workload(*workload, encoder);
             }
         }
-        script.end_packet();
+        encoder.end_packet();
     }
 
     pub(super) fn check_spans(&self, spans: &[(Guid, Range<u64>)]) -> Result<(), Error> {
@@ -98,32 +98,33 @@ impl Network {
         thread_id: u32,
         time: Range<u64>,
         spans: &[(Guid, Range<u64>)],
-        script: &mut Script,
+        encoder: &mut Encoder,
     ) {
-        let workloads: Vec<Guid> = spans.iter().map(|span| self.workload(span.0, script)).collect();
-        let inference = script.new_guid();
-        script.typed_entity(inference, Word::Inference);
-        script.link(self.guid, inference, Word::ExecutionOf);
-        script.event(inference, Word::StartOfLife, thread_id, time.start);
+        let workloads: Vec<Guid> =
+            spans.iter().map(|span| self.workload(span.0, encoder)).collect();
+        let inference = encoder.new_guid();
+        encoder.typed_entity(inference, Word::Inference);
+        encoder.link(self.guid, inference, Word::ExecutionOf);
+        encoder.event(inference, Word::StartOfLife, thread_id, time.start);
         for (workload, (_, time)) in workloads.into_iter().zip(spans) {
-            let execution = script.new_guid();
-            script.typed_entity(execution, Word::WorkloadExecution);
-            script.link(inference, execution, Word::Child);
-            script.link(workload, execution, Word::ExecutionOf);
-            script.event(execution, Word::StartOfLife, thread_id, time.start);
-            script.event(execution, Word::EndOfLife, thread_id, time.end);
+            let execution = encoder.new_guid();
+            encoder.typed_entity(execution, Word::WorkloadExecution);
+            encoder.link(inference, execution, Word::Child);
+            encoder.link(workload, execution, Word::ExecutionOf);
+            encoder.event(execution, Word::StartOfLife, thread_id, time.start);
+            encoder.event(execution, Word::EndOfLife, thread_id, time.end);
         }
-        script.event(inference, Word::EndOfLife, thread_id, time.end);
+        encoder.event(inference, Word::EndOfLife, thread_id, time.end);
     }
 
-    fn workload(&self, layer: Guid, script: &mut Script) -> Guid {
+    fn workload(&self, layer: Guid, encoder: &mut Encoder) -> Guid {
         let (layer, workload) = &self.layers[self.positions[&layer]];
         if !layer.is_boundary {
             return *workload;
         }
-        let workload = script.new_guid();
-        layer.declare_workload(workload, script);
-        script.end_packet();
+        let workload = encoder.new_guid();
+        layer.declare_workload(workload, encoder);
+        encoder.end_packet();
         workload
     }
 }

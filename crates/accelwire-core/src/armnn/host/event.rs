@@ -1,13 +1,15 @@
 //! What a host tells its caller.
 
 use alloc::vec::Vec;
+use core::fmt;
 
-use crate::Time;
 use crate::armnn::wire::{
     self, ByteOrder, Capture, Directory, JobCapture, JobSelection, Kind, Metadata, Record, Records,
     Selection, ThreadIdSize, TimelineDirectory,
 };
 use crate::armnn::{framing, handshake};
+use crate::support::Len;
+use crate::{Failure, Time};
 
 /// What the caller must do next.
 #[derive(Clone, Debug, PartialEq)]
@@ -96,7 +98,7 @@ pub enum Event {
     },
 }
 
-/// How a device failed.
+/// How a connection failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -117,10 +119,17 @@ pub enum Error {
     /// It connected and did not introduce itself in time.
     #[error("the peer sent no metadata within `handshake_timeout`; it is probably not Arm NN")]
     Silent,
+    /// A socket call failed, other than because the device had left.
+    #[error(transparent)]
+    #[non_exhaustive]
+    Socket {
+        /// What [`Host::failed`](super::Host::failed) was told.
+        failure: Failure,
+    },
 }
 
 /// One timeline packet, which lends its records.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct TimelinePacket {
     pub(super) body: Vec<u8>,
     pub(super) order: ByteOrder,
@@ -135,5 +144,11 @@ impl TimelinePacket {
 
     pub(super) fn results(&self) -> Records<'_> {
         Records::new(&self.body, self.order, self.thread_id_size)
+    }
+}
+
+impl fmt::Debug for TimelinePacket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TimelinePacket").field(&Len(&self.body)).finish()
     }
 }

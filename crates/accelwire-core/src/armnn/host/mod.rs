@@ -2,7 +2,7 @@
 //!
 //! **Never close a connection before [`Step::Close`].** Arm NN 20.08 aborts the application when
 //! its host closes, and any release dies of `SIGPIPE` if it writes afterwards. To stop, call
-//! [`Host::quiesce`] and go on reading. Also write all of `write_buf` in one call, because a
+//! [`Host::shutdown`] and go on reading. Also write all of `write_buf` in one call, because a
 //! split command aborts 20.08 too, and read promptly, because Arm NN drops what does not fit the
 //! socket.
 //!
@@ -39,16 +39,21 @@
 
 mod event;
 mod machine;
+mod raw;
+#[cfg(feature = "test-util")]
+mod test_util;
 
 use core::time::Duration;
 
 pub use event::{Error, Event, Step, TimelinePacket};
 pub use machine::Host;
+pub use raw::RawHost;
 
 use super::framing;
 
 /// The settings of a [`Host`].
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// The size limits.
@@ -87,4 +92,6 @@ pub struct Stats {
     pub dropped_damaged: u64,
     /// Bytes thrown away after [`Event::Failed`].
     pub dropped_bytes: u64,
+    /// Bytes of commands that the device left too early to receive.
+    pub dropped_unsent_bytes: u64,
 }

@@ -35,6 +35,7 @@ use super::wire::Guid;
 /// The limits of a [`Timeline`]. Each table keeps at least its limit and at most twice that, and
 /// forgets first what was not used for longest.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// Labels, networks, layers and their workloads, of each. Arm NN reports no unloading, so only

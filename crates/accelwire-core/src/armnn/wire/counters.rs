@@ -4,14 +4,17 @@ use alloc::vec::Vec;
 use core::iter;
 
 use super::Error;
-use super::cursor::{Reader, Writer};
+use super::cursor::Writer;
+use crate::support::Reader;
 
 /// A counter's uid. Zero is a real one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct CounterId(pub u16);
 
 /// Which counters to sample, and how often.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Selection {
     /// Microseconds between samples. Zero stops them, and Arm NN raises any other to 10,000.
     pub period_us: u32,
@@ -21,6 +24,7 @@ pub struct Selection {
 
 /// Which counters to read before and after a job. Arm NN advertises this and ignores it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct JobSelection {
     /// The job.
     pub object: u64,
@@ -30,6 +34,7 @@ pub struct JobSelection {
 
 /// One sample of some counters. Each backend's counters come in a capture of their own.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Capture {
     /// When, on the clock of the timeline.
     pub timestamp_ns: u64,
@@ -39,6 +44,7 @@ pub struct Capture {
 
 /// A sample taken before or after a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct JobCapture {
     /// The job.
     pub object: u64,
@@ -99,8 +105,8 @@ fn read_ids(mut reader: Reader<'_>) -> Vec<CounterId> {
 }
 
 fn read_values(mut reader: Reader<'_>) -> Result<Vec<(CounterId, u32)>, Error> {
-    let mut values = Vec::with_capacity(reader.remaining() / 6);
-    while reader.remaining() > 0 {
+    let mut values = Vec::with_capacity(reader.rest().len() / 6);
+    while !reader.rest().is_empty() {
         values.push((CounterId(reader.u16()?), reader.u32()?));
     }
     Ok(values)

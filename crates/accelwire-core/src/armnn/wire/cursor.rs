@@ -6,9 +6,11 @@ use alloc::vec::Vec;
 use byteorder::{BE, ByteOrder as _, LE};
 
 use super::Error;
+use crate::support::{Reader, Truncated, before_nul};
 
 /// The device chooses it, and both directions use it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum ByteOrder {
     /// What Arm NN writes on every processor.
     #[default]
@@ -24,91 +26,56 @@ impl ByteOrder {
     }
 
     #[inline]
-    pub(super) fn read_u64(self, bytes: &[u8]) -> u64 {
-        if self == Self::Little { LE::read_u64(bytes) } else { BE::read_u64(bytes) }
+    pub(super) fn reader(self, body: &[u8]) -> Reader<'_> {
+        Reader::new(body, self == Self::Big)
     }
 }
 
-/// A position in a packet's body.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Reader<'a> {
-    rest: &'a [u8],
-    body: &'a [u8],
-    pub(super) order: ByteOrder,
+impl From<Truncated> for Error {
+    #[inline]
+    fn from(Truncated { at }: Truncated) -> Self {
+        Self::Truncated { at }
+    }
 }
 
-impl<'a> Reader<'a> {
-    #[inline]
-    pub(super) fn new(body: &'a [u8], order: ByteOrder) -> Self {
-        Self { rest: body, body, order }
-    }
-
-    #[inline]
-    pub(super) fn at(&self) -> usize {
-        self.body.len() - self.rest.len()
-    }
-
-    #[inline]
-    pub(super) fn remaining(&self) -> usize {
-        self.rest.len()
-    }
-
-    #[inline]
-    pub(super) fn bytes(&mut self, count: usize) -> Result<&'a [u8], Error> {
-        self.rest.split_off(..count).ok_or_else(|| Error::Truncated { at: self.at() })
-    }
-
-    pub(super) fn u8(&mut self) -> Result<u8, Error> {
-        Ok(self.bytes(1)?[0])
-    }
-
-    pub(super) fn u16(&mut self) -> Result<u16, Error> {
-        let bytes = self.bytes(2)?;
-        Ok(if self.order == ByteOrder::Little { LE::read_u16(bytes) } else { BE::read_u16(bytes) })
-    }
-
-    #[inline]
-    pub(super) fn u32(&mut self) -> Result<u32, Error> {
-        Ok(self.order.read_u32(self.bytes(4)?))
-    }
-
-    #[inline]
-    pub(super) fn u64(&mut self) -> Result<u64, Error> {
-        Ok(self.order.read_u64(self.bytes(8)?))
-    }
-
+/// The kinds of field that only Arm NN has.
+pub(super) trait Fields<'a>: Sized {
     /// The high and low half of a word. Two `u16` reads would swap them in one byte order.
-    pub(super) fn halves(&mut self) -> Result<(u16, u16), Error> {
+    fn halves(&mut self) -> Result<(u16, u16), Error>;
+
+    /// Reads an offset that counts from `base`, and gives a reader at its target.
+    fn follow(&mut self, base: usize) -> Result<Self, Error>;
+
+    /// A counted, padded string, up to its NUL. Like Arm's host, this does not insist on the NUL.
+    fn counted_text(&mut self) -> Result<&'a [u8], Error>;
+
+    fn c_string(&mut self) -> Result<String, Error>;
+}
+
+impl<'a> Fields<'a> for Reader<'a> {
+    fn halves(&mut self) -> Result<(u16, u16), Error> {
         let word = self.u32()?;
         Ok(((word >> 16) as u16, word as u16))
     }
 
-    /// Reads an offset that counts from `base`, and gives a reader at its target.
-    pub(super) fn follow(&mut self, base: usize) -> Result<Self, Error> {
-        let at = self.at();
+    fn follow(&mut self, base: usize) -> Result<Self, Error> {
+        let at = self.offset();
         let target = base.saturating_add(self.u32()? as usize);
-        let rest = self.body.get(target..).ok_or(Error::BadOffset { at })?;
-        Ok(Self { rest, ..*self })
+        self.at(target).map_err(|_| Error::BadOffset { at })
     }
 
-    /// A counted, padded string, up to its NUL. Like Arm's host, this does not insist on the NUL.
     #[inline]
-    pub(super) fn counted_text(&mut self) -> Result<&'a [u8], Error> {
+    fn counted_text(&mut self) -> Result<&'a [u8], Error> {
         let count = self.u32()? as usize;
         let padded = self.bytes(count.checked_next_multiple_of(4).unwrap_or(usize::MAX))?;
         Ok(before_nul(&padded[..count]))
     }
 
-    pub(super) fn c_string(&mut self) -> Result<String, Error> {
-        let text = before_nul(self.rest);
+    fn c_string(&mut self) -> Result<String, Error> {
+        let text = before_nul(self.rest());
         self.bytes(text.len() + 1)?;
         Ok(lossy(text))
     }
-}
-
-#[inline]
-pub(super) fn before_nul(bytes: &[u8]) -> &[u8] {
-    &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]
 }
 
 pub(super) fn lossy(text: &[u8]) -> String {

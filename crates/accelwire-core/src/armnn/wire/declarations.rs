@@ -3,8 +3,9 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::cursor::{Reader, Writer, before_nul, lossy, narrow};
+use super::cursor::{Fields, Writer, lossy, narrow};
 use super::{Error, ThreadIdSize};
+use crate::support::{Reader, before_nul};
 
 const GUID_SIZE: u8 = 8;
 
@@ -23,6 +24,7 @@ const ARM_NN_DECLARATIONS: [[&str; 4]; 5] = [
 
 /// The layout of timeline records. The default is what Arm NN sends.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct TimelineDirectory {
     /// 4, from Arm NN.
     pub stream_version: u8,
@@ -37,6 +39,7 @@ pub struct TimelineDirectory {
 
 /// One kind of timeline record.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Declaration {
     /// The word that each such record starts with.
     pub id: u32,

@@ -3,14 +3,16 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::cursor::{Reader, Writer, lossy};
+use super::cursor::{Fields, Writer, lossy};
 use super::{CounterId, Error};
+use crate::support::Reader;
 
 /// Offsets may share their target, but a few bytes must not decode to gigabytes.
 const MAX_EXPANSION: usize = 8;
 
 /// Every counter that a device offers.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Directory {
     /// What counters can belong to. Upstream calls these "devices".
     pub hardware: Vec<Hardware>,
@@ -22,6 +24,7 @@ pub struct Directory {
 
 /// A unit that has counters, such as an NPU.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Hardware {
     /// What [`Counter::hardware`] calls it. Not zero.
     pub uid: u16,
@@ -33,6 +36,7 @@ pub struct Hardware {
 
 /// Counters that compete for the same hardware.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct CounterSet {
     /// What [`Counter::counter_set`] calls it. Not zero.
     pub uid: u16,
@@ -44,6 +48,7 @@ pub struct CounterSet {
 
 /// A heading for counters.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Category {
     /// Such as `ArmNN_Runtime`.
     pub name: String,
@@ -53,6 +58,7 @@ pub struct Category {
 
 /// One counter, or one for each core.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Counter {
     /// The id, or that of the first core.
     pub uid: CounterId,
@@ -78,6 +84,7 @@ pub struct Counter {
 
 /// What a counter's values mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct CounterClass(pub u16);
 
 impl CounterClass {
@@ -89,6 +96,7 @@ impl CounterClass {
 
 /// How to draw a counter between two samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Interpolation(pub u16);
 
 impl Interpolation {
@@ -105,7 +113,7 @@ impl Directory {
     }
 
     pub(super) fn read(mut head: Reader<'_>) -> Result<Self, Error> {
-        let budget = &mut Budget(head.remaining().saturating_mul(MAX_EXPANSION));
+        let budget = &mut Budget(head.rest().len().saturating_mul(MAX_EXPANSION));
         Ok(Self {
             hardware: budget.list(&mut head, 0, |budget, record| {
                 let (uid, cores, name) = budget.named_pair(record)?;
@@ -116,7 +124,7 @@ impl Directory {
                 Ok(CounterSet { uid, count, name })
             })?,
             categories: budget.list(&mut head, 0, |budget, record| {
-                let base = record.at();
+                let base = record.offset();
                 let counters = budget.list(record, base, Counter::read)?;
                 Ok(Category { counters, name: budget.text(record.follow(base)?)? })
             })?,
@@ -182,7 +190,7 @@ impl Counter {
     }
 
     fn read(budget: &mut Budget, record: &mut Reader<'_>) -> Result<Self, Error> {
-        let base = record.at();
+        let base = record.offset();
         let (max_uid, uid) = record.halves()?;
         let (hardware, counter_set) = record.halves()?;
         let (class, interpolation) = record.halves()?;
@@ -197,7 +205,7 @@ impl Counter {
             name: budget.text(record.follow(base)?)?,
             description: budget.text(record.follow(base)?)?,
             units: match record.follow(base)? {
-                absent if absent.at() == base => None,
+                absent if absent.offset() == base => None,
                 units => Some(budget.text(units)?),
             },
         })
@@ -237,12 +245,12 @@ struct Budget(usize);
 
 impl Budget {
     fn charge(&mut self, at: usize, end: &Reader<'_>) -> Result<(), Error> {
-        self.0 = self.0.checked_sub(end.at() - at).ok_or(Error::Overlap { at })?;
+        self.0 = self.0.checked_sub(end.offset() - at).ok_or(Error::Overlap { at })?;
         Ok(())
     }
 
     fn text(&mut self, mut reader: Reader<'_>) -> Result<String, Error> {
-        let at = reader.at();
+        let at = reader.offset();
         let text = reader.counted_text()?;
         self.charge(at, &reader)?;
         Ok(lossy(text))
@@ -257,10 +265,10 @@ impl Budget {
     ) -> Result<Vec<T>, Error> {
         let (count, _) = head.halves()?;
         let mut table = head.follow(base)?;
-        let table_start = table.at();
+        let table_start = table.offset();
         let item = |_| {
             let mut record = table.follow(table_start)?;
-            let at = record.at();
+            let at = record.offset();
             let item = read(self, &mut record)?;
             self.charge(at, &record)?;
             Ok(item)
@@ -269,7 +277,7 @@ impl Budget {
     }
 
     fn named_pair(&mut self, record: &mut Reader<'_>) -> Result<(u16, u16, String), Error> {
-        let base = record.at();
+        let base = record.offset();
         let (high, low) = record.halves()?;
         Ok((high, low, self.text(record.follow(base)?)?))
     }

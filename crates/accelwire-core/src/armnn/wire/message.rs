@@ -2,7 +2,6 @@
 
 use alloc::vec::Vec;
 
-use super::cursor::Reader;
 use super::packet::frame;
 use super::{
     ByteOrder, Capture, Directory, Error, JobCapture, JobSelection, Kind, Metadata, Packet,
@@ -11,6 +10,7 @@ use super::{
 
 /// A packet with its body decoded. Text that is not UTF-8 decodes with replacement characters.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub enum Message {
     /// The device introduces itself, every second until it is acknowledged.
@@ -42,7 +42,7 @@ pub enum Message {
 impl Message {
     /// Decodes the body of `packet`.
     pub fn decode(packet: Packet<'_>, order: ByteOrder) -> Result<Message, Error> {
-        let body = Reader::new(packet.body, order);
+        let body = order.reader(packet.body);
         Ok(match packet.kind {
             Kind::METADATA => Self::Metadata(Metadata::decode(packet.body, order)?),
             Kind::ACKNOWLEDGE => Self::Acknowledge,

@@ -4,7 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 
-use super::cursor::{Reader, Writer};
+use super::cursor::{Fields, Writer};
 use super::{ByteOrder, Error, Kind};
 
 const MAGIC: u32 = 0x4549_5434;
@@ -37,6 +37,7 @@ impl ByteOrder {
 
 /// A version as one word: 10 bits of major, 10 of minor and 12 of patch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Version(pub u32);
 
 impl Version {
@@ -57,6 +58,7 @@ impl fmt::Display for Version {
 
 /// Who the device is. The default has Arm NN's versions and sizes, and no names.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Metadata {
     /// The version of this packet.
     pub version: Version,
@@ -93,7 +95,7 @@ impl Default for Metadata {
 
 impl Metadata {
     pub(in crate::armnn) fn decode(body: &[u8], order: ByteOrder) -> Result<Self, Error> {
-        let mut reader = Reader::new(body, order);
+        let mut reader = order.reader(body);
         if reader.u32()? != MAGIC {
             return Err(Error::BadMagic);
         }

@@ -11,6 +11,7 @@ const SEQUENCE_FLAG: u32 = 1 << 24;
 
 /// A packet's family and id.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Kind(u16);
 
 impl Kind {
@@ -83,6 +84,7 @@ impl fmt::Debug for Kind {
 
 /// What follows, and how much of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Header {
     /// The family and id.
     pub kind: Kind,
@@ -115,6 +117,7 @@ impl Header {
 
 /// A whole packet, with its body borrowed and not decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Packet<'a> {
     /// The family and id.
     pub kind: Kind,

@@ -4,8 +4,9 @@ use alloc::vec::Vec;
 
 use byteorder::{ByteOrder as _, LE};
 
-use super::cursor::{Reader, Writer};
+use super::cursor::{Fields, Writer};
 use super::{ByteOrder, Error};
+use crate::support::Reader;
 
 const LABEL: u32 = 0;
 const ENTITY: u32 = 1;
@@ -15,6 +16,7 @@ const EVENT: u32 = 4;
 
 /// Names a label, entity, event or relationship within one process. Zero is a real one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Guid(pub u64);
 
 impl Guid {
@@ -46,6 +48,7 @@ impl Guid {
 
 /// Bytes in an event's thread id, as the timeline directory announces.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum ThreadIdSize {
     /// What Arm NN sends, and what to assume until told otherwise.
     #[default]
@@ -56,6 +59,7 @@ pub enum ThreadIdSize {
 
 /// The kind of a [`Relationship`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Relation(pub u32);
 
 impl Relation {
@@ -71,6 +75,7 @@ impl Relation {
 
 /// An edge of the timeline's graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Relationship {
     /// Its kind.
     pub relation: Relation,
@@ -86,6 +91,7 @@ pub struct Relationship {
 
 /// One statement of the timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub enum Record<'a> {
     /// Gives a text a GUID.
@@ -177,22 +183,22 @@ impl<'a> Records<'a> {
     /// Reads `body`.
     #[inline]
     pub fn new(body: &'a [u8], order: ByteOrder, thread_id_size: ThreadIdSize) -> Self {
-        Self { reader: Reader::new(body, order), thread_id_size }
+        Self { reader: order.reader(body), thread_id_size }
     }
 
     #[inline]
     fn read(&mut self) -> Result<Record<'a>, Error> {
-        let (order, reader) = (self.reader.order, &mut self.reader);
-        let guid_at = |fields: &[u8], at: usize| Guid(order.read_u64(&fields[at..]));
+        let reader = &mut self.reader;
         Ok(match reader.u32()? {
             RELATIONSHIP => {
-                let fields = reader.bytes(36)?;
+                // One check of the length serves all five fields.
+                let mut fields = Reader::new(reader.bytes(36)?, reader.is_big_endian());
                 Record::Relationship(Relationship {
-                    relation: Relation(order.read_u32(fields)),
-                    guid: guid_at(fields, 4),
-                    head: guid_at(fields, 12),
-                    tail: guid_at(fields, 20),
-                    attribute: guid_at(fields, 28),
+                    relation: Relation(fields.u32()?),
+                    guid: Guid(fields.u64()?),
+                    head: Guid(fields.u64()?),
+                    tail: Guid(fields.u64()?),
+                    attribute: Guid(fields.u64()?),
                 })
             }
             EVENT => Record::Event {
@@ -208,7 +214,7 @@ impl<'a> Records<'a> {
             EVENT_CLASS => {
                 Record::EventClass { guid: Guid(reader.u64()?), name: Guid(reader.u64()?) }
             }
-            id => return Err(Error::UnknownRecord { at: reader.at() - 4, id }),
+            id => return Err(Error::UnknownRecord { at: reader.offset() - 4, id }),
         })
     }
 }
@@ -218,12 +224,12 @@ impl<'a> Iterator for Records<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        if self.reader.remaining() == 0 {
+        if self.reader.rest().is_empty() {
             return None;
         }
         let record = self.read();
         if record.is_err() {
-            self.reader = Reader::new(&[], self.reader.order);
+            self.reader = Reader::little_endian(&[]);
         }
         Some(record)
     }

@@ -1,4 +1,5 @@
-//! Writes timeline records in Arm NN's idioms, and cuts them into packets.
+//! Encodes timeline records in the order that Arm NN's `TimelineUtilityMethods` uses, and cuts them
+//! into packets.
 
 use alloc::vec::Vec;
 
@@ -8,9 +9,9 @@ use crate::armnn::wire::{
 };
 use crate::armnn::word::Word;
 
-/// The records of one operation. The first error spoils them all.
+/// The records of one operation. After an error, none of them is sent.
 #[derive(Debug)]
-pub(super) struct Script {
+pub(super) struct Encoder {
     order: ByteOrder,
     max_packet_size: usize,
     next_guid: u64,
@@ -19,7 +20,7 @@ pub(super) struct Script {
     error: Option<Error>,
 }
 
-impl Script {
+impl Encoder {
     pub(super) fn new(order: ByteOrder, max_packet_size: usize) -> Self {
         let (body, packets) = (Vec::new(), Vec::new());
         Self { order, max_packet_size, next_guid: 0, body, packets, error: None }
@@ -54,7 +55,7 @@ impl Script {
     }
 
     /// The well-known labels and the two event classes.
-    pub(super) fn vocabulary(&mut self) {
+    pub(super) fn well_known_labels(&mut self) {
         for (word, text) in Word::ALL {
             let name = self.label(text);
             if let Word::StartOfLife | Word::EndOfLife = word {
