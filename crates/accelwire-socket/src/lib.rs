@@ -28,7 +28,7 @@ pub mod cdi;
 #[cfg(feature = "ompi")]
 pub mod ompi;
 
-#[cfg(any(feature = "armnn", feature = "cdi"))]
+#[cfg(feature = "armnn")]
 mod drop_log {
     pub(crate) use accelwire_os::DropLog;
 }

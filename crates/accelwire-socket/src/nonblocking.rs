@@ -14,17 +14,3 @@ pub(crate) fn attempt<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<
         }
     }
 }
-
-/// Starts to connect. Until that ends, reads and writes would block; if it fails, they fail.
-#[cfg(feature = "cdi")]
-pub(crate) fn dial(address: std::net::SocketAddr) -> io::Result<std::net::TcpStream> {
-    use nix::errno::Errno;
-    use socket2::{Domain, Socket, Type};
-
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
-    socket.set_tcp_nodelay(true)?;
-    match socket.connect(&address.into()) {
-        Err(error) if error.raw_os_error() != Some(Errno::EINPROGRESS as i32) => Err(error),
-        _ => Ok(socket.into()),
-    }
-}

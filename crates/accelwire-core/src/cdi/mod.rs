@@ -6,10 +6,12 @@
 //!
 //! | You have | Use |
 //! |---|---|
-//! | Plain sockets | [`endpoint`], which joins the next three |
-//! | Your own fabric, such as libfabric on EFA | [`probe`] for the control channel, and [`payload`] |
+//! | Plain sockets | [`endpoint`], which is [`connection`] on [`fabric`] |
+//! | A fabric of whole messages, such as libfabric | [`connection`], which joins the next two |
+//! | Your own send queue and registered memory | [`probe`] for the control channel, and [`payload`] |
 //! | A peer on libfabric's `sockets` provider | [`fabric`], its framing on TCP |
 //! | A peer on the SDK's plain `SOCKET` adapter | [`udp`] |
+//! | Video, audio or ancillary data to send or receive | [`media`] for formats and pacing, and [`stream`] |
 //! | Bytes to decode or to fuzz | [`wire`] |
 //!
 //! ```
@@ -28,12 +30,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod connection;
+mod driven;
 pub mod endpoint;
 pub mod fabric;
 pub mod media;
 pub mod payload;
 pub mod probe;
+pub mod stream;
+#[cfg(feature = "test-util")]
+mod test_util;
 pub mod udp;
 pub mod wire;
-
-mod timers;

@@ -15,6 +15,13 @@ impl Inbox {
         Self { bytes: Vec::new(), start: 0, end: 0, usual_size: usual_size.max(1) }
     }
 
+    /// Makes later reads this large, unless they are larger already.
+    pub(crate) fn grow(&mut self, size: usize) {
+        let size = size.max(self.bytes.len());
+        self.bytes.reserve_exact(size - self.bytes.len());
+        self.bytes.resize(size, 0);
+    }
+
     #[inline]
     pub(crate) fn data(&self) -> &[u8] {
         &self.bytes[self.start..self.end]

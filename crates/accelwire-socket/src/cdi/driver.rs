@@ -1,220 +1,205 @@
-//! Moves bytes between either role's endpoint and its sockets.
+//! The loop that both roles run: it moves bytes between an endpoint and its sockets.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::io::{self, Read, Write};
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
 use std::net::{SocketAddrV4, UdpSocket};
-use std::ops::RangeInclusive;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
 
-use accelwire_core::Time;
-use accelwire_core::cdi::endpoint::{Channel, Event, Source, Step};
+use accelwire_core::cdi::endpoint::{Channel, Config, Event, Source, Step};
 use accelwire_core::cdi::probe::Link;
+use accelwire_core::{Driven, Operation, Time};
+use accelwire_os::{Clock, DropLog, Interest, Token};
 
-use super::machine::Machine;
-use super::net;
-use super::waiter::Waiter;
-use super::{Error, LinkSocket};
-use crate::drop_log::DropLog;
-use crate::nonblocking::{attempt, dial};
+use super::{Error, LinkSocket, net};
+use crate::links::{LinkId, Links, Options};
+
+const CONTROL: Token = Token::MAX;
+
+/// How many reads of one socket a call makes after its time is up, so that a flood cannot hold it.
+pub(super) const MAX_READS: usize = 64;
+
+/// A call that need not wait still looks at the sockets if none has for this long.
+const LOOK_INTERVAL: Duration = Duration::from_millis(1);
+
+impl LinkId for Link {
+    fn token(self) -> Token {
+        Token(self.0)
+    }
+
+    fn from_token(token: Token) -> Self {
+        Self(token.0)
+    }
+}
+
+/// What only a receiver is asked to do.
+pub(super) enum ListenerTask {
+    Listen { link: Link, peer: SocketAddrV4 },
+    Accept(Link),
+}
 
 #[derive(Debug)]
 pub(super) struct Driver<M> {
     pub(super) machine: M,
-    pub(super) waiter: Waiter,
-    pub(super) control: UdpSocket,
+    pub(super) links: Links<Link>,
     pub(super) local: SocketAddrV4,
-    pub(super) links: BTreeMap<Link, LinkSocket>,
-    pub(super) listen_ports: RangeInclusive<u16>,
-    /// Input is read only while this is empty, which bounds it.
     pub(super) events: VecDeque<Event>,
-    /// Links whose output waits for room.
-    blocked: BTreeSet<Link>,
-    drops: DropLog,
-    closed: bool,
+    pub(super) clock: Clock,
+    control: UdpSocket,
+    next_look: Time,
+    pub(super) drops: DropLog,
 }
 
-impl<M: Machine> Driver<M> {
-    pub(super) fn new(machine: M, control: UdpSocket, local: SocketAddrV4) -> Result<Self, Error> {
-        let waiter = Waiter::new()?;
+impl<M: Driven<Step = Step, Channel = Channel, Source = Source>> Driver<M> {
+    pub(super) fn new(
+        (control, local): (UdpSocket, SocketAddrV4),
+        config: Config,
+        machine: impl FnOnce(Config) -> M,
+    ) -> io::Result<Self> {
+        let keep_alive_timeout = config.probe.silence_timeout;
+        let links = Links::new(Options { keep_alive_timeout, separate_writes: true })?;
         control.set_nonblocking(true)?;
-        waiter.add(&control, Channel::Control)?;
-        let mut driver = Self {
-            machine,
-            waiter,
-            control,
-            local,
-            links: BTreeMap::new(),
-            listen_ports: 0..=0,
-            events: VecDeque::new(),
-            blocked: BTreeSet::new(),
-            drops: DropLog::default(),
-            closed: false,
-        };
-        driver.obey()?;
-        Ok(driver)
+        links.reactor.add(&control, CONTROL, Interest::READ)?;
+        let (machine, clock) = (machine(config), *links.reactor.clock());
+        let (events, next_look, drops) = Default::default();
+        Ok(Self { machine, links, local, events, clock, control, next_look, drops })
     }
 
-    pub(super) fn next_event(&mut self, deadline: Option<Time>) -> Result<Option<Event>, Error> {
-        while self.events.is_empty() {
-            if self.closed {
-                return Err(Error::Closed);
-            }
-            self.turn(deadline)?;
-            if self.waiter.has_passed(deadline) {
-                break;
+    /// Works until `done`, or until `deadline` has passed and the sockets are idle. Gives `done`.
+    pub(super) fn work_until(
+        &mut self,
+        deadline: Option<Time>,
+        done: impl Fn(&Self) -> bool,
+        listener: &mut impl FnMut(&mut Self, ListenerTask),
+    ) -> io::Result<bool> {
+        self.machine.resume(self.clock.now());
+        let mut late_reads = 0;
+        while !done(self) {
+            let any_ready = self.transfer(deadline, listener)?;
+            if deadline.is_some_and(|deadline| deadline <= self.clock.now()) {
+                late_reads += 1;
+                if !any_ready || late_reads == MAX_READS {
+                    self.signal_if(any_ready);
+                    return Ok(done(self));
+                }
             }
         }
-        Ok(self.events.pop_front())
+        Ok(true)
     }
 
-    pub(super) fn close(&mut self) -> Result<(), Error> {
-        self.closed = true;
-        self.machine.close();
-        Ok(self.obey()?)
+    /// Carries out a command, and keeps the connection alive for a caller who never waits.
+    pub(super) fn after_command(&mut self, listener: &mut impl FnMut(&mut Self, ListenerTask)) {
+        self.machine.resume(self.clock.now());
+        // Input comes first, or a timer would blame a peer whose answer is waiting. An error of the
+        // reactor itself is left for the next call that waits.
+        let maybe_more =
+            self.is_look_due() && self.transfer(Some(Time(0)), listener).unwrap_or(true);
+        self.run_steps(listener);
+        self.signal_if(maybe_more);
+    }
+
+    /// Answers the control channel alone, while payloads wait for the caller to take them.
+    pub(super) fn keep_alive(&mut self, listener: &mut impl FnMut(&mut Self, ListenerTask)) {
+        if self.is_look_due() {
+            self.machine.resume(self.clock.now());
+            self.read_datagrams(listener);
+            self.run_steps(listener);
+            self.next_look = self.clock.now() + LOOK_INTERVAL;
+        }
+    }
+
+    pub(super) fn take_event(&mut self, is_closed: bool) -> Result<Option<Event>, Error> {
+        match self.events.pop_front() {
+            None if is_closed => Err(Error::Closed),
+            event => Ok(event),
+        }
+    }
+
+    pub(super) fn is_look_due(&self) -> bool {
+        self.next_look <= self.clock.now()
+    }
+
+    /// Makes the lent descriptor signal if events wait, or a call is due for another reason.
+    pub(super) fn signal_if(&mut self, is_due: bool) {
+        if is_due || !self.events.is_empty() {
+            self.links.reactor.wake();
+        }
     }
 
     /// Does what the machine asks until it has nothing left to ask.
-    pub(super) fn obey(&mut self) -> io::Result<()> {
+    pub(super) fn run_steps(&mut self, listener: &mut impl FnMut(&mut Self, ListenerTask)) {
         loop {
-            match self.machine.poll(self.waiter.clock.now()) {
+            match self.machine.poll(self.clock.now()) {
                 Step::Event(Event::Dropped { from, error, .. }) => {
-                    self.drops.note(format_args!("dropped input from {from}: {error}"));
+                    self.drops.note(format_args!("trouble with {from}: {error}"));
                 }
+                Step::Event(Event::CloseOutput { link, .. }) => self.links.close_output(link),
                 Step::Event(event) => self.events.push_back(event),
                 Step::Write(Channel::Control) => self.send_datagram(),
-                Step::Write(Channel::Link(link)) => self.write(link)?,
+                Step::Write(Channel::Link(link)) => self.links.write(&mut self.machine, link),
                 Step::Dial { link, address } => {
-                    let stream = dial(address.into()).map(LinkSocket::Stream);
-                    let added = stream.and_then(|stream| self.insert(link, stream));
-                    self.check(link, "dial", added);
+                    self.links.dial(&mut self.machine, link, address.into());
                 }
-                Step::Listen { link, peer } => {
-                    let listening = self.listen(link, peer);
-                    self.check(link, "listen on", listening);
+                Step::Listen { link, peer } => listener(self, ListenerTask::Listen { link, peer }),
+                Step::Close(link) => {
+                    self.links.stop_listening(link.token());
+                    self.links.close(link);
                 }
-                Step::Close(link) => self.remove(link)?,
-                Step::Wait(deadline) => return self.waiter.wake_by(deadline),
+                Step::Wait(deadline) => return self.links.set_deadline(deadline),
             }
         }
     }
 
-    /// Sleeps once, and reads once from each socket that is ready.
-    fn turn(&mut self, deadline: Option<Time>) -> io::Result<()> {
-        for ready in self.waiter.wait(deadline)? {
-            match ready.channel {
-                Channel::Control => {
-                    let room = self.machine.read_buf(Channel::Control);
-                    if let Some((n, from)) = net::receive(&self.control, room)? {
-                        self.machine.read_done(Source::Control(from), n);
-                    }
-                }
-                Channel::Link(link) => {
-                    if ready.readable {
-                        self.read(link);
-                    }
-                    if ready.writable {
-                        self.write(link)?;
-                    }
-                }
-            }
-        }
-        self.obey()
+    pub(super) fn into_parts(self) -> (UdpSocket, BTreeMap<Link, LinkSocket>, M) {
+        let (listeners, streams) = self.links.into_parts();
+        let listeners = (listeners.into_iter())
+            .map(|(token, socket)| (Link::from_token(token), LinkSocket::Listener(socket)));
+        let streams = streams.into_iter().map(|(link, socket)| (link, LinkSocket::Stream(socket)));
+        (self.control, listeners.chain(streams).collect(), self.machine)
     }
 
-    /// A datagram that cannot be sent is a lost one, and the protocol copes with those.
+    /// Sleeps once, serves each socket that is ready, and gives whether there was one.
+    fn transfer(
+        &mut self,
+        deadline: Option<Time>,
+        listener: &mut impl FnMut(&mut Self, ListenerTask),
+    ) -> io::Result<bool> {
+        let any_ready = self.links.reactor.wait(deadline)?;
+        let mut has_datagrams = false;
+        while let Some(token) = self.links.serve(&mut self.machine) {
+            match token {
+                CONTROL => has_datagrams = true,
+                token => listener(self, ListenerTask::Accept(Link::from_token(token))),
+            }
+        }
+        // After the links, so that a Reset does not overtake what was sent before it.
+        if has_datagrams {
+            self.read_datagrams(listener);
+        }
+        self.run_steps(listener);
+        self.next_look = self.clock.now() + LOOK_INTERVAL;
+        Ok(any_ready)
+    }
+
+    fn read_datagrams(&mut self, listener: &mut impl FnMut(&mut Self, ListenerTask)) {
+        for _ in 0..MAX_READS {
+            match net::receive(&self.control, self.machine.read_buf(Channel::Control)) {
+                Ok(Some((n, from))) => self.machine.read_done(Source::Control(from), n),
+                Ok(None) => return,
+                Err(error) => return self.drops.note(format_args!("lost a datagram: {error}")),
+            }
+            self.run_steps(listener);
+        }
+    }
+
     fn send_datagram(&mut self) {
         let Some(to) = self.machine.write_to() else { return };
-        let datagram = self.machine.write_buf(Channel::Control);
-        if let Err(error) = self.control.send_to(datagram, to) {
-            self.drops.note(format_args!("dropped a datagram for {to}: {error}"));
-        }
-        self.machine.write_done(Channel::Control, datagram.len());
-    }
-
-    fn write(&mut self, link: Link) -> io::Result<()> {
-        let Some(LinkSocket::Stream(stream)) = self.links.get_mut(&link) else { return Ok(()) };
-        let channel = Channel::Link(link);
-        let changed = match attempt(|| stream.write(self.machine.write_buf(channel))) {
-            Ok(Some(n)) => {
-                self.machine.write_done(channel, n);
-                self.blocked.remove(&link)
-            }
-            Ok(None) => self.blocked.insert(link),
-            // Reading ends the link too, and first takes in what the peer had sent.
+        match self.control.send_to(self.machine.write_buf(Channel::Control), to) {
+            Ok(n) => self.machine.write_done(Channel::Control, n),
             Err(error) => {
-                log::info!("cannot write to a fabric connection: {error}");
-                false
+                self.drops.note(format_args!("dropped a datagram for {to}: {error}"));
+                let failure = accelwire_os::failure(Operation::Write, &error);
+                self.machine.failed(Channel::Control, failure);
             }
-        };
-        if changed {
-            self.waiter.watch_output(stream, link, self.blocked.contains(&link))?;
-        }
-        Ok(())
-    }
-
-    fn read(&mut self, link: Link) {
-        let Some(LinkSocket::Stream(stream)) = self.links.get_mut(&link) else {
-            let accepted = self.accept(link);
-            return self.check(link, "accept", accepted);
-        };
-        let Some(room) = self.machine.read_buf(Channel::Link(link)) else { return };
-        match attempt(|| stream.read(room)) {
-            Ok(Some(n)) => self.machine.read_done(Source::Link(link), n),
-            Ok(None) => {}
-            Err(error) => {
-                log::info!("cannot read from a fabric connection: {error}");
-                self.machine.link_lost(link);
-            }
-        }
-    }
-
-    fn listen(&mut self, link: Link, peer: SocketAddrV4) -> io::Result<()> {
-        let (ip, _) = net::route(*self.local.ip(), peer)?;
-        let listener = net::listen(ip, self.listen_ports.clone())?;
-        let address = net::v4(listener.local_addr()?);
-        self.insert(link, LinkSocket::Listener(listener))?;
-        self.machine.listening(link, address);
-        Ok(())
-    }
-
-    fn accept(&mut self, link: Link) -> io::Result<()> {
-        if let Some(LinkSocket::Listener(listener)) = self.links.get(&link)
-            && let Some((stream, from)) = attempt(|| listener.accept())?
-            && self.machine.accept(link, *net::v4(from).ip())
-        {
-            stream.set_nonblocking(true)?;
-            stream.set_nodelay(true)?;
-            self.remove(link)?;
-            self.insert(link, LinkSocket::Stream(stream))?;
-        }
-        Ok(())
-    }
-
-    /// A link that cannot be set up fails its own handshake and nothing else.
-    fn check(&mut self, link: Link, action: &str, result: io::Result<()>) {
-        if let Err(error) = result {
-            self.drops.note(format_args!("cannot {action} a fabric connection: {error}"));
-            self.machine.link_lost(link);
-        }
-    }
-
-    fn insert(&mut self, link: Link, socket: LinkSocket) -> io::Result<()> {
-        self.waiter.add(&socket, Channel::Link(link))?;
-        self.links.insert(link, socket);
-        Ok(())
-    }
-
-    fn remove(&mut self, link: Link) -> io::Result<()> {
-        self.blocked.remove(&link);
-        self.links.remove(&link).map_or(Ok(()), |socket| self.waiter.remove(socket))
-    }
-}
-
-impl AsFd for LinkSocket {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        match self {
-            Self::Listener(listener) => listener.as_fd(),
-            Self::Stream(stream) => stream.as_fd(),
         }
     }
 }

@@ -37,17 +37,11 @@ pub(super) fn route(local: Ipv4Addr, peer: SocketAddrV4) -> io::Result<(Ipv4Addr
 /// Listens on the first of `ports` that is free.
 pub(super) fn listen(ip: Ipv4Addr, ports: RangeInclusive<u16>) -> io::Result<TcpListener> {
     let taken = |error: &io::Error| error.kind() == ErrorKind::AddrInUse;
-    let Some(listener) = (ports.clone().map(|port| TcpListener::bind((ip, port))))
+    let all_taken =
+        || io::Error::new(ErrorKind::AddrInUse, format!("TCP ports {ports:?} are in use"));
+    (ports.clone().map(|port| TcpListener::bind((ip, port))))
         .find(|result| !result.as_ref().is_err_and(taken))
-        .transpose()?
-    else {
-        return Err(io::Error::new(
-            ErrorKind::AddrInUse,
-            format!("TCP ports {ports:?} are in use"),
-        ));
-    };
-    listener.set_nonblocking(true)?;
-    Ok(listener)
+        .unwrap_or_else(|| Err(all_taken()))
 }
 
 /// Reads one datagram, if there is one and room for it.

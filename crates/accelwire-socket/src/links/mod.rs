@@ -131,6 +131,14 @@ impl<L: LinkId> Links<L> {
         }
     }
 
+    /// The same for every link.
+    pub(crate) fn resume_reading_all<M: Driven<Channel: From<L>>>(&mut self, machine: &mut M) {
+        for (&link, stream) in self.streams.iter_mut().filter(|(_, stream)| stream.paused) {
+            stream.paused = false;
+            stream.update_watch(&self.reactor, machine, link);
+        }
+    }
+
     /// Half-closes a link, which is still read.
     pub(crate) fn close_output(&mut self, link: L) {
         if let Some(stream) = self.streams.get(&link) {

@@ -1,5 +1,5 @@
-//! A whole transmitter or receiver over plain UDP and TCP: [`probe`], [`fabric`](super::fabric)
-//! and [`payload`] joined, so that an event loop drives one machine.
+//! A whole transmitter or receiver over plain UDP and TCP: [`connection`](super::connection) with
+//! [`fabric`](super::fabric) as its fabric, so that an event loop drives one machine.
 //!
 //! You own one UDP socket for [`Channel::Control`], and one TCP socket for each [`Link`]. Each
 //! handshake has a new link. A transmitter's is made by [`Step::Dial`]. A receiver's is a listener
@@ -58,43 +58,18 @@
 //! # Ok::<(), std::net::AddrParseError>(())
 //! ```
 
-mod incoming;
 mod outgoing;
 mod receiver;
-mod report;
 mod transmitter;
 
 use core::net::SocketAddrV4;
 
 pub use receiver::Receiver;
-pub use report::{Error, Event, SendId, Stats};
 pub use transmitter::Transmitter;
 
-use super::payload;
-use super::probe::{self, Link};
+pub use super::connection::{Config, Error, Event, PeerStats, QueueFull, SendId, Stats};
+use super::probe::Link;
 use crate::Time;
-
-/// Settings for both roles. The default is safe with every SDK release.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Config {
-    /// Timers, peers and names.
-    pub probe: probe::Config,
-    /// Sizes of messages and payloads. TCP has no prefix, so `prefix_bytes` is not used.
-    pub payload: payload::Config,
-}
-
-impl Config {
-    /// With the timers of [`probe::Config::fast`].
-    pub fn fast() -> Self {
-        Self { probe: probe::Config::fast(), ..Self::default() }
-    }
-
-    fn split(mut self) -> (probe::Config, payload::Config) {
-        self.payload.prefix_bytes = 0;
-        (self.probe, self.payload)
-    }
-}
 
 /// What `poll` asks of its caller.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -149,5 +124,17 @@ impl From<Source> for Channel {
             Source::Control(_) => Self::Control,
             Source::Link(link) => Self::Link(link),
         }
+    }
+}
+
+impl From<Link> for Channel {
+    fn from(link: Link) -> Self {
+        Self::Link(link)
+    }
+}
+
+impl From<Link> for Source {
+    fn from(link: Link) -> Self {
+        Self::Link(link)
     }
 }

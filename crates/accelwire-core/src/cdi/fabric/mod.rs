@@ -4,6 +4,10 @@
 //! reach one on EFA. The [`Sender`] dials, and the [`Receiver`] answers each message with a
 //! completion. After an error, close the connection.
 //!
+//! libfabric's receiver can hang for good if a TCP segment ends inside a frame's header. When you
+//! send to it, write each frame with a call of its own and `MSG_EOR`, or keep less than 64 KiB open.
+//! [`endpoint`](super::endpoint) sees to that.
+//!
 //! ```
 //! use accelwire_core::cdi::fabric::{Receiver, Sender};
 //! use accelwire_core::cdi::wire::Gid;
@@ -33,7 +37,14 @@ pub use receiver::Receiver;
 pub use sender::Sender;
 
 use super::wire::{self, Frame};
-use crate::support::Inbox;
+use crate::support::{Inbox, check_offered};
+
+/// How many messages may be open: sent, and not yet completed. At full size that is 37 MB in
+/// flight, more than a TCP window holds.
+pub(super) const WINDOW: usize = 4096;
+
+/// A connection's read buffer starts at this size, and grows when a read fills it.
+const FIRST_READ_SIZE: usize = 16 << 10;
 
 /// Why the connection cannot go on, or a message cannot be sent yet.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -65,23 +76,36 @@ pub enum Error {
 #[derive(Debug)]
 struct Frames {
     inbox: Inbox,
+    /// The size to grow to, until the buffer has grown.
+    full_read_size: Option<usize>,
+    /// The room that the last `read_buf` gave.
+    offered: usize,
     max_message_bytes: usize,
     ended: bool,
 }
 
 impl Frames {
     fn new(read_size: usize, max_message_bytes: usize) -> Self {
-        Self { inbox: Inbox::new(read_size), max_message_bytes, ended: false }
+        let (inbox, full_read_size) = (Inbox::new(FIRST_READ_SIZE), Some(read_size));
+        Self { inbox, full_read_size, offered: 0, max_message_bytes, ended: false }
     }
 
     fn read_buf(&mut self) -> Option<&mut [u8]> {
         let length = Frame::length(self.inbox.data(), self.max_message_bytes).ok()?;
-        self.inbox.space(length.unwrap_or(0)).filter(|_| !self.ended)
+        let room = self.inbox.space(length.unwrap_or(0)).filter(|_| !self.ended)?;
+        self.offered = room.len();
+        Some(room)
     }
 
+    #[track_caller]
     fn read_done(&mut self, n: usize) {
+        let offered = core::mem::take(&mut self.offered);
+        check_offered("read_done", n, offered);
         self.ended |= n == 0;
         self.inbox.fill(n);
+        if let Some(size) = self.full_read_size.take_if(|_| n > 0 && n == offered) {
+            self.inbox.grow(size);
+        }
     }
 
     /// The next whole frame, other than a greeting.

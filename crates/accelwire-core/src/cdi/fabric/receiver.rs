@@ -1,6 +1,8 @@
+//! The accepting end of a TCP connection: frames in, completions out.
+
 use super::{Error, Frames};
 use crate::cdi::wire::Frame;
-use crate::support::Outbox;
+use crate::support::{Outbox, check_offered};
 
 /// Few system calls for a video frame, and still within a core's own cache.
 const READ_SIZE: usize = 256 << 10;
@@ -42,6 +44,7 @@ impl Receiver {
     }
 
     /// `n` bytes were read. 0 means that the stream has ended.
+    #[track_caller]
     pub fn read_done(&mut self, n: usize) {
         self.frames.read_done(n);
     }
@@ -52,7 +55,9 @@ impl Receiver {
     }
 
     /// `n` bytes were written.
+    #[track_caller]
     pub fn write_done(&mut self, n: usize) {
+        check_offered("write_done", n, self.write_buf().len());
         self.outbox.advance(n);
     }
 }

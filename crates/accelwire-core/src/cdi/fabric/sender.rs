@@ -1,19 +1,19 @@
+//! The dialling end of a TCP connection: frames out, completions in.
+
 use alloc::collections::VecDeque;
 
-use super::{Error, Frames};
+use super::{Error, Frames, WINDOW};
 use crate::cdi::wire::{Frame, Gid};
-use crate::support::Outbox;
+use crate::support::{Outbox, check_offered};
 
-/// Open messages. At full size that is 37 MB in flight, more than a TCP window holds.
-const WINDOW: usize = 4096;
-
-const READ_SIZE: usize = 16 << 10;
+/// The completions of a whole window.
+const READ_SIZE: usize = WINDOW * Frame::COMPLETE_LENGTH;
 
 /// The end that dials and sends messages.
 #[derive(Debug)]
 pub struct Sender {
     frames: Frames,
-    pub(crate) outbox: Outbox,
+    outbox: Outbox,
     /// How many messages have completed with none before them open.
     completed: u64,
     /// For each message after those, whether it has completed.
@@ -21,10 +21,10 @@ pub struct Sender {
 }
 
 impl Sender {
-    /// Starts a connection, with a greeting that gives `gid` as our address.
-    pub fn new(gid: Gid) -> Self {
-        let mut outbox = Outbox::default();
-        Frame::Hello { gid }.encode(outbox.tail());
+    /// Starts a connection. The address is not used: no greeting suits every release of libfabric,
+    /// and each works without one.
+    pub fn new(_gid: Gid) -> Self {
+        let outbox = Outbox::default();
         Self { frames: Frames::new(READ_SIZE, 0), outbox, completed: 0, open: VecDeque::new() }
     }
 
@@ -38,17 +38,18 @@ impl Sender {
         if !self.has_room() {
             return Err(Error::Busy);
         }
-        let index = self.completed + self.open.len() as u64;
+        let id = self.open_message();
         let out = self.outbox.tail();
-        Frame::encode_send_header(
-            index as u16,
-            true,
-            parts.iter().map(|part| part.len()).sum(),
-            out,
-        );
+        Frame::encode_send_header(id, true, parts.iter().map(|part| part.len()).sum(), out);
         parts.iter().for_each(|part| out.extend_from_slice(part));
+        Ok(self.completed + self.open.len() as u64)
+    }
+
+    /// Awaits one more completion, and gives the id for the frame that the caller writes.
+    pub(crate) fn open_message(&mut self) -> u16 {
+        let index = self.completed + self.open.len() as u64;
         self.open.push_back(false);
-        Ok(index + 1)
+        index as u16
     }
 
     /// Takes in the completions that were read. Those ahead of an error still count.
@@ -77,6 +78,7 @@ impl Sender {
     }
 
     /// `n` bytes were read. 0 means that the stream has ended.
+    #[track_caller]
     pub fn read_done(&mut self, n: usize) {
         self.frames.read_done(n);
     }
@@ -87,7 +89,9 @@ impl Sender {
     }
 
     /// `n` bytes were written.
+    #[track_caller]
     pub fn write_done(&mut self, n: usize) {
+        check_offered("write_done", n, self.write_buf().len());
         self.outbox.advance(n);
     }
 }

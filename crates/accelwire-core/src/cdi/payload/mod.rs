@@ -28,7 +28,9 @@
 
 mod cutter;
 mod partial;
+mod pool;
 mod reassembler;
+mod reassemblers;
 
 use alloc::vec::Vec;
 use core::fmt;
@@ -36,12 +38,17 @@ use core::time::Duration;
 
 pub use cutter::Cutter;
 pub use reassembler::Reassembler;
+pub(super) use reassemblers::Reassemblers;
 
+use super::stream::Stream;
 use super::wire::{self, Metadata};
 use crate::Time;
+use crate::support::Len;
 
-/// Settings for cutting and for reassembly. The limits are for one peer.
+/// Settings for cutting and for reassembly. The limits are for one peer, unless they say
+/// otherwise.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// The longest fabric message, with its prefix and header. Default 8961, as the SDK has it
@@ -60,6 +67,11 @@ pub struct Config {
     pub max_buffered_bytes: usize,
     /// How long a complete payload waits for earlier ones, before those are given up. Default 500 ms.
     pub hold_timeout: Duration,
+    /// The most memory that a receiver holds for such payloads of all its peers together. Past it,
+    /// the peer that holds the most loses its oldest. Default 2 GiB.
+    pub max_total_buffered_bytes: usize,
+    /// How many streams' formats a receiver remembers. Default 1024.
+    pub max_streams: usize,
 }
 
 impl Default for Config {
@@ -71,6 +83,8 @@ impl Default for Config {
             max_open_payloads: 4096,
             max_buffered_bytes: 512 << 20,
             hold_timeout: Duration::from_millis(500),
+            max_total_buffered_bytes: 2 << 30,
+            max_streams: 1024,
         }
     }
 }
@@ -85,12 +99,39 @@ pub struct Payload {
     pub metadata: Metadata,
     /// Its bytes.
     pub data: Vec<u8>,
+    /// Its stream and that stream's format, if its extra data is that of an AVM connection.
+    pub stream: Option<Stream>,
+    /// How long it took from its first packet to its delivery. A [`Reassembler`] alone is not told
+    /// when packets come, and gives zero.
+    pub transfer_time: Duration,
+    /// Whether it was delivered before, and sent again because a broken connection lost its
+    /// confirmation. That is judged by its sender, stream, `user_data`, time stamp, length, and
+    /// first and last bytes, and only at the start of a connection.
+    pub repeated: bool,
+}
+
+impl Payload {
+    /// Whether its `transfer_time` is over its `max_latency_us`.
+    pub fn is_late(&self) -> bool {
+        is_late(self.transfer_time, self.metadata.max_latency_us)
+    }
+}
+
+/// The SDK's rule, in which 0 means no limit.
+pub(super) fn is_late(transfer_time: Duration, max_latency_us: u64) -> bool {
+    max_latency_us != 0 && transfer_time > Duration::from_micros(max_latency_us)
 }
 
 impl fmt::Debug for Payload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { number, metadata, data } = self;
-        write!(f, "Payload({number}, {metadata:?}, {} bytes)", data.len())
+        f.debug_struct("Payload")
+            .field("number", &self.number)
+            .field("metadata", &self.metadata)
+            .field("data", &Len(&self.data))
+            .field("stream", &self.stream)
+            .field("transfer_time", &self.transfer_time)
+            .field("repeated", &self.repeated)
+            .finish()
     }
 }
 
@@ -174,9 +215,10 @@ pub enum Error {
     /// Packets were still missing when the wait or the connection ended.
     #[error("some of its packets never came")]
     Incomplete,
-    /// Packets were still missing at [`Config::max_open_payloads`] or [`Config::max_buffered_bytes`].
+    /// Packets were still missing at [`Config::max_open_payloads`], [`Config::max_buffered_bytes`]
+    /// or [`Config::max_total_buffered_bytes`].
     #[error(
-        "it was not complete when its room was needed; see max_open_payloads and max_buffered_bytes"
+        "it was not complete when its room was needed; see max_open_payloads, max_buffered_bytes and max_total_buffered_bytes"
     )]
     Crowded,
 }

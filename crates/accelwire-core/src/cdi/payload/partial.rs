@@ -1,8 +1,12 @@
+//! One payload while its packets arrive.
+
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::fmt;
+use core::time::Duration;
 
 use super::{Error, Payload};
+use crate::Time;
 use crate::cdi::wire::Metadata;
 use crate::support::Ranges;
 
@@ -23,12 +27,20 @@ pub(super) struct Partial {
     arrived: Ranges,
     /// What it counts for in the budget.
     pub(super) cost: usize,
+    /// Why it will never be complete.
     pub(super) doomed: Option<Error>,
+    /// When its first packet came, if the caller has said.
+    pub(super) began: Option<Time>,
 }
 
 impl Partial {
     pub(super) fn doomed_by(error: Error) -> Self {
         Self { doomed: Some(error), ..Self::default() }
+    }
+
+    /// The memory that it holds, with the room that is reserved and not yet filled.
+    pub(super) fn footprint(&self) -> usize {
+        self.cost + (self.data.capacity() - self.data.len())
     }
 
     pub(super) fn has_head(&self) -> bool {
@@ -76,12 +88,14 @@ impl Partial {
         Ok(())
     }
 
-    pub(super) fn finish(self, number: u64) -> Result<Payload, Option<Error>> {
+    /// Gives the payload, or else its own error and its buffer.
+    pub(super) fn finish(self, number: u64) -> Result<Payload, (Option<Error>, Vec<u8>)> {
         match self.head {
             Some((size, metadata)) if size == self.data.len() => {
-                Ok(Payload { number, metadata, data: self.data })
+                let (data, transfer_time) = (self.data, Duration::ZERO);
+                Ok(Payload { number, metadata, data, stream: None, transfer_time, repeated: false })
             }
-            _ => Err(self.doomed),
+            _ => Err((self.doomed, self.data)),
         }
     }
 

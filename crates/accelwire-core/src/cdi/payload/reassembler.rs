@@ -1,14 +1,16 @@
+//! The receiving half: from one transmitter's packets to its payloads.
+
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
-use core::fmt;
+use core::time::Duration;
+use core::{fmt, mem};
 
 use super::partial::Partial;
+use super::pool::Pool;
 use super::{Config, Error, Event, Loss, Stats, Step};
 use crate::Time;
+use crate::cdi::stream::ReceivedFormats;
 use crate::cdi::wire::{Layout, Packet, PacketKind, Position};
-
-/// One being filled while another is on its way back.
-const MAX_SPARE_BUFFERS: usize = 2;
 
 /// Puts one connection's packets together, in whatever order they come, and gives its payloads in
 /// number order and never with a hole.
@@ -18,11 +20,16 @@ pub struct Reassembler {
     /// The number of the payload that is due. `None` takes it from the first packet.
     due: Option<u64>,
     open: BTreeMap<u64, Partial>,
+    /// The sums of their costs and of their footprints.
     buffered: usize,
+    footprint: usize,
     /// Complete payloads that wait for earlier ones, and until when.
     held: VecDeque<(u64, Option<Time>)>,
-    events: VecDeque<Event>,
-    spare: Vec<Vec<u8>>,
+    /// Each with the time of its payload's first packet.
+    events: VecDeque<(Event, Option<Time>)>,
+    formats: ReceivedFormats,
+    /// Buffers that were recycled, or left by lost payloads.
+    pub(super) spare: Pool,
     /// The longest payload so far. A claim of up to this size is believed and reserved at once.
     proven_size: usize,
     stats: Stats,
@@ -42,9 +49,11 @@ impl Reassembler {
             due: None,
             open: BTreeMap::new(),
             buffered: 0,
+            footprint: 0,
             held: VecDeque::new(),
             events: VecDeque::new(),
-            spare: Vec::new(),
+            formats: ReceivedFormats::default(),
+            spare: Pool::for_peers(1),
             proven_size: 0,
             stats: Stats::default(),
         }
@@ -53,7 +62,10 @@ impl Reassembler {
     /// Takes one fabric message, with its prefix. On an error the packet is dropped and its payload
     /// can still be completed.
     pub fn push(&mut self, message: &[u8]) -> Result<(), Error> {
-        self.take_packet(message).inspect_err(|_| self.stats.dropped_packets += 1)
+        let mut pool = mem::replace(&mut self.spare, Pool::for_peers(0));
+        let taken = self.take_packet(message, None, &mut pool);
+        self.spare = pool;
+        taken.inspect_err(|_| self.stats.dropped_packets += 1)
     }
 
     /// Gives the next payload or loss. Call it until it gives [`Step::Wait`], and again after any
@@ -63,9 +75,14 @@ impl Reassembler {
             *until = Some(now + self.config.hold_timeout);
         }
         loop {
-            if let Some(event) = self.events.pop_front() {
-                match &event {
-                    Event::Payload { .. } => self.stats.payloads += 1,
+            if let Some((mut event, began)) = self.events.pop_front() {
+                match &mut event {
+                    Event::Payload { payload } => {
+                        let Config { max_streams, .. } = self.config;
+                        payload.stream = self.formats.read(&payload.metadata.extra, max_streams);
+                        payload.transfer_time = now.since(began.unwrap_or(now));
+                        self.stats.payloads += 1;
+                    }
                     Event::Lost { loss } => self.stats.dropped_payloads += loss.count,
                 }
                 return Step::Event(event);
@@ -73,7 +90,7 @@ impl Reassembler {
             match self.held.front() {
                 None => return Step::Wait(None),
                 Some(&(number, until)) if Some(number) >= self.due && until > Some(now) => {
-                    return Step::Wait(until);
+                    return Step::Wait(until.filter(|&until| until < Time(u64::MAX)));
                 }
                 Some(&(number, _)) => {
                     self.held.pop_front();
@@ -91,11 +108,8 @@ impl Reassembler {
     }
 
     /// Takes back a delivered payload's `data`, to build a later one in it without allocating.
-    pub fn recycle(&mut self, mut buf: Vec<u8>) {
-        if self.spare.len() < MAX_SPARE_BUFFERS {
-            buf.clear();
-            self.spare.push(buf);
-        }
+    pub fn recycle(&mut self, buf: Vec<u8>) {
+        self.spare.recycle(buf);
     }
 
     /// Counts since the start.
@@ -103,7 +117,30 @@ impl Reassembler {
         self.stats
     }
 
-    fn take_packet(&mut self, message: &[u8]) -> Result<(), Error> {
+    /// How many payloads have begun and are not delivered, and their bytes.
+    pub(super) fn backlog(&self) -> (usize, usize) {
+        (self.open.len(), self.buffered)
+    }
+
+    /// The memory that those hold.
+    pub(super) fn footprint(&self) -> usize {
+        self.footprint
+    }
+
+    /// Makes complete payloads wait that much longer for earlier ones.
+    pub(super) fn extend_holds(&mut self, extra: Duration) {
+        for until in self.held.iter_mut().filter_map(|(_, until)| until.as_mut()) {
+            *until = *until + extra;
+        }
+    }
+
+    /// Takes one message. A payload that it begins is built in a buffer from `pool`.
+    pub(super) fn take_packet(
+        &mut self,
+        message: &[u8],
+        now: Option<Time>,
+        pool: &mut Pool,
+    ) -> Result<(), Error> {
         let packet = message.get(self.config.prefix_bytes..).unwrap_or_default();
         let packet = Packet::decode(packet, self.layout)?;
         self.check(&packet)?;
@@ -111,7 +148,10 @@ impl Reassembler {
 
         let mut partial = self.open.remove(&number).unwrap_or_default();
         self.buffered -= partial.cost;
-        let placed = self.place(number, &mut partial, packet);
+        self.footprint -= partial.footprint();
+        partial.began = partial.began.or(now);
+        let placed = self.place(number, &mut partial, packet, pool);
+        self.footprint += partial.footprint();
         self.buffered += partial.cost;
         if placed.is_ok() && partial.is_complete() && Some(number) != self.due {
             self.held.push_back((number, None));
@@ -167,6 +207,7 @@ impl Reassembler {
         number: u64,
         partial: &mut Partial,
         packet: Packet<'_>,
+        pool: &mut Pool,
     ) -> Result<(), Error> {
         if partial.doomed.is_some() {
             return Err(Error::Late);
@@ -179,7 +220,7 @@ impl Reassembler {
             Position::First { .. } if partial.has_head() => return Err(Error::Duplicate),
             Position::First { total_size, metadata } if u64::from(total_size) <= limit => {
                 let size = total_size as usize;
-                let mut buf = self.spare.pop().unwrap_or_default();
+                let mut buf = pool.take(size);
                 if Some(number) == self.due {
                     buf.reserve_exact(size.min(self.proven_size));
                 }
@@ -209,7 +250,7 @@ impl Reassembler {
         }
     }
 
-    fn give_up_oldest(&mut self, error: &Error) {
+    pub(super) fn give_up_oldest(&mut self, error: &Error) {
         if let Some((&oldest, _)) = self.open.first_key_value() {
             self.give_up_before(oldest, error);
             if self.open.contains_key(&oldest) {
@@ -223,7 +264,7 @@ impl Reassembler {
             let next_seen = self.open.first_key_value().map_or(end, |(&number, _)| number.min(end));
             if next_seen > due {
                 let loss = Loss { number: due, count: next_seen - due, error: error.clone() };
-                self.events.push_back(Event::Lost { loss });
+                self.events.push_back((Event::Lost { loss }, None));
                 self.due = Some(next_seen);
             } else {
                 self.settle_due(error);
@@ -236,17 +277,21 @@ impl Reassembler {
     fn settle_due(&mut self, error: &Error) {
         let Some((number, partial)) = self.open.pop_first() else { return };
         self.buffered -= partial.cost;
+        self.footprint -= partial.footprint();
         self.due = Some(number + 1);
-        self.events.push_back(match partial.finish(number) {
+        let began = partial.began;
+        let event = match partial.finish(number) {
             Ok(payload) => {
                 self.proven_size = self.proven_size.max(payload.data.len());
                 Event::Payload { payload }
             }
-            Err(own) => {
+            Err((own, buf)) => {
+                self.spare.recycle(buf);
                 let error = own.unwrap_or_else(|| error.clone());
                 Event::Lost { loss: Loss { number, count: 1, error } }
             }
-        });
+        };
+        self.events.push_back((event, began));
     }
 }
 

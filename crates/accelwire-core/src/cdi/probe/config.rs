@@ -1,14 +1,17 @@
+//! The control channel's timers and limits.
+
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::Ipv4Addr;
 use core::time::Duration;
 
-use crate::cdi::wire::Version;
+use crate::cdi::wire::{PROBE_COUNT, Version};
 
 /// Settings for both roles. The default is safe with every SDK release; see also [`Config::fast`].
 ///
 /// A timer of less than a millisecond runs for a millisecond.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// The gap between a transmitter's Resets while nobody answers. Default 1 s, fast 50 ms.
@@ -40,6 +43,9 @@ pub struct Config {
     /// The newest version to agree to. An SDK peer uses libfabric 1.9 with 2.2.5 or older.
     /// Default [`Version::LATEST`].
     pub version: Version,
+    /// How many messages prove the fabric: at least 1. Both ends must agree, and an SDK needs the
+    /// default, [`PROBE_COUNT`]. Lower it to make simulations and fuzzers connect faster.
+    pub probe_count: u16,
 }
 
 impl Config {
@@ -55,6 +61,10 @@ impl Config {
             confirm_timeout: Duration::from_millis(200),
             ..Self::default()
         }
+    }
+
+    pub(crate) fn probes(&self) -> u16 {
+        self.probe_count.max(1)
     }
 
     pub(crate) fn allows(&self, address: &Ipv4Addr) -> bool {
@@ -75,6 +85,7 @@ impl Default for Config {
             allowed: None,
             stream_name: String::new(),
             version: Version::LATEST,
+            probe_count: PROBE_COUNT,
         }
     }
 }

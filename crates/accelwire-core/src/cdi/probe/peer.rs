@@ -1,14 +1,22 @@
-//! A receiver's dealings with one transmitter.
+//! A receiver's state machine for one transmitter.
 
 use alloc::collections::BTreeMap;
+use core::mem;
 use core::net::SocketAddrV4;
+use core::time::Duration;
 
-use super::port::{Port, Voice};
+use super::port::{ControlSender, Port};
 use super::states::{RECEIVER, Trigger};
 use super::{Link, Reason, Remote, State, Step, is_after};
 use crate::Time;
-use crate::cdi::timers::Timers;
-use crate::cdi::wire::{Body, Command, Datagram, Gid, PROBE_COUNT, Version};
+use crate::cdi::wire::{Body, Command, Datagram, Gid, Version};
+use crate::support::Timers;
+
+/// A closing transmitter's last datagram. One that wants to start over asks for an Ack.
+pub(super) const GOODBYE: Body = Body::Command { command: Command::Reset, requires_ack: false };
+
+/// How far a goodbye may trail the end of the fabric connection, which takes another way.
+const GOODBYE_DELAY: Duration = Duration::from_millis(50);
 
 /// What a receiver's peers have in common.
 #[derive(Debug)]
@@ -22,7 +30,7 @@ pub(super) struct Shared {
 pub(super) struct Peer {
     pub(super) state: State,
     pub(super) link: Option<Link>,
-    voice: Voice,
+    control: ControlSender,
     pub(super) remote: Remote,
     /// The number of the latest datagram that we believed.
     heard: u16,
@@ -31,19 +39,22 @@ pub(super) struct Peer {
     /// The first Reset with an old number since the peer last showed life, and when it came.
     suspect: Option<(u16, Time)>,
     probes_left: usize,
+    /// The transmitter has closed the fabric, and it is not yet known why.
+    hung_up: bool,
 }
 
 impl Peer {
-    pub(super) fn new(remote: Remote, voice: Voice) -> Self {
+    pub(super) fn new(remote: Remote, control: ControlSender) -> Self {
         Self {
             state: State::Idle,
             link: None,
-            voice,
+            control,
             remote,
             heard: 0,
             owed: None,
             suspect: None,
             probes_left: 0,
+            hung_up: false,
         }
     }
 
@@ -59,6 +70,13 @@ impl Peer {
         let ack = Body::Ack { command, number: datagram.number };
         let has_link = matches!(self.state, State::Opening | State::Probing | State::Connected);
         match (command, self.state) {
+            _ if datagram.body == GOODBYE => {
+                if fresh {
+                    self.close_link(shared, Reason::PeerClosed);
+                    self.forget(shared);
+                }
+                return fresh;
+            }
             (Command::Reset, _) if has_link && !fresh => {
                 if !self.has_restarted(shared, datagram.number, now) {
                     return false;
@@ -67,7 +85,8 @@ impl Peer {
             }
             (Command::Reset, _) => self.start_over(shared, datagram, Reason::PeerReset),
             (Command::ProtocolVersion, State::Negotiating) => {
-                self.remote = Remote::new(self.voice.peer, datagram, shared.port.config.version);
+                self.remote =
+                    Remote::from_datagram(self.control.peer, datagram, shared.port.config.version);
                 self.owed = Some(ack);
                 self.fire(shared, Trigger::Agreed);
             }
@@ -77,14 +96,14 @@ impl Peer {
                 if !fresh {
                     return true;
                 }
-                self.show_life(shared);
+                self.restart_silence_timer(shared);
             }
             _ if !fresh => return false,
             (Command::ProtocolVersion, State::Opening) => self.owed = Some(ack),
             (Command::ProtocolVersion, State::Probing) => self.send(shared, ack),
             (Command::ProtocolVersion, State::Connected) => return false,
             // An Ack would let the peer believe in a connection that does not exist.
-            _ => shared.port.send_reset(&mut self.voice, false),
+            _ => shared.port.send_reset(&mut self.control, false),
         }
         (self.heard, self.suspect) = (datagram.number, None);
         true
@@ -105,22 +124,30 @@ impl Peer {
     }
 
     fn start_over(&mut self, shared: &mut Shared, reset: &Datagram, reason: Reason) {
-        self.end(shared, reason);
-        self.remote = Remote::new(self.voice.peer, reset, shared.port.config.version);
+        self.close_link(shared, reason);
+        self.remote = Remote::from_datagram(self.control.peer, reset, shared.port.config.version);
         self.owed = Some(Body::Ack { command: Command::Reset, number: reset.number });
         self.fire(shared, Trigger::GotReset);
     }
 
-    pub(super) fn show_life(&mut self, shared: &mut Shared) {
-        if self.state == State::Connected {
+    pub(super) fn restart_silence_timer(&mut self, shared: &mut Shared) {
+        if self.state == State::Connected && !self.hung_up {
             self.suspect = None;
-            shared.timers.start(self.voice.peer, shared.port.config.silence_timeout);
+            shared.timers.start(self.control.peer, shared.port.config.silence_timeout);
         }
+    }
+
+    pub(super) fn hung_up(&mut self, shared: &mut Shared) {
+        if self.state != State::Connected {
+            return self.fail(shared, Reason::Fabric);
+        }
+        self.hung_up = true;
+        shared.timers.start(self.control.peer, GOODBYE_DELAY);
     }
 
     pub(super) fn opened(&mut self, shared: &mut Shared, gid: Gid) {
         if self.state == State::Opening {
-            self.voice.gid = gid;
+            self.control.gid = gid;
             self.fire(shared, Trigger::FabricOpened);
         }
     }
@@ -150,7 +177,7 @@ impl Peer {
             State::Resetting => self.closed(shared),
             State::Calling => self.fire(shared, Trigger::Timer),
             State::Negotiating => {
-                shared.port.report_end(self.voice.peer, Reason::Timeout, self.state);
+                shared.port.report_end(self.control.peer, Reason::Timeout, self.state);
                 self.fire(shared, Trigger::Failure);
             }
             _ => self.fail(shared, Reason::Timeout),
@@ -158,28 +185,35 @@ impl Peer {
     }
 
     pub(super) fn fail(&mut self, shared: &mut Shared, reason: Reason) {
-        if self.end(shared, reason) {
+        if self.close_link(shared, reason) {
             self.owed = None;
             self.fire(shared, Trigger::Failure);
         }
     }
 
     /// Lets go of the peer at once, without waiting for its link to close.
-    pub(super) fn dismiss(mut self, shared: &mut Shared, reason: Reason) {
-        if self.end(shared, reason) {
-            shared.port.send_reset(&mut self.voice, false);
+    pub(super) fn remove(mut self, shared: &mut Shared, reason: Reason) {
+        if self.close_link(shared, reason) {
+            shared.port.send_reset(&mut self.control, false);
         } else if self.state == State::Negotiating {
-            shared.port.report_end(self.voice.peer, reason, self.state);
+            shared.port.report_end(self.control.peer, reason, self.state);
         }
+        self.forget(shared);
+    }
+
+    fn forget(&mut self, shared: &mut Shared) {
+        self.state = State::Idle;
         self.forget_link(shared);
-        shared.timers.set(self.voice.peer, None);
+        shared.timers.stop(self.control.peer);
     }
 
     /// Closes a link that is in use and reports why. Gives whether there was one.
-    fn end(&mut self, shared: &mut Shared, reason: Reason) -> bool {
+    fn close_link(&mut self, shared: &mut Shared, reason: Reason) -> bool {
         let Some(link) = self.link.filter(|_| self.state != State::Resetting) else { return false };
+        let crashed = mem::take(&mut self.hung_up) && reason != Reason::PeerClosed;
+        let reason = if crashed { Reason::Fabric } else { reason };
         shared.port.steps.push_back(Step::Close(link));
-        shared.port.report_end(self.voice.peer, reason, self.state);
+        shared.port.report_end(self.control.peer, reason, self.state);
         true
     }
 
@@ -193,13 +227,13 @@ impl Peer {
     fn fire(&mut self, shared: &mut Shared, trigger: Trigger) {
         let Some(state) = self.state.after(trigger, RECEIVER) else { return };
         self.state = state;
-        let peer = self.voice.peer;
+        let peer = self.control.peer;
         shared.timers.start(peer, shared.port.config.stage_timeout);
         match state {
             State::Resetting if self.link.is_none() => self.closed(shared),
             State::Negotiating => self.send_owed(shared, shared.port.config.version),
             State::Opening => {
-                self.probes_left = PROBE_COUNT.into();
+                self.probes_left = shared.port.config.probes().into();
                 let link = shared.port.open(self.remote.clone());
                 shared.links.insert(*self.link.insert(link), peer);
             }
@@ -211,21 +245,21 @@ impl Peer {
                     shared,
                     Body::Command { command: Command::Connected, requires_ack: false },
                 );
-                self.show_life(shared);
+                self.restart_silence_timer(shared);
             }
-            State::Calling => shared.port.send_reset(&mut self.voice, false),
+            State::Calling => shared.port.send_reset(&mut self.control, false),
             State::Idle => shared.timers.set(peer, None),
             _ => {}
         }
     }
 
     fn send(&mut self, shared: &mut Shared, body: Body) {
-        shared.port.send(&mut self.voice, self.remote.version, body);
+        shared.port.send(&mut self.control, self.remote.version, body);
     }
 
     fn send_owed(&mut self, shared: &mut Shared, version: Version) {
         if let Some(ack) = self.owed.take() {
-            shared.port.send(&mut self.voice, version, ack);
+            shared.port.send(&mut self.control, version, ack);
         }
     }
 }

@@ -10,6 +10,7 @@ use core::{fmt, mem};
 use super::{Config, Error, Event, Link, Reason, Remote, State, Stats, Step};
 use crate::Time;
 use crate::cdi::wire::{Body, Command, Datagram, Gid, Version};
+use crate::support::check_offered;
 
 /// Longer than any control datagram, so that an overlong one shows as such.
 const READ_SIZE: usize = 512;
@@ -29,9 +30,9 @@ pub(super) struct Port {
     links_made: u64,
 }
 
-/// Our side of the conversation with one peer.
+/// What goes into our control datagrams for one peer, and their numbering.
 #[derive(Debug)]
-pub(super) struct Voice {
+pub(super) struct ControlSender {
     pub(super) peer: SocketAddrV4,
     pub(super) gid: Gid,
     /// The number of our latest datagram.
@@ -55,19 +56,21 @@ impl Port {
     }
 
     /// With no name of our own we repeat the peer's, because an SDK transmitter adopts what it hears.
-    pub(super) fn voice(&self, peer: SocketAddrV4, peers_name: &str) -> Voice {
+    pub(super) fn sender_for(&self, peer: SocketAddrV4, peers_name: &str) -> ControlSender {
         let own_name = self.config.stream_name.as_str();
         let name = if own_name.is_empty() { peers_name } else { own_name };
         let stream_name = name[..name.floor_char_boundary(Datagram::LONGEST_NAME)].into();
-        Voice { peer, gid: Gid::default(), number: 0, stream_name }
+        ControlSender { peer, gid: Gid::default(), number: 0, stream_name }
     }
 
     pub(super) fn read_buf(&mut self) -> Option<&mut [u8]> {
         self.arrived.is_none().then_some(&mut self.input)
     }
 
+    #[track_caller]
     pub(super) fn read_done(&mut self, n: usize, from: SocketAddrV4) {
-        self.arrived = Some((n.min(READ_SIZE), from));
+        check_offered("read_done", n, if self.arrived.is_none() { READ_SIZE } else { 0 });
+        self.arrived = Some((n, from));
     }
 
     /// The datagram that was read, and its source. A malformed one is reported.
@@ -83,8 +86,8 @@ impl Port {
         self.steps.push_back(Step::Event(Event::Dropped { from, error }));
     }
 
-    pub(super) fn send(&mut self, voice: &mut Voice, version: Version, body: Body) {
-        voice.number = voice.number.wrapping_add(1);
+    pub(super) fn send(&mut self, control: &mut ControlSender, version: Version, body: Body) {
+        control.number = control.number.wrapping_add(1);
         if self.output.len() >= self.config.max_peers.saturating_add(SPARE_QUEUE) {
             self.stats.dropped_unsent += 1;
             return;
@@ -92,22 +95,22 @@ impl Port {
         let datagram = Datagram {
             version,
             senders_ip: self.local.ip().to_string().into_bytes(),
-            gid: voice.gid,
-            stream_name: voice.stream_name.clone(),
+            gid: control.gid,
+            stream_name: control.stream_name.clone(),
             stream_id: -1,
             control_port: self.local.port(),
-            number: voice.number,
+            number: control.number,
             body,
         };
         let mut bytes = Vec::with_capacity(READ_SIZE);
         datagram.encode(&mut bytes);
-        self.output.push_back((voice.peer, bytes));
+        self.output.push_back((control.peer, bytes));
     }
 
     /// A Reset goes out in the form that every release reads: the peer may have been replaced.
-    pub(super) fn send_reset(&mut self, voice: &mut Voice, requires_ack: bool) {
+    pub(super) fn send_reset(&mut self, control: &mut ControlSender, requires_ack: bool) {
         let body = Body::Command { command: Command::Reset, requires_ack };
-        self.send(voice, self.config.version.lowest_form(), body);
+        self.send(control, self.config.version.lowest_form(), body);
     }
 
     pub(super) fn write_buf(&self) -> &[u8] {
@@ -118,8 +121,10 @@ impl Port {
         self.output.front().map(|&(to, _)| to)
     }
 
-    pub(super) fn write_done(&mut self) {
-        self.output.pop_front();
+    #[track_caller]
+    pub(super) fn write_done(&mut self, n: usize) {
+        check_offered("write_done", n, self.write_buf().len());
+        self.stats.dropped_unsent += u64::from(self.output.pop_front().is_some() && n == 0);
         self.announced = false;
     }
 
@@ -147,7 +152,7 @@ impl Port {
     pub(super) fn report_end(&mut self, peer: SocketAddrV4, reason: Reason, stage: State) {
         if stage.is_up() {
             self.steps.push_back(Step::Event(Event::Down { peer, reason, stage }));
-        } else if reason != Reason::Closed {
+        } else if !matches!(reason, Reason::Closed | Reason::PeerClosed) {
             self.stats.failed_handshakes += 1;
             self.steps.push_back(Step::Event(Event::Failed { peer, reason, stage }));
         }

@@ -1,12 +1,14 @@
+//! The receiver's side of the control channel: sorts datagrams by the transmitter that sent them.
+
 use alloc::collections::BTreeMap;
 use core::net::SocketAddrV4;
 
-use super::peer::{Peer, Shared};
+use super::peer::{GOODBYE, Peer, Shared};
 use super::port::Port;
 use super::{Config, Error, Link, Reason, Remote, State, Stats, Step};
 use crate::Time;
-use crate::cdi::timers::Timers;
 use crate::cdi::wire::{Body, Command, Datagram, Gid};
+use crate::support::Timers;
 
 /// The receiving end of the control channel: one UDP port, and every transmitter that calls it.
 #[derive(Debug)]
@@ -42,12 +44,18 @@ impl Receiver {
         }
     }
 
+    /// See [`Driven::resume`](crate::Driven::resume).
+    pub fn resume(&mut self, now: Time) {
+        self.shared.timers.resume(now, |_| true);
+    }
+
     /// Room for one datagram, or `None` until `poll` has taken the last one.
     pub fn read_buf(&mut self) -> Option<&mut [u8]> {
         self.shared.port.read_buf()
     }
 
     /// A datagram of `n` bytes was read from `from`.
+    #[track_caller]
     pub fn read_done(&mut self, n: usize, from: SocketAddrV4) {
         self.shared.port.read_done(n, from);
     }
@@ -62,9 +70,10 @@ impl Receiver {
         self.shared.port.write_to()
     }
 
-    /// That datagram was sent. If sending failed, call this too: it counts as lost.
-    pub fn write_done(&mut self, _n: usize) {
-        self.shared.port.write_done();
+    /// That datagram was sent. If sending failed, call this with 0: it counts as lost.
+    #[track_caller]
+    pub fn write_done(&mut self, n: usize) {
+        self.shared.port.write_done(n);
     }
 
     /// The fabric endpoint is open and ready for messages. The transmitter will send to `gid`.
@@ -80,7 +89,7 @@ impl Receiver {
     /// Data has arrived, which shows that the peer lives even if its Pings are lost. Once for a
     /// batch of packets is enough.
     pub fn data_received(&mut self, link: Link) {
-        self.with_link(link, Peer::show_life);
+        self.with_link(link, Peer::restart_silence_timer);
     }
 
     /// The fabric endpoint broke or could not be opened. A [`Step::Close`] follows.
@@ -98,7 +107,7 @@ impl Receiver {
     pub fn close(&mut self) {
         self.closed = true;
         while let Some((_, peer)) = self.peers.pop_first() {
-            peer.dismiss(&mut self.shared, Reason::Closed);
+            peer.remove(&mut self.shared, Reason::Closed);
         }
     }
 
@@ -122,7 +131,17 @@ impl Receiver {
         self.peers.get(&peer)?.link
     }
 
-    pub(crate) fn config(&self) -> &Config {
+    /// The transmitter has closed its end of the fabric. Unlike `failed`, this gives its goodbye a
+    /// moment to arrive.
+    pub(crate) fn hung_up(&mut self, link: Link) {
+        self.with_link(link, Peer::hung_up);
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    fn config(&self) -> &Config {
         &self.shared.port.config
     }
 
@@ -142,20 +161,21 @@ impl Receiver {
             Body::Command { command, .. } if command != Command::Connected => command,
             _ => return Err(Error::Misdirected),
         };
-        if self.closed {
+        let is_goodbye = datagram.body == GOODBYE;
+        if self.closed || is_goodbye && !self.peers.contains_key(&sender) {
             self.shared.port.stats.dropped_stale += 1;
             return Ok(());
         }
         if !self.peers.contains_key(&sender) {
-            let remote = Remote::new(sender, datagram, self.config().version);
-            let mut voice = self.shared.port.voice(sender, &remote.stream_name);
+            let remote = Remote::from_datagram(sender, datagram, self.config().version);
+            let mut control = self.shared.port.sender_for(sender, &remote.stream_name);
             if command != Command::Reset {
                 // It believes in a connection from before our start. Telling it costs no state.
-                self.shared.port.send_reset(&mut voice, false);
+                self.shared.port.send_reset(&mut control, false);
                 return Ok(());
             }
             self.make_room()?;
-            self.peers.insert(sender, Peer::new(remote, voice));
+            self.peers.insert(sender, Peer::new(remote, control));
         }
         self.with_peer(sender, |peer, shared| {
             let mattered = peer.receive(shared, datagram, command, now);
@@ -176,7 +196,7 @@ impl Receiver {
             })
             .min()
             .and_then(|(.., address)| self.peers.remove(&address));
-        victim.ok_or(Error::TooManyPeers)?.dismiss(&mut self.shared, Reason::Evicted);
+        victim.ok_or(Error::TooManyPeers)?.remove(&mut self.shared, Reason::Evicted);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! What the machines hand out.
+//! The control channel's steps, events, errors and counts.
 
 use alloc::string::String;
 use core::fmt;
@@ -50,7 +50,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub(super) fn new(peer: SocketAddrV4, datagram: &Datagram, ours: Version) -> Self {
+    pub(super) fn from_datagram(peer: SocketAddrV4, datagram: &Datagram, ours: Version) -> Self {
         Self {
             peer,
             gid: datagram.gid,
@@ -111,7 +111,7 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reason {
-    /// The peer sent a Reset: it is closing, or wants to start over.
+    /// The peer sent a Reset: it wants to start over, or is a receiver that is closing.
     PeerReset,
     /// The peer answers, but has forgotten the connection.
     PeerRestarted,
@@ -123,6 +123,8 @@ pub enum Reason {
     Evicted,
     /// Our own `close` was called.
     Closed,
+    /// The transmitter was closed, and said goodbye. An SDK transmitter never does.
+    PeerClosed,
 }
 
 impl fmt::Display for Reason {
@@ -134,6 +136,7 @@ impl fmt::Display for Reason {
             Self::Fabric => "the fabric connection closed or failed",
             Self::Evicted => "the receiver needed the room for another peer",
             Self::Closed => "this end closed",
+            Self::PeerClosed => "the peer closed the connection",
         })
     }
 }
@@ -175,6 +178,6 @@ pub struct Stats {
     pub dropped_refused: u64,
     /// Valid datagrams that came twice or too late to matter.
     pub dropped_stale: u64,
-    /// Our own datagrams, lost because earlier ones were still waiting to be written.
+    /// Our own datagrams that could not be sent, or found the queue full.
     pub dropped_unsent: u64,
 }

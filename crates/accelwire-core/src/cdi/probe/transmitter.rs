@@ -1,13 +1,15 @@
+//! The transmitter's side of the control channel.
+
 use core::mem;
 use core::net::SocketAddrV4;
 use core::time::Duration;
 
-use super::port::{Port, Voice};
+use super::port::{ControlSender, Port};
 use super::states::{TRANSMITTER, Trigger};
 use super::{Config, Error, Link, Reason, Remote, State, Stats, Step, is_after};
 use crate::Time;
-use crate::cdi::timers::{SHORTEST, Timers};
-use crate::cdi::wire::{Body, Command, Datagram, Gid, PROBE_COUNT, Version};
+use crate::cdi::wire::{Body, Command, Datagram, Gid, Version};
+use crate::support::{SHORTEST_TIMER, Timers};
 
 /// An old receiver gives up after five seconds without a Ping.
 const OLD_PING_INTERVAL: Duration = Duration::from_secs(3);
@@ -16,7 +18,7 @@ const OLD_PING_INTERVAL: Duration = Duration::from_secs(3);
 #[derive(Debug)]
 pub struct Transmitter {
     port: Port,
-    voice: Voice,
+    control: ControlSender,
     state: State,
     timer: Timers<()>,
     tries: Tries,
@@ -44,7 +46,7 @@ impl Transmitter {
         let port = Port::new(local, config);
         let mut transmitter = Self {
             heard: (port.config.version, 0),
-            voice: port.voice(receiver, ""),
+            control: port.sender_for(receiver, ""),
             port,
             state: State::Idle,
             timer: Timers::new(),
@@ -74,6 +76,12 @@ impl Transmitter {
         }
     }
 
+    /// See [`Driven::resume`](crate::Driven::resume).
+    pub fn resume(&mut self, now: Time) {
+        let waits_on_peer = !matches!(self.state, State::Idle | State::Connected);
+        self.timer.resume(now, |()| waits_on_peer);
+    }
+
     /// Room for one datagram, or `None` until `poll` has taken the last one.
     pub fn read_buf(&mut self) -> Option<&mut [u8]> {
         self.port.read_buf()
@@ -81,6 +89,7 @@ impl Transmitter {
 
     /// A datagram of `n` bytes was read from `from`. Do not `connect` the socket: an old receiver
     /// answers from another port.
+    #[track_caller]
     pub fn read_done(&mut self, n: usize, from: SocketAddrV4) {
         self.port.read_done(n, from);
     }
@@ -95,15 +104,16 @@ impl Transmitter {
         self.port.write_to()
     }
 
-    /// That datagram was sent. If sending failed, call this too: it counts as lost.
-    pub fn write_done(&mut self, _n: usize) {
-        self.port.write_done();
+    /// That datagram was sent. If sending failed, call this with 0: it counts as lost.
+    #[track_caller]
+    pub fn write_done(&mut self, n: usize) {
+        self.port.write_done(n);
     }
 
     /// The fabric endpoint is open, with `gid` as its own address.
     pub fn opened(&mut self, link: Link, gid: Gid) {
         if self.link == Some(link) {
-            self.voice.gid = gid;
+            self.control.gid = gid;
             self.fire(Trigger::FabricOpened);
         }
     }
@@ -140,9 +150,10 @@ impl Transmitter {
             return;
         }
         self.close_link();
-        self.port.report_end(self.voice.peer, Reason::Closed, self.state);
+        self.port.report_end(self.control.peer, Reason::Closed, self.state);
         if !matches!(self.state, State::Idle | State::Calling) {
-            self.port.send_reset(&mut self.voice, true);
+            // Asking for no Ack makes it a goodbye. An SDK ignores that flag and sees a plain Reset.
+            self.port.send_reset(&mut self.control, false);
         }
         self.enter(State::Closed);
     }
@@ -159,7 +170,7 @@ impl Transmitter {
 
     fn receive(&mut self, datagram: &Datagram, source: SocketAddrV4) {
         let impostor = self.remote.as_ref().is_some_and(|remote| !remote.may_send_from(source));
-        if datagram.sender(source) != self.voice.peer || impostor && self.state.is_up() {
+        if datagram.sender(source) != self.control.peer || impostor && self.state.is_up() {
             return self.port.refuse(source, Error::Stranger);
         }
         let mattered = match datagram.body {
@@ -174,12 +185,12 @@ impl Transmitter {
     }
 
     fn receive_ack(&mut self, datagram: &Datagram, command: Command, number: u16) -> bool {
-        let later_tries = self.voice.number.wrapping_sub(number).into();
+        let later_tries = self.control.number.wrapping_sub(number).into();
         if command != self.tries.command || later_tries >= self.tries.count {
             return false;
         }
         self.tries.count = later_tries;
-        let remote = Remote::new(self.voice.peer, datagram, self.port.config.version);
+        let remote = Remote::from_datagram(self.control.peer, datagram, self.port.config.version);
         let (version, latest) = self.heard;
         let trigger = match self.state {
             // A restarted SDK acknowledges Pings without ever connecting.
@@ -250,7 +261,7 @@ impl Transmitter {
         let Some(next) = self.state.after(Trigger::Failure, TRANSMITTER) else { return false };
         self.back_off = !self.state.is_up() && reason != Reason::Timeout;
         self.close_link();
-        self.port.report_end(self.voice.peer, reason, self.state);
+        self.port.report_end(self.control.peer, reason, self.state);
         self.enter(next);
         true
     }
@@ -273,7 +284,7 @@ impl Transmitter {
             State::Calling => self.ask(Command::Reset),
             State::Negotiating => self.ask(Command::ProtocolVersion),
             State::Opening => {
-                self.probes_left = PROBE_COUNT.into();
+                self.probes_left = config.probes().into();
                 self.link = self.remote.clone().map(|remote| self.port.open(remote));
             }
             State::Reopening => self.port.steps.extend(self.link.map(Step::Close)),
@@ -281,7 +292,7 @@ impl Transmitter {
             State::Confirming | State::Draining => self.timer.start((), config.confirm_timeout),
             State::Pinging => {
                 if let Some(link) = self.link.filter(|_| !previous.is_up()) {
-                    self.port.report_up(self.voice.peer, link);
+                    self.port.report_up(self.control.peer, link);
                 }
                 self.ask(Command::Ping);
             }
@@ -305,11 +316,11 @@ impl Transmitter {
         self.tries.count = count.saturating_add(1);
         self.timer.start((), self.try_interval());
         let version = match command {
-            Command::Reset => return self.port.send_reset(&mut self.voice, true),
+            Command::Reset => return self.port.send_reset(&mut self.control, true),
             Command::ProtocolVersion => self.port.config.version,
             _ => self.agreed(),
         };
-        self.port.send(&mut self.voice, version, Body::Command { command, requires_ack: true });
+        self.port.send(&mut self.control, version, Body::Command { command, requires_ack: true });
     }
 
     fn try_interval(&self) -> Duration {
@@ -317,7 +328,7 @@ impl Transmitter {
             Command::Reset => self.port.config.reset_interval,
             _ => self.port.config.retry_interval,
         }
-        .max(SHORTEST)
+        .max(SHORTEST_TIMER)
     }
 
     fn agreed(&self) -> Version {

@@ -3,8 +3,9 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::fields::{Fields, put_padded};
+use super::fields::put_padded;
 use super::{Error, check_length};
+use crate::support::Reader;
 
 const URI_SIZE: usize = 257;
 const DATA_SIZE: usize = 1024;
@@ -16,6 +17,7 @@ pub(super) const LONG_SIZE: usize = SHORT_SIZE + URI_SIZE + DATA_SIZE + PADDING 
 ///
 /// The handshake does not say whether a connection is RAW or AVM; both applications have to know.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Avm {
     /// Which of the connection's streams the payload belongs to.
     pub stream_id: u16,
@@ -25,6 +27,7 @@ pub struct Avm {
 
 /// The format of an AVM stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct AvmConfig {
     /// Names the specification that `data` follows, in up to 256 bytes.
     pub uri: String,
@@ -35,7 +38,7 @@ pub struct AvmConfig {
 impl Avm {
     /// Reads a payload's extra data.
     pub fn decode(extra: &[u8]) -> Result<Self, Error> {
-        let mut fields = Fields(extra);
+        let mut fields = Reader::little_endian(extra);
         match extra.len() {
             SHORT_SIZE => Ok(Self { stream_id: fields.u16()?, config: None }),
             LONG_SIZE => {
@@ -61,7 +64,7 @@ impl Avm {
 }
 
 impl AvmConfig {
-    fn decode(mut fields: Fields<'_>) -> Result<Self, Error> {
+    fn decode(mut fields: Reader<'_>) -> Result<Self, Error> {
         let uri = str::from_utf8(fields.text(URI_SIZE)?).map_err(|_| Error::Uri)?;
         let data = fields.bytes(DATA_SIZE + PADDING)?;
         let data_size = fields.u32()? as usize;

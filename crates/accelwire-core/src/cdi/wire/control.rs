@@ -3,8 +3,9 @@
 use alloc::vec::Vec;
 use core::net::SocketAddrV4;
 
-use super::fields::{Fields, put_padded};
+use super::fields::put_padded;
 use super::{Error, Gid, Layout, Version};
+use crate::support::Reader;
 
 const IP_SIZE: usize = 64;
 const NAME_SIZE: usize = 138;
@@ -15,6 +16,7 @@ const MISLABELLED: Version = Version::new(2, 0, 0);
 
 /// One message of the control channel.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Datagram {
     /// Selects the layout. In a ProtocolVersion and its Ack it is the offer and the answer.
     pub version: Version,
@@ -36,6 +38,7 @@ pub struct Datagram {
 
 /// A command, or the answer to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum Body {
     /// Asks or tells the peer something.
     Command {
@@ -55,6 +58,7 @@ pub enum Body {
 
 /// The control commands, with their values on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub enum Command {
     /// Start over. Either end may send it.
@@ -73,7 +77,7 @@ impl Datagram {
 
     /// Reads one whole datagram, in either layout, and checks its length and checksum.
     pub fn decode(bytes: &[u8]) -> Result<Self, Error> {
-        let mut fields = Fields(bytes);
+        let mut fields = Reader::little_endian(bytes);
         let version = Version::new(fields.u8()?, fields.u8()?, fields.u8()?);
         if version == MISLABELLED {
             return Err(Error::RefusedVersion);
@@ -87,14 +91,14 @@ impl Datagram {
             Layout::V2 => -1,
         };
         let (control_port, number) = (fields.u16()?, fields.u16()?);
-        let checksum_at = bytes.len() - fields.0.len();
+        let checksum_at = fields.offset();
         let stored_checksum = fields.u16()?;
         let body = if code == ACK {
             Body::Ack { command: Command::decode(fields.u32()?)?, number: fields.u16()? }
         } else {
             Body::Command { command: Command::decode(code)?, requires_ack: fields.u8()? != 0 }
         };
-        if !fields.0.is_empty() {
+        if !fields.rest().is_empty() {
             return Err(Error::Length { length: bytes.len() as u64 });
         }
         // The field lies at an odd offset, so summing over it does not give the usual zero.

@@ -2,8 +2,9 @@
 
 use alloc::vec::Vec;
 
-use super::fields::{Fields, put_padded};
+use super::fields::put_padded;
 use super::{Error, Gid};
+use crate::support::Reader;
 
 const WIRE_VERSION: u8 = 2;
 const SEND: u8 = 0;
@@ -22,8 +23,10 @@ const COMPLETE_SIZE: usize = 16;
 
 /// One frame of the TCP stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum Frame<'a> {
-    /// The dialling end's first frame. It has no answer.
+    /// A greeting, which the dialling end may send first. It has no answer, and its length differs
+    /// between releases of libfabric.
     Hello {
         /// That end's own fabric address.
         gid: Gid,
@@ -48,11 +51,14 @@ impl<'a> Frame<'a> {
     /// The length of a [`Frame::Complete`].
     pub(crate) const COMPLETE_LENGTH: usize = HEADER_SIZE + COMPLETE_SIZE;
 
+    /// The length of what every frame starts with.
+    pub(crate) const HEADER_LENGTH: usize = HEADER_SIZE;
+
     /// The length of the frame that `stream` starts with, or `None` if its header is not all
     /// there. A frame with more than `max_message_bytes` bytes in it is refused.
     pub fn length(stream: &[u8], max_message_bytes: usize) -> Result<Option<usize>, Error> {
         let Some(header) = stream.get(..HEADER_SIZE) else { return Ok(None) };
-        let Header { length, .. } = Header::decode(&mut Fields(header))?;
+        let Header { length, .. } = Header::decode(&mut Reader::new(header, true))?;
         let allowed = HEADER_SIZE..=max_message_bytes.max(HELLO_SIZE).saturating_add(HEADER_SIZE);
         match usize::try_from(length) {
             Ok(length) if allowed.contains(&length) => Ok(Some(length)),
@@ -62,17 +68,21 @@ impl<'a> Frame<'a> {
 
     /// Reads one whole frame, as [`length`](Self::length) has measured it.
     pub fn decode(bytes: &'a [u8]) -> Result<Self, Error> {
-        let mut fields = Fields(bytes);
+        let mut fields = Reader::new(bytes, true);
         let Header { operation, id, flags, length } = Header::decode(&mut fields)?;
         if length != bytes.len() as u64 {
             return Err(Error::Length { length });
         }
         match operation {
-            HELLO => Ok(Self::Hello { gid: Gid(fields.array()?) }),
-            COMPLETE => Ok(Self::Complete { id: u16::from_be_bytes(fields.array()?) }),
+            HELLO => {
+                let mut gid = Gid::default();
+                gid.0.iter_mut().zip(fields.rest()).for_each(|(place, &byte)| *place = byte);
+                Ok(Self::Hello { gid })
+            }
+            COMPLETE => Ok(Self::Complete { id: fields.u16()? }),
             SEND => {
                 let wants_completion = flags & WANTS_COMPLETION != 0;
-                Ok(Self::Send { id, wants_completion, message: fields.0 })
+                Ok(Self::Send { id, wants_completion, message: fields.rest() })
             }
             _ => Err(Error::Unknown { field: "fabric operation", value: operation.into() }),
         }
@@ -115,13 +125,13 @@ struct Header {
 }
 
 impl Header {
-    fn decode(fields: &mut Fields<'_>) -> Result<Self, Error> {
+    fn decode(fields: &mut Reader<'_>) -> Result<Self, Error> {
         let [version, operation, _, _, id_0, id_1, _, _] = fields.array()?;
         if version != WIRE_VERSION {
             return Err(Error::Unknown { field: "fabric wire version", value: version.into() });
         }
-        let flags = u64::from_be_bytes(fields.array()?);
-        let length = u64::from_be_bytes(fields.array()?);
+        let flags = fields.u64()?;
+        let length = fields.u64()?;
         Ok(Self { operation, id: u16::from_be_bytes([id_0, id_1]), flags, length })
     }
 }

@@ -1,12 +1,14 @@
 //! Data packets: the pieces of a payload.
 
 use alloc::vec::Vec;
+use core::fmt;
 
-use super::fields::Fields;
 use super::{Error, Layout, check_length};
+use crate::support::{Len, Reader};
 
 /// One piece of a payload. Packets do not name their layout; it follows from the agreed version.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Packet<'a> {
     /// What it is for.
     pub kind: PacketKind,
@@ -24,6 +26,7 @@ pub struct Packet<'a> {
 
 /// A packet's type, with its value on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub enum PacketKind {
     /// Payload bytes with no offset. The SDK sends a payload's first packet like this.
@@ -38,6 +41,7 @@ pub enum PacketKind {
 
 /// The part of a packet's header that depends on its kind and sequence.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum Position {
     /// At the start: every packet with sequence 0.
     First {
@@ -53,7 +57,8 @@ pub enum Position {
 }
 
 /// What travels with a payload besides its bytes. The protocol acts on none of it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Metadata {
     /// The application's own value.
     pub user_data: u64,
@@ -63,7 +68,8 @@ pub struct Metadata {
     pub ptp_nanoseconds: u32,
     /// How long delivery may take, in microseconds. The SDK counts slower payloads as late.
     pub max_latency_us: u64,
-    /// When sending began, in microseconds since 1970. Layout 1 has no such field and gives 0.
+    /// When sending began, in microseconds since 1970. A transmitter fills it in if it is 0.
+    /// Layout 1 has no such field and gives 0.
     pub tx_start_us: u64,
     /// Empty on a RAW connection, and an encoded [`Avm`](super::Avm) on an AVM connection.
     pub extra: Vec<u8>,
@@ -72,7 +78,7 @@ pub struct Metadata {
 impl<'a> Packet<'a> {
     /// Reads one whole fabric message, without any provider's prefix.
     pub fn decode(bytes: &'a [u8], layout: Layout) -> Result<Self, Error> {
-        let mut fields = Fields(bytes);
+        let mut fields = Reader::little_endian(bytes);
         let kind = PacketKind::decode(fields.u8()?)?;
         let sequence = fields.u16()?;
         let (payload_number, id) = match layout {
@@ -87,7 +93,7 @@ impl<'a> Packet<'a> {
         } else {
             Position::Unstated
         };
-        Ok(Self { kind, sequence, payload_number, id, position, data: fields.0 })
+        Ok(Self { kind, sequence, payload_number, id, position, data: fields.rest() })
     }
 
     /// Appends the packet, or nothing if its extra data is too long.
@@ -145,7 +151,7 @@ impl Metadata {
         check_length("extra data", length, super::avm::LONG_SIZE)
     }
 
-    fn decode(fields: &mut Fields<'_>, layout: Layout) -> Result<Self, Error> {
+    fn decode(fields: &mut Reader<'_>, layout: Layout) -> Result<Self, Error> {
         let max_latency_us = fields.u64()?;
         let (ptp_seconds, ptp_nanoseconds) = (fields.u32()?, fields.u32()?);
         let user_data = fields.u64()?;
@@ -166,5 +172,18 @@ impl Metadata {
             out.extend(self.tx_start_us.to_le_bytes());
         }
         out.extend_from_slice(&self.extra);
+    }
+}
+
+impl fmt::Debug for Metadata {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metadata")
+            .field("user_data", &self.user_data)
+            .field("ptp_seconds", &self.ptp_seconds)
+            .field("ptp_nanoseconds", &self.ptp_nanoseconds)
+            .field("max_latency_us", &self.max_latency_us)
+            .field("tx_start_us", &self.tx_start_us)
+            .field("extra", &Len(&self.extra))
+            .finish()
     }
 }

@@ -4,6 +4,7 @@ use core::fmt;
 
 /// A protocol version, which is not an SDK release number: SDK 3.0.2 speaks 2.3.5.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Version {
     /// Selects the [`Layout`].
     pub version: u8,
@@ -15,6 +16,7 @@ pub struct Version {
 
 /// Which of the two header layouts a control datagram or a data packet has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum Layout {
     /// That of versions 0 and 1, with 8-bit payload numbers.
     V1,

@@ -1,22 +1,26 @@
-//! What the endpoints hand out.
+//! The events and errors of both roles, and the queue in which they wait for `poll`.
 
 use alloc::collections::VecDeque;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt;
 use core::net::SocketAddrV4;
+use core::time::Duration;
 
-use super::Step;
-use crate::cdi::fabric;
+use super::{Stats, Step};
 use crate::cdi::payload::{self, Loss, Payload};
-use crate::cdi::probe::{self, Reason, Remote, State};
-use crate::cdi::wire::Version;
+use crate::cdi::probe::{self, Link, Reason, Remote, State};
+use crate::cdi::wire::{Metadata, Version};
+use crate::cdi::{fabric, media};
+use crate::support::Len;
+use crate::{Failure, Time};
 
 /// Names one call of [`Transmitter::send`](super::Transmitter::send). They count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SendId(pub u64);
 
 /// News. A peer is named by its control address, and its `Up` and `Down` take turns.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
     /// Payloads may now flow.
@@ -71,12 +75,18 @@ pub enum Event {
     Sent {
         /// What `send` returned.
         id: SendId,
-        /// The buffer that it was given.
+        /// The buffer that it was given, or an empty one if that was shared.
         buf: Vec<u8>,
-        /// `Ok` if the receiver has confirmed every packet.
+        /// `Ok` if the receiver has confirmed every packet. In plain UDP mode, if each was sent.
         result: Result<(), Error>,
+        /// The payload's length.
+        length: usize,
+        /// How long it took from the send to this outcome, queueing included.
+        transfer_time: Duration,
+        /// Whether it was confirmed, but after more than its `max_latency_us`.
+        late: bool,
     },
-    /// Input was refused. If it broke a link's framing, that link ends next.
+    /// Input was refused, or a link could not be made. A link that cannot go on ends next.
     #[non_exhaustive]
     Dropped {
         /// Who sent it.
@@ -84,6 +94,52 @@ pub enum Event {
         /// What was wrong with it.
         error: Error,
     },
+    /// Shut down the writing half of this link's TCP socket, and go on reading it. It comes only
+    /// after [`endpoint::Receiver::shutdown`](crate::cdi::endpoint::Receiver::shutdown).
+    #[non_exhaustive]
+    CloseOutput {
+        /// Which link.
+        link: Link,
+    },
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        macro_rules! show {
+            ($name:literal: $($field:ident),*) => {
+                f.debug_struct($name)$(.field(stringify!($field), &$field))*.finish()
+            };
+        }
+        match self {
+            Self::Up { peer, version, stream_name } => show!("Up": peer, version, stream_name),
+            Self::Down { peer, reason, stage } => show!("Down": peer, reason, stage),
+            Self::Failed { peer, reason, stage } => show!("Failed": peer, reason, stage),
+            Self::Payload { peer, payload } => show!("Payload": peer, payload),
+            Self::Lost { peer, loss } => show!("Lost": peer, loss),
+            Self::Sent { id, buf, result, length, transfer_time, late } => {
+                let buf = Len(buf);
+                show!("Sent": id, buf, result, length, transfer_time, late)
+            }
+            Self::Dropped { from, error } => show!("Dropped": from, error),
+            Self::CloseOutput { link } => show!("CloseOutput": link),
+        }
+    }
+}
+
+/// A payload that an adapter's `try_send` did not take. There is room after an [`Event::Sent`].
+#[derive(thiserror::Error)]
+#[error("the send queue is full; wait for a payload to be sent, or raise max_queued_bytes")]
+pub struct QueueFull<B> {
+    /// What was to travel with it.
+    pub metadata: Metadata,
+    /// The payload.
+    pub buf: B,
+}
+
+impl<B> fmt::Debug for QueueFull<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QueueFull").field("metadata", &self.metadata).finish_non_exhaustive()
+    }
 }
 
 /// Why a send failed or input was refused.
@@ -126,53 +182,56 @@ pub enum Error {
         #[from]
         source: payload::Error,
     },
-}
-
-/// Counts since the endpoint was made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Handshakes that ended in [`Event::Up`].
-    pub connections: u64,
-    /// Handshakes that ended in [`Event::Failed`].
-    pub failed_handshakes: u64,
-    /// Payloads delivered by a receiver, or confirmed to a transmitter.
-    pub payloads: u64,
-    /// The bytes in them.
-    pub payload_bytes: u64,
-    /// Payloads that a receiver gave up on, or that a transmitter gave back with an error.
-    pub dropped_payloads: u64,
-    /// Data packets that were not valid, came twice or came too late.
-    pub dropped_packets: u64,
-    /// Control datagrams that were refused, stale or never written.
-    pub dropped_datagrams: u64,
+    /// The payload waited for longer than [`stale_after`](super::Config::stale_after), and was not
+    /// sent.
+    #[error("the payload waited for longer than stale_after; the connection is not keeping up")]
+    Stale,
+    /// A format is not valid, or a payload's size does not fit its stream's format.
+    #[error(transparent)]
+    #[non_exhaustive]
+    Media {
+        /// The cause.
+        #[from]
+        source: media::Error,
+    },
+    /// A call on a socket failed.
+    #[error(transparent)]
+    #[non_exhaustive]
+    Socket {
+        /// The cause.
+        source: Failure,
+    },
 }
 
 /// The queue behind `poll`, which counts what passes through it.
 #[derive(Debug, Default)]
-pub(super) struct Reports {
-    pub(super) steps: VecDeque<Step>,
+pub(crate) struct Reports {
+    pub(crate) steps: VecDeque<Step>,
+    /// When a payload was last delivered or confirmed.
+    pub(crate) last_payload: Option<Time>,
     stats: Stats,
 }
 
 impl Reports {
-    pub(super) fn event(&mut self, event: Event) {
+    pub(crate) fn event(&mut self, event: Event, now: Time) {
         match &event {
-            Event::Payload { payload: Payload { data, .. }, .. }
-            | Event::Sent { buf: data, result: Ok(()), .. } => {
-                self.stats.payloads += 1;
-                self.stats.payload_bytes += data.len() as u64;
+            Event::Payload { payload, .. } => {
+                self.count(payload.data.len(), payload.is_late(), now)
             }
-            Event::Sent { .. } => self.stats.dropped_payloads += 1,
+            Event::Sent { result: Ok(()), length, late, .. } => self.count(*length, *late, now),
+            Event::Sent { result: Err(error), .. } => {
+                self.stats.dropped_payloads += 1;
+                self.stats.stale_payloads += u64::from(*error == Error::Stale);
+            }
             Event::Lost { loss, .. } => self.stats.dropped_payloads += loss.count,
             _ => {}
         }
-        self.steps.push_back(Step::Event(event));
+        self.push(event);
     }
 
     /// Passes on the control channel's news. `remote` is the other end of a link that came up.
-    pub(super) fn control_event(&mut self, event: probe::Event, remote: Option<&Remote>) {
-        self.event(match (event, remote) {
+    pub(crate) fn control_event(&mut self, event: probe::Event, remote: Option<&Remote>) {
+        self.push(match (event, remote) {
             (probe::Event::Up { peer, .. }, Some(Remote { version, stream_name, .. })) => {
                 Event::Up { peer, version: *version, stream_name: stream_name.clone() }
             }
@@ -187,21 +246,21 @@ impl Reports {
         });
     }
 
-    pub(super) fn dropped_packet(&mut self, from: SocketAddrV4, error: payload::Error) {
+    pub(crate) fn dropped_packet(&mut self, from: SocketAddrV4, error: payload::Error) {
         self.stats.dropped_packets += 1;
         if !error.is_routine() {
-            self.event(Event::Dropped { from, error: error.into() });
+            self.push(Event::Dropped { from, error: error.into() });
         }
     }
 
     /// Says why a link cannot go on, unless its stream has simply ended.
-    pub(super) fn broken_link(&mut self, from: SocketAddrV4, error: Error) {
+    pub(crate) fn broken_link(&mut self, from: SocketAddrV4, error: Error) {
         if error != fabric::Error::Ended.into() {
-            self.event(Event::Dropped { from, error });
+            self.push(Event::Dropped { from, error });
         }
     }
 
-    pub(super) fn stats(&self, control: probe::Stats) -> Stats {
+    pub(crate) fn stats(&self, control: probe::Stats) -> Stats {
         Stats {
             connections: control.connections,
             failed_handshakes: control.failed_handshakes,
@@ -210,5 +269,16 @@ impl Reports {
                 + control.dropped_unsent,
             ..self.stats
         }
+    }
+
+    fn count(&mut self, length: usize, late: bool, now: Time) {
+        self.stats.payloads += 1;
+        self.stats.payload_bytes += length as u64;
+        self.stats.late_payloads += u64::from(late);
+        self.last_payload = Some(now);
+    }
+
+    fn push(&mut self, event: Event) {
+        self.steps.push_back(Step::Event(event));
     }
 }
