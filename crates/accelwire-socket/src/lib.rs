@@ -28,10 +28,6 @@ pub mod cdi;
 #[cfg(feature = "ompi")]
 pub mod ompi;
 
-#[cfg(feature = "armnn")]
-mod drop_log {
-    pub(crate) use accelwire_os::DropLog;
-}
 #[cfg(any(feature = "cdi", feature = "ompi"))]
 #[allow(dead_code, reason = "one protocol alone uses only some of it")]
 mod links;
