@@ -1,10 +1,11 @@
-//! Open MPI's point-to-point messages over TCP, as 4.1 and 5.0 send them and as 2005 did.
+//! Open MPI's messages over TCP, as 4.1 and 5.0 send them and as 2005 did.
 //!
-//! This is not a full MPI. Messages are bytes: there are no datatypes and no collectives.
+//! This is not a full MPI: there are no derived datatypes and no one-sided operations.
 //!
 //! | Module | Is |
 //! |---|---|
 //! | [`endpoint`] | A whole rank, for your event loop to drive. Start here |
+//! | [`collective`] | What its collectives send and combine, as data |
 //! | [`reassembly`] | Its receive path, for use with your own memory and matcher |
 //! | [`matching`] | Its matcher, for use with your own transport |
 //! | [`wire`] | The byte formats |
@@ -18,6 +19,7 @@
 //! ```
 
 pub mod collective;
+mod communicator;
 mod dialect;
 pub mod endpoint;
 mod envelope;
@@ -29,6 +31,7 @@ pub mod observer;
 pub mod reassembly;
 pub mod wire;
 
+pub use communicator::Communicator;
 pub use dialect::Dialect;
 pub use envelope::{Envelope, Pattern};
 pub use ids::{Context, Name, Rank, Tag};

@@ -137,6 +137,7 @@ impl Driver {
             Event::Rejected { link, reason, .. } => {
                 log::info!("dropped {}: {reason}", self.sockets.describe(link));
             }
+            Event::Stray { stray, .. } => log::warn!("{stray}; it may be waiting for us"),
             Event::Finished => self.finished = true,
             _ => {}
         }

@@ -5,7 +5,8 @@ use std::{fmt, io};
 
 use accelwire_core::Failure;
 use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::endpoint::{self, Request, Stage, Status};
+use accelwire_core::ompi::collective::{self, Kind, Values};
+use accelwire_core::ompi::endpoint::{self, Request, Stage, Status, Stray};
 
 /// Why a call on an [`Endpoint`](super::Endpoint) failed.
 #[derive(thiserror::Error)]
@@ -35,13 +36,15 @@ pub enum Error {
     TimedOut {
         /// What the call waited for, if for one thing.
         stage: Option<Stage>,
-        /// If it waited for many, as `close` does: what holds up each rank's transfers.
+        /// If it waited for many, as `close` and collectives do: what holds up each rank's transfers.
         stages: Vec<Stage>,
         /// The ranks that we have stopped reading, because their unreceived messages fill
         /// [`max_unexpected_bytes`](endpoint::Config::max_unexpected_bytes) or the total.
         paused: Vec<Rank>,
         /// Why a connection is waiting that we cannot accept, such as for want of descriptors.
         accept_failure: Option<Failure>,
+        /// The messages of collectives that other ranks have called, and this one has not.
+        strays: Box<[Stray]>,
         /// The request, if it goes on. Wait for it again to get its buffer back.
         request: Option<Request>,
         /// The buffer, if the timeout cancelled a receive.
@@ -89,18 +92,31 @@ pub enum Error {
         #[from]
         source: io::Error,
     },
+    /// A collective, a `dup` or a `split` was refused or has failed.
+    #[error("{kind} failed: {error}")]
+    #[non_exhaustive]
+    Collective {
+        /// Which function.
+        kind: Kind,
+        /// Why. Its [`peer`](collective::Error::peer) is the rank at fault.
+        error: collective::Error,
+        /// Which one.
+        request: Request,
+        /// Its values, unless the call has put them back in your buffer.
+        values: Values,
+    },
 }
 
 impl Error {
     /// What a call that timed out was waiting for, in words.
     pub(super) fn waits_for(&self) -> String {
-        let Self::TimedOut { stage, stages, paused, accept_failure, .. } = self else {
+        let Self::TimedOut { stage, stages, paused, accept_failure, strays, .. } = self else {
             return String::new();
         };
         let mut text = match (stage, &stages[..]) {
-            (Some(stage), _) => stage.to_string(),
+            (Some(stage), []) => stage.to_string(),
             (None, []) => "no more requests have ended".into(),
-            (None, stages) => list(stages, "; "),
+            (_, stages) => list(stages, "; "),
         };
         if !paused.is_empty() {
             let ranks: Vec<_> = paused.iter().map(|rank| format!("rank {rank}")).collect();
@@ -109,6 +125,9 @@ impl Error {
                  `max_unexpected_bytes` and `max_total_unexpected_bytes`",
                 list(&ranks, " and ")
             );
+        }
+        if !strays.is_empty() {
+            text += &format!("; {}", list(strays, "; "));
         }
         text.extend(accept_failure.map(|failure| format!("; we {failure}")));
         text

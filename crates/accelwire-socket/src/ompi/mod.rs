@@ -27,6 +27,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod collectives;
 mod driver;
 mod ended;
 mod error;
@@ -38,9 +39,12 @@ mod spin;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
+use accelwire_core::ompi::collective::Values;
 use accelwire_core::ompi::endpoint::{self, Event, Link, Request, Stage, Stats, Status};
-use accelwire_core::ompi::{Envelope, Name, Pattern, Rank};
+use accelwire_core::ompi::{Communicator, Envelope, Name, Pattern, Rank};
 
+pub use self::collectives::Collectives;
+use self::collectives::Spares;
 use self::driver::Driver;
 pub use self::error::Error;
 use self::sockets::Sockets;
@@ -81,6 +85,7 @@ impl Default for Config {
 pub struct Endpoint {
     driver: Driver,
     max_resized_bytes: u64,
+    spares: Spares,
 }
 
 /// A request that has succeeded.
@@ -93,6 +98,10 @@ pub struct Done {
     pub buf: Vec<u8>,
     /// For a receive, the message that is at the front of `buf`. For a send, `None`.
     pub status: Option<Status>,
+    /// For a collective, its result.
+    pub values: Values,
+    /// For a `dup` or a `split`, the new communicator, if we are in it.
+    pub communicator: Option<Communicator>,
 }
 
 /// What an [`Endpoint`] is made of, for an event loop to take over. The sockets are non-blocking.
@@ -123,9 +132,10 @@ impl Endpoint {
         }
         let sockets = Sockets::new(listeners, addresses, &config)?;
         let max_resized_bytes = config.endpoint.max_resized_bytes;
+        let spares = Spares::new(&config.endpoint.collective);
         let machine =
             endpoint::Endpoint::new(name, size, accelwire_os::random_key(), config.endpoint);
-        Ok(Self { driver: Driver::new(machine, sockets), max_resized_bytes })
+        Ok(Self { driver: Driver::new(machine, sockets), max_resized_bytes, spares })
     }
 
     /// Listens on `addresses[rank]`, in a job with no launcher and the number 0.
@@ -304,7 +314,8 @@ impl Endpoint {
     ) -> Error {
         let paused = self.driver.machine.paused_ranks();
         let accept_failure = self.driver.sockets.accept_failure;
-        Error::TimedOut { stage, stages, paused, accept_failure, request, buf: None }
+        let strays = self.driver.machine.strays().into();
+        Error::TimedOut { stage, stages, paused, accept_failure, strays, request, buf: None }
     }
 
     #[inline]
@@ -335,10 +346,20 @@ fn outcome(event: Event) -> Result<Done, Error> {
     let (request, buf, result) = match event {
         Event::Sent { request, buf, result, .. } => (request, buf, result.map(|()| None)),
         Event::Received { request, buf, result, .. } => (request, buf, result.map(Some)),
-        _ => unreachable!("only those two end a request"),
+        Event::Collective { request, kind, values, result, .. } => {
+            return match result {
+                Ok(communicator) => {
+                    Ok(Done { request, buf: Vec::new(), status: None, values, communicator })
+                }
+                Err(error) => Err(Error::Collective { kind, error, request, values }),
+            };
+        }
+        _ => unreachable!("only those end a request"),
     };
     match result {
-        Ok(status) => Ok(Done { request, buf, status }),
+        Ok(status) => {
+            Ok(Done { request, buf, status, values: Values::default(), communicator: None })
+        }
         Err(error) => Err(Error::Failed { error, request, buf }),
     }
 }

@@ -136,7 +136,10 @@ impl Endpoint {
     /// of [`close`](Self::close), which tells of every transfer under way.
     pub fn timeout_error(&self, request: Option<Request>) -> Error {
         match request {
-            Some(_) => self.timed_out(request.and_then(|r| self.stage(r)), Vec::new(), request),
+            Some(request) => {
+                let stages = self.driver.machine.collective_stages(request);
+                self.timed_out(self.stage(request), stages, Some(request))
+            }
             None => self.timed_out(None, self.driver.machine.stages(), None),
         }
     }

@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::time::Duration;
 
 use crate::ompi::Tag;
 
@@ -9,7 +10,7 @@ use crate::ompi::Tag;
 ///
 /// The default suits a job of only our ranks. Joining an `mpirun` job through the `accelwire` crate
 /// fills it in from that job's MCA settings.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
@@ -27,6 +28,26 @@ pub struct Config {
     pub han_hosts: Option<Vec<u32>>,
     /// Why collectives cannot work in this job, and what to do. Each then fails with this text.
     pub refusal: Option<String>,
+    /// How long a message of a collective that we have not called may lie before it is reported as a
+    /// [stray](crate::ompi::endpoint::Event::Stray). The default is 1 s.
+    pub stray_timeout: Duration,
+    /// Working memory up to this size is kept for the next collective, which then allocates nothing.
+    /// The default is 256 MiB.
+    pub max_kept_bytes: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            component: Component::default(),
+            release: Release::default(),
+            avx_reductions: false,
+            han_hosts: None,
+            refusal: None,
+            stray_timeout: Duration::from_secs(1),
+            max_kept_bytes: 256 << 20,
+        }
+    }
 }
 
 /// The component of Open MPI's `coll` framework whose choices we follow.

@@ -116,3 +116,17 @@ pub enum Error {
     #[error("no context id is free on every rank; free some communicators")]
     NoContext,
 }
+
+impl Error {
+    /// The rank at fault, in `MPI_COMM_WORLD`, if that is another one.
+    pub fn peer(&self) -> Option<Rank> {
+        match *self {
+            Self::Mismatch { peer, .. }
+            | Self::Message {
+                error: endpoint::Error::Peer { peer, .. } | endpoint::Error::Refused { peer },
+            } => Some(peer),
+            Self::Broken { ref cause, .. } => cause.peer(),
+            _ => None,
+        }
+    }
+}

@@ -1,5 +1,7 @@
 //! MPI's collectives, run exactly as Open MPI 4.1 and 5.0 run them.
 //!
+//! To run one, see [`Endpoint::collective`](super::endpoint::Endpoint::collective).
+//!
 //! On the wire a collective is only messages with negative tags. To take part beside real ranks we
 //! must pick the algorithm that they pick, and combine values in their order. A [`Plan`] is that
 //! choice for one call and one rank, as plain data:
@@ -19,6 +21,7 @@
 //! # Ok::<(), accelwire_core::ompi::collective::Error>(())
 //! ```
 
+mod buffer;
 mod call;
 mod config;
 mod error;
@@ -26,6 +29,7 @@ mod op;
 mod plan;
 mod values;
 
+pub use self::buffer::Buffer;
 pub use self::call::{Call, Kind};
 pub use self::config::{Component, Config, Release};
 pub use self::error::Error;

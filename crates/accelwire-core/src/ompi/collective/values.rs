@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::op::Arithmetic;
+use super::{Error, Op};
 
 /// A number that collectives can carry: an integer of 8 to 64 bits, `f32` or `f64`.
 pub trait Element: bytemuck::Pod + Send + Sync + Arithmetic + Stored {}
@@ -11,6 +12,8 @@ pub trait Element: bytemuck::Pod + Send + Sync + Arithmetic + Stored {}
 /// A vector of any one [`Element`] type. Converting to and from a `Vec` copies nothing.
 #[derive(Clone, PartialEq)]
 pub struct Values(Typed);
+
+type Combiner = fn(Op, &[u8], &mut [u8], bool, bool);
 
 /// Puts a `Vec` into [`Values`] and finds it again. Users cannot name it, which seals [`Element`].
 pub trait Stored: Sized {
@@ -61,6 +64,12 @@ impl Values {
         T::find(&mut self).map(core::mem::take)
     }
 
+    /// The vector, if its elements are `T`s.
+    #[inline]
+    pub fn get_mut<T: Element>(&mut self) -> Option<&mut Vec<T>> {
+        T::find(self)
+    }
+
     /// How many elements it has.
     pub fn len(&self) -> usize {
         with_vec!(&self.0, vec => vec.len())
@@ -75,6 +84,55 @@ impl Values {
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
         with_vec!(&self.0, vec => bytemuck::cast_slice(vec))
+    }
+
+    #[inline]
+    pub(in crate::ompi) fn as_bytes_mut(&mut self) -> &mut [u8] {
+        with_vec!(&mut self.0, vec => bytemuck::cast_slice_mut(vec))
+    }
+
+    pub(in crate::ompi) fn element_size(&self) -> usize {
+        fn of<T>(_: &[T]) -> usize {
+            size_of::<T>()
+        }
+        with_vec!(&self.0, vec => of(vec))
+    }
+
+    pub(in crate::ompi) fn allows(&self, op: Op) -> bool {
+        fn of<T: Element>(_: &[T], op: Op) -> bool {
+            op.applies_to::<T>()
+        }
+        with_vec!(&self.0, vec => of(vec, op))
+    }
+
+    /// [`Op::combine`] for its type, on bytes that are aligned for that.
+    pub(in crate::ompi) fn combiner(&self) -> Combiner {
+        fn of<T: Element>(_: &[T]) -> Combiner {
+            |op, from, into, swapped, avx| {
+                op.combine::<T>(
+                    bytemuck::cast_slice(from),
+                    bytemuck::cast_slice_mut(into),
+                    swapped,
+                    avx,
+                );
+            }
+        }
+        with_vec!(&self.0, vec => of(vec))
+    }
+
+    /// Adds zeros up to `len` bytes.
+    pub(in crate::ompi) fn resize_bytes(&mut self, len: usize) -> Result<(), Error> {
+        let count = len / self.element_size();
+        with_vec!(&mut self.0, vec => {
+            vec.try_reserve_exact(count.saturating_sub(vec.len())).map_err(|_| Error::TooLarge)?;
+            vec.resize(count, Default::default());
+        });
+        Ok(())
+    }
+
+    pub(in crate::ompi) fn truncate_bytes(&mut self, len: usize) {
+        let count = len / self.element_size();
+        with_vec!(&mut self.0, vec => vec.truncate(count));
     }
 }
 

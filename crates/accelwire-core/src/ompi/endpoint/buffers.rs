@@ -4,11 +4,13 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::panic::AssertUnwindSafe;
 
+use super::collectives::Loan;
 use crate::support::SendBuf;
 
 /// What a send reads.
 pub(super) enum Payload {
     Caller(SendBuf),
+    Collective(Loan),
 }
 
 /// What a receive fills.
@@ -18,6 +20,7 @@ pub(super) enum Target {
     Resizing(Vec<u8>),
     /// The caller's own type, which is dropped when the receive ends.
     Shared(AssertUnwindSafe<Box<dyn AsMut<[u8]> + Send + Sync>>),
+    Collective(Loan),
 }
 
 impl Payload {
@@ -25,6 +28,7 @@ impl Payload {
     pub(super) fn len(&self) -> usize {
         match self {
             Self::Caller(buf) => buf.len(),
+            Self::Collective(loan) => loan.len,
         }
     }
 

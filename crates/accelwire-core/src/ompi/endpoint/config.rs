@@ -2,7 +2,7 @@
 
 use core::time::Duration;
 
-use crate::ompi::{Dialect, reassembly};
+use crate::ompi::{Dialect, collective, reassembly};
 
 /// The settings of an [`Endpoint`](super::Endpoint).
 ///
@@ -14,6 +14,8 @@ pub struct Config {
     pub dialect: Dialect,
     /// The settings of the receive path. Both apply to what we send as well.
     pub reassembly: reassembly::Config,
+    /// How the job's other ranks run collectives.
+    pub collective: collective::Config,
     /// For each peer, the budget for messages that have no receive yet or are ahead of their turn.
     /// Each costs what has arrived of it, plus 256 bytes. Past the budget the link is
     /// [paused](super::Event::Paused), and nothing is lost. The default is 64 MiB.
@@ -109,6 +111,7 @@ impl Default for Config {
         Self {
             dialect: Dialect::default(),
             reassembly: reassembly::Config::default(),
+            collective: collective::Config::default(),
             max_unexpected_bytes: 64 << 20,
             max_total_unexpected_bytes: None,
             max_resized_bytes: 16 << 30,

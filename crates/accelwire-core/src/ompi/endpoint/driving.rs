@@ -24,6 +24,7 @@ impl Endpoint {
     #[inline]
     pub fn resume(&mut self, now: Time) {
         self.links.resume(now);
+        self.mailbox.collectives.strays.resume(now);
     }
 
     /// Names a connection that your listener has accepted. Give it `TCP_NODELAY` and keep-alive.
@@ -152,6 +153,8 @@ impl Endpoint {
         loop {
             if let Some(event) = self.mailbox.next_event() {
                 return Step::Event(event);
+            } else if self.mailbox.collectives.has_work() {
+                self.run_collectives();
             } else if let Some((link, phase)) = self.links.next_to_read() {
                 self.read(link, phase);
             } else if let Some(link) = self.mailbox.unexpected.next_affordable() {
@@ -169,7 +172,7 @@ impl Endpoint {
                 if self.offer(link) {
                     return Step::Write(link);
                 }
-            } else if !self.run_a_timer(now) {
+            } else if !self.run_a_timer(now) && !self.watch_strays(now) {
                 return self.rest();
             }
         }
@@ -210,7 +213,11 @@ impl Endpoint {
         if is_over && !mem::replace(&mut self.finished, true) {
             return Step::Event(Event::Finished);
         }
-        let deadlines = [self.links.next_deadline(), self.connector.next_deadline()];
+        let deadlines = [
+            self.links.next_deadline(),
+            self.connector.next_deadline(),
+            self.mailbox.collectives.strays.deadline(),
+        ];
         Step::Wait(deadlines.into_iter().flatten().min())
     }
 

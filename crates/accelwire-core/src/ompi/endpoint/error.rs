@@ -1,7 +1,7 @@
 //! Why a request, a peer or a link ended badly.
 
 use super::Status;
-use crate::ompi::{Name, Rank, reassembly};
+use crate::ompi::{Context, Name, Rank, reassembly};
 use crate::{Failure, FailureKind};
 
 /// Why a send or a receive failed.
@@ -74,6 +74,33 @@ pub enum Error {
     TooLong {
         /// The message.
         status: Status,
+    },
+    /// The caller named a rank outside a communicator that `dup` or `split` made.
+    #[error("there is no rank {rank} in communicator {context}, which has {size}")]
+    #[non_exhaustive]
+    NoSuchMember {
+        /// The rank.
+        rank: Rank,
+        /// The communicator's id.
+        context: Context,
+        /// How many it has.
+        size: u32,
+    },
+    /// A receive from any source met a message from outside its communicator.
+    #[error("rank {peer} sent a message in communicator {context}, of which it is no member")]
+    #[non_exhaustive]
+    NotAMember {
+        /// The sender.
+        peer: Rank,
+        /// The communicator's id.
+        context: Context,
+    },
+    /// The caller used a communicator after freeing it.
+    #[error("communicator {context} has been freed")]
+    #[non_exhaustive]
+    Freed {
+        /// Its id.
+        context: Context,
     },
 }
 

@@ -3,17 +3,18 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use super::{Cause, Error, Rejection};
+use super::{Cause, Error, Rejection, Stray};
 use crate::Time;
+use crate::ompi::collective::{self, Kind, Values};
 use crate::ompi::wire::Handle;
-use crate::ompi::{Envelope, Rank};
+use crate::ompi::{Communicator, Envelope, Rank};
 use crate::support::Len;
 
 /// Names one TCP connection. Numbers count up from 0 and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Link(pub u64);
 
-/// Names one send or receive. Later ones are greater, and none is reused.
+/// Names one send, receive or collective. Later ones are greater, and none is reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Request {
     pub(super) number: u64,
@@ -25,6 +26,7 @@ pub struct Request {
 pub(super) enum Place {
     Send(Rank, Handle),
     Receive(usize),
+    Collective(u32),
     /// It failed at once.
     Nowhere,
 }
@@ -127,6 +129,26 @@ pub enum Event {
     /// After [`shutdown`](super::Endpoint::shutdown), every request has ended and every link is
     /// closed.
     Finished,
+    /// A collective, a `dup` or a `split` has ended.
+    #[non_exhaustive]
+    Collective {
+        /// Which one.
+        request: Request,
+        /// What it was.
+        kind: Kind,
+        /// Its result. If it was refused they are unchanged, and if it failed halfway, meaningless.
+        values: Values,
+        /// How it ended, with the new communicator if there is one.
+        result: Result<Option<Communicator>, collective::Error>,
+    },
+    /// Another rank has been in a collective for
+    /// [`stray_timeout`](collective::Config::stray_timeout), and this one has not called it. Unless it
+    /// does, the job hangs. Each kind of collective is reported once.
+    #[non_exhaustive]
+    Stray {
+        /// Which collective, and which rank.
+        stray: Stray,
+    },
 }
 
 /// A message that was received or probed.
@@ -176,7 +198,9 @@ impl Event {
     #[inline]
     pub fn request(&self) -> Option<Request> {
         match *self {
-            Self::Sent { request, .. } | Self::Received { request, .. } => Some(request),
+            Self::Sent { request, .. }
+            | Self::Received { request, .. }
+            | Self::Collective { request, .. } => Some(request),
             _ => None,
         }
     }
@@ -220,6 +244,14 @@ pub enum Stage {
         /// Which one.
         peer: Rank,
     },
+    /// A collective waits for a transfer, or is queued behind one that does.
+    #[non_exhaustive]
+    Collective {
+        /// The collective that is running.
+        kind: Kind,
+        /// With whom.
+        peer: Rank,
+    },
 }
 
 impl Stage {
@@ -230,6 +262,7 @@ impl Stage {
             | Self::Writing { peer }
             | Self::AwaitingReceive { peer }
             | Self::Reading { peer }
+            | Self::Collective { peer, .. }
             | Self::Closing { peer } => Some(peer),
             Self::AwaitingMessage => None,
         }
@@ -261,6 +294,11 @@ impl fmt::Debug for Event {
             Self::Paused { peer, link } => show("Paused", &[("peer", peer), ("link", link)]),
             Self::Resumed { peer, link } => show("Resumed", &[("peer", peer), ("link", link)]),
             Self::Finished => show("Finished", &[]),
+            Self::Collective { request, kind, values, result } => show(
+                "Collective",
+                &[("request", request), ("kind", kind), ("values", values), ("result", result)],
+            ),
+            Self::Stray { stray } => show("Stray", &[("stray", stray)]),
         }
     }
 }
@@ -281,6 +319,7 @@ impl fmt::Display for Stage {
             Self::AwaitingReceive { peer } => {
                 write!(f, "rank {peer} has posted no matching receive")
             }
+            Self::Collective { kind, peer } => write!(f, "{kind} waits for rank {peer}"),
             Self::AwaitingMessage => f.write_str("no matching message has come"),
             Self::Reading { peer } => write!(f, "rank {peer} has not sent the rest of the message"),
         }

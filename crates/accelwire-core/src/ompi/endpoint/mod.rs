@@ -38,6 +38,7 @@
 //! ```
 
 mod buffers;
+mod collectives;
 mod config;
 mod connector;
 mod dial;
@@ -60,6 +61,7 @@ use core::fmt;
 use core::panic::AssertUnwindSafe;
 
 use self::buffers::{Payload, Target};
+pub use self::collectives::Stray;
 pub use self::config::{Config, Stats};
 use self::connector::{Connector, Parts};
 pub use self::error::{Cause, Error, Rejection};
@@ -76,7 +78,8 @@ use crate::support::SendBuf;
 
 /// One rank of a job, with all its links, queues and posted buffers.
 ///
-/// Ranks are those of `MPI_COMM_WORLD`, in every context. A peer that has gone stays gone.
+/// Ranks are those of `MPI_COMM_WORLD`, except in the context of a [`Communicator`](super::Communicator).
+/// A peer that has gone stays gone.
 pub struct Endpoint {
     name: Name,
     size: u32,
@@ -108,7 +111,7 @@ impl Endpoint {
             requests: 0,
             finished: false,
             links: Links::new(config.linger_timeout, hash_key),
-            mailbox: Mailbox::new(&config, hash_key),
+            mailbox: Mailbox::new(name.rank, size, &config, hash_key),
             connector: Connector::new(name, size, config.clone(), hash_key),
             peers: Peers::new(name.rank, size, config, hash_key),
             in_transit: Vec::new(),
@@ -141,14 +144,14 @@ impl Endpoint {
     #[inline]
     #[doc(alias = "MPI_Irecv")]
     pub fn receive(&mut self, pattern: Pattern, buf: Vec<u8>) -> Request {
-        self.start_receive(pattern, Target::Vec(buf))
+        self.receive_for_caller(pattern, Target::Vec(buf))
     }
 
     /// Receives one message of any length up to [`max_resized_bytes`](Config::max_resized_bytes).
     ///
     /// `buf` comes back with exactly the message in it. Its memory is used if there is enough.
     pub fn receive_resized(&mut self, pattern: Pattern, buf: Vec<u8>) -> Request {
-        self.start_receive(pattern, Target::Resizing(buf))
+        self.receive_for_caller(pattern, Target::Resizing(buf))
     }
 
     /// As [`receive`](Self::receive), into memory that you can reach by other means, such as a slot
@@ -158,7 +161,7 @@ impl Endpoint {
         pattern: Pattern,
         buf: impl AsMut<[u8]> + Send + Sync + 'static,
     ) -> Request {
-        self.start_receive(pattern, Target::Shared(AssertUnwindSafe(Box::new(buf))))
+        self.receive_for_caller(pattern, Target::Shared(AssertUnwindSafe(Box::new(buf))))
     }
 
     /// Drops the shared buffer of an unfinished request now. The request goes on with a copy, which
@@ -171,7 +174,7 @@ impl Endpoint {
                     peer.outgoing.detach(request.number, handle);
                 }
             }
-            Place::Nowhere => {}
+            Place::Collective(_) | Place::Nowhere => {}
         }
     }
 
@@ -180,13 +183,15 @@ impl Endpoint {
     /// No event announces such a message, so probe again at each [`Step::Wait`].
     #[doc(alias = "MPI_Iprobe")]
     pub fn probe(&self, pattern: Pattern) -> Result<Option<Status>, Error> {
+        let communicators = &self.mailbox.collectives.communicators;
+        let pattern = communicators.world_pattern(pattern)?;
         let held = self.mailbox.probe_returned(pattern).or_else(|| {
             let (envelope, held) = self.mailbox.matcher.probe(pattern)?;
             Some(Status::unnumbered(envelope, held.arrival.message_len()))
         });
         match held.or_else(|| Some(self.mailbox.unexpected.blocking(pattern)?.1)) {
             None => self.peers.obstacle(pattern.source).map_or(Ok(None), Err),
-            found => Ok(found),
+            Some(found) => communicators.for_caller(Ok(found)).map(Some),
         }
     }
 
@@ -267,6 +272,7 @@ impl Endpoint {
                 let stage = peer.outgoing.stage(request.number, handle, !peer.links.is_empty());
                 stage.map(|stage| self.connector.explain(stage))
             }
+            Place::Collective(_) => self.collective_stage(request),
             Place::Nowhere => None,
         }
     }
@@ -312,7 +318,34 @@ impl Endpoint {
 
     #[inline]
     fn send_from_caller(&mut self, to: Envelope, buf: SendBuf, synchronous: bool) -> Request {
-        self.start_send(to, Payload::Caller(buf), Mode { source: self.name.rank, synchronous })
+        match self.mailbox.collectives.communicators.destination(to) {
+            Ok(translated) => {
+                let (to, source) = translated.unwrap_or((to, self.name.rank));
+                self.start_send(to, Payload::Caller(buf), Mode { source, synchronous })
+            }
+            Err(error) => self.refuse_send(Payload::Caller(buf), error),
+        }
+    }
+
+    #[inline]
+    fn receive_for_caller(&mut self, pattern: Pattern, target: Target) -> Request {
+        match self.mailbox.collectives.communicators.world_pattern(pattern) {
+            Ok(pattern) => self.start_receive(pattern, target),
+            Err(error) => {
+                self.requests += 1;
+                let (request, token) = self.mailbox.add(self.requests, target);
+                self.mailbox.fail(token, error);
+                request
+            }
+        }
+    }
+
+    #[cold]
+    fn refuse_send(&mut self, payload: Payload, error: Error) -> Request {
+        self.requests += 1;
+        let request = Request { number: self.requests, place: Place::Nowhere };
+        self.mailbox.sent(request, payload, Err(error));
+        request
     }
 
     /// `to` has the destination's rank in `MPI_COMM_WORLD`.
@@ -321,11 +354,7 @@ impl Endpoint {
         self.requests += 1;
         match self.peers.for_sending(to.rank) {
             Ok(peer) => peer.send(self.requests, to, payload, mode),
-            Err(error) => {
-                let request = Request { number: self.requests, place: Place::Nowhere };
-                self.mailbox.sent(request, payload, Err(error));
-                request
-            }
+            Err(error) => self.refuse_send(payload, error),
         }
     }
 
@@ -350,21 +379,8 @@ impl Endpoint {
     }
 
     /// Forgets a context's sequence numbers and drops its unreceived messages.
-    #[allow(dead_code, reason = "communicators will use it")]
     fn restart_context(&mut self, context: Context) {
         self.peers.restart_context(context, &mut self.links, &mut self.mailbox);
-    }
-
-    /// Whether a receive in `context` has yet to end.
-    #[allow(dead_code, reason = "communicators will use it")]
-    fn context_in_use(&self, context: Context) -> bool {
-        self.mailbox.uses_context(context)
-    }
-
-    /// The envelopes of the messages that no receive has taken, in no order.
-    #[allow(dead_code, reason = "collectives will use it")]
-    fn unreceived(&self) -> impl Iterator<Item = Envelope> {
-        self.mailbox.matcher.envelopes()
     }
 
     #[inline]

@@ -292,6 +292,9 @@ impl Peer {
             None => {
                 mailbox.stats.unexpected_messages += 1;
                 mailbox.matcher.queue_message(envelope, held);
+                if envelope.tag.0 < 0 {
+                    mailbox.collectives.strays.watch();
+                }
             }
         }
     }

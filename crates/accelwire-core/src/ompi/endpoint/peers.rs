@@ -292,6 +292,7 @@ impl Peers {
         let error = Error::Peer { peer: rank, cause };
         self.gone.insert(rank, cause);
         to.report(Event::Disconnected { peer: rank, cause });
+        to.collectives.lose_peer(rank, cause);
         self.remove(rank, error, to).into_iter().for_each(|link| links.close(link));
         to.fail_waiting_on(rank, error);
         if self.is_deserted() {

@@ -15,8 +15,9 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use self::builder::Builder;
+use self::tree::Tree;
 use super::{Call, Config, Error};
-use crate::ompi::{Rank, Tag};
+use crate::ompi::{Communicator, Rank, Tag};
 
 /// With at most this many ranks, sums and doubles of ranks fit a 32-bit `usize`.
 const MAX_RANKS: u32 = 1 << 24;
@@ -170,6 +171,26 @@ impl Plan {
     /// allgather on a communicator that spans hosts. The plan answers that we are alone on ours.
     pub fn checks_han(&self) -> bool {
         self.checks_han
+    }
+
+    /// Makes it the plan that does nothing.
+    pub(in crate::ompi) fn rebuild_empty(&mut self, config: &Config) -> Result<(), Error> {
+        self.rebuild(Call::Barrier, Caller::new(Rank(0), 1, 0, 1), config)
+    }
+
+    /// Makes it `libnbc`'s allreduce of one `i32`, with which ranks agree on a context id.
+    pub(in crate::ompi) fn rebuild_non_blocking_allreduce(
+        &mut self,
+        communicator: Communicator,
+        tag: Tag,
+        config: &Config,
+    ) {
+        let caller = Caller::new(communicator.rank(), communicator.size(), 1, size_of::<i32>());
+        let mut builder = Builder::new(self, caller, config).expect("four bytes are not too many");
+        let value = builder.input();
+        builder.tag = tag;
+        builder.reduce_up(Tree::LowBinomial, value, 0);
+        builder.pass_down(Tree::HighBinomial, value, 0);
     }
 
     fn build(&mut self, call: Call<'_>, caller: Caller, config: &Config) -> Result<(), Error> {

@@ -89,12 +89,20 @@ impl Mailbox {
     /// Undoes the event that ended a request.
     pub(in crate::ompi::endpoint) fn put_back(&mut self, event: Event) {
         match event {
-            Event::Received { mut buf, result, .. } => match message_in(&mut buf, result) {
-                Some(status) => self.return_arrived(status, buf, result.err()),
-                // The next receive from that rank meets the same error.
-                None => self.stats.dropped_failures += u64::from(result.is_err()),
-            },
-            Event::Sent { result: Err(_), .. } => self.stats.dropped_failures += 1,
+            Event::Received { mut buf, result, .. } => {
+                let result = self.collectives.communicators.for_mailbox(result);
+                match message_in(&mut buf, result) {
+                    Some(status) => self.return_arrived(status, buf, result.err()),
+                    // The next receive from that rank meets the same error.
+                    None => self.stats.dropped_failures += u64::from(result.is_err()),
+                }
+            }
+            Event::Collective { result: Ok(Some(made)), .. } => {
+                _ = self.collectives.communicators.free(made)
+            }
+            Event::Sent { result: Err(_), .. } | Event::Collective { result: Err(_), .. } => {
+                self.stats.dropped_failures += 1
+            }
             _ => {}
         }
     }

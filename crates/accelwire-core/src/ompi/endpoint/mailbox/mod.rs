@@ -10,6 +10,7 @@ use slab::Slab;
 
 use self::abandoned::Abandoned;
 use super::buffers::{Payload, Target};
+use super::collectives::Collectives;
 use super::event::{Place, Turn};
 use super::unexpected::{Held, Unexpected};
 use super::{Config, Error, Event, Link, Rejection, Request, Stage, Stats, Status};
@@ -21,6 +22,7 @@ use crate::support::{KeyedMap, keyed_map};
 pub(super) struct Mailbox {
     pub matcher: Matcher<Token, Held>,
     pub unexpected: Unexpected,
+    pub collectives: Collectives,
     pub stats: Stats,
     events: VecDeque<Event>,
     receives: Slab<Receive>,
@@ -60,10 +62,11 @@ enum State {
 }
 
 impl Mailbox {
-    pub(super) fn new(config: &Config, hash_key: u64) -> Self {
+    pub(super) fn new(rank: Rank, size: u32, config: &Config, hash_key: u64) -> Self {
         Self {
             matcher: Matcher::new(hash_key),
             unexpected: Unexpected::new(config.total_unexpected_limit(), hash_key),
+            collectives: Collectives::new(rank, size, &config.collective),
             stats: Stats::default(),
             events: VecDeque::new(),
             receives: Slab::new(),
@@ -83,9 +86,10 @@ impl Mailbox {
         self.report(Event::Rejected { link, reason });
     }
 
+    /// Whether the caller or a collective has news, and so may post a receive.
     #[inline]
     pub(super) fn has_events(&self) -> bool {
-        !self.events.is_empty()
+        !self.events.is_empty() || self.collectives.has_work()
     }
 
     #[inline]
@@ -105,6 +109,7 @@ impl Mailbox {
     pub(super) fn payload<'a>(&'a self, payload: &'a Payload) -> &'a [u8] {
         match payload {
             Payload::Caller(buf) => buf,
+            Payload::Collective(loan) => self.collectives.bytes(*loan),
         }
     }
 
@@ -116,6 +121,9 @@ impl Mailbox {
             self.stats.bytes_sent += payload.len() as u64;
         }
         match payload {
+            Payload::Collective(loan) => {
+                self.collectives.end_transfer(loan, result.map(|()| loan.len as u64))
+            }
             Payload::Caller(_) if self.is_unwanted(request, result.is_err()) => {}
             Payload::Caller(buf) => {
                 self.events.push_back(Event::Sent { request, buf: buf.into_vec(), result });
@@ -196,13 +204,13 @@ impl Mailbox {
         }
     }
 
-    /// Whether a receive in `context` has yet to end.
-    pub(super) fn uses_context(&self, wanted: Context) -> bool {
-        self.receives.iter().any(|(_, receive)| match receive.state {
-            State::New => false,
-            State::Posted { context, .. } => context == wanted,
+    /// The context of each receive that has yet to end.
+    pub(super) fn receiving_contexts(&self) -> impl Iterator<Item = Context> {
+        self.receives.iter().filter_map(|(_, receive)| match receive.state {
+            State::New => None,
+            State::Posted { context, .. } => Some(context),
             State::Matched { status, .. } | State::Inheriting { status, .. } => {
-                status.envelope.context == wanted
+                Some(status.envelope.context)
             }
         })
     }
@@ -272,11 +280,15 @@ impl Mailbox {
         let buf = match target {
             Target::Vec(buf) | Target::Resizing(buf) => buf,
             Target::Shared(_) => Vec::new(),
+            Target::Collective(loan) => {
+                return self.collectives.end_transfer(loan, result.map(|status| status.len));
+            }
         };
         if self.abandoned.is_filling(token) {
             return self.filled(token, buf, result);
         }
         let request = Request { number, place: Place::Receive(token.0 as usize) };
+        let result = self.collectives.communicators.for_caller(result);
         self.events.push_back(Event::Received { request, buf, result });
     }
 
@@ -309,6 +321,7 @@ impl Mailbox {
         match &mut self.receives[token.0 as usize].target {
             Target::Vec(buf) | Target::Resizing(buf) => buf,
             Target::Shared(buf) => (*buf.0).as_mut(),
+            Target::Collective(loan) => self.collectives.bytes_mut(*loan),
         }
     }
 

@@ -1,0 +1,63 @@
+//! MPI's communicators: who belongs to each, and how ranks agree on a new one's context id.
+
+mod agreement;
+mod group;
+mod table;
+
+pub(super) use self::agreement::{Agreement, Next};
+pub(super) use self::group::{Group, Han};
+pub(super) use self::table::Communicators;
+use super::{Context, Envelope, Pattern, Rank, Tag};
+
+/// Names a set of ranks that has its own numbering, and its own space of messages.
+///
+/// An [`Endpoint`](super::endpoint::Endpoint) gives the first, `world`, and makes the others with
+/// `dup` and `split`. In a send, receive or probe with its [`context`](Self::context), ranks are the
+/// communicator's own, and so is the source in the status. Errors and timeouts always name ranks as
+/// `MPI_COMM_WORLD` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "MPI_Comm")]
+pub struct Communicator {
+    context: Context,
+    rank: Rank,
+    size: u32,
+    /// Tells it from earlier communicators that had the same context id.
+    serial: u32,
+}
+
+impl Communicator {
+    /// Our rank in it.
+    #[doc(alias = "MPI_Comm_rank")]
+    pub fn rank(self) -> Rank {
+        self.rank
+    }
+
+    /// How many ranks it has.
+    #[doc(alias = "MPI_Comm_size")]
+    pub fn size(self) -> u32 {
+        self.size
+    }
+
+    /// The id that its messages carry. A later communicator may get it, once this one is freed.
+    pub fn context(self) -> Context {
+        self.context
+    }
+
+    /// Addresses a message to one of its ranks.
+    #[inline]
+    pub fn envelope(self, rank: Rank, tag: Tag) -> Envelope {
+        Envelope { context: self.context, rank, tag }
+    }
+
+    /// Selects its messages. `None` is a wildcard.
+    #[inline]
+    pub fn pattern(self, source: Option<Rank>, tag: Option<Tag>) -> Pattern {
+        Pattern { context: self.context, source, tag }
+    }
+
+    /// A communicator for testing your own code. No endpoint knows it.
+    #[cfg(feature = "test-util")]
+    pub fn for_test(context: Context, rank: Rank, size: u32) -> Self {
+        Self { context, rank, size, serial: u32::MAX }
+    }
+}

@@ -1,0 +1,305 @@
+//! Runs collectives, by turning their plans into ordinary sends and receives.
+//!
+//! This part owns the communicators and each collective's memory, which it *lends* to the transfers.
+//! It calls nothing else in the endpoint: it gives [`Command`]s, and is told when a transfer ends.
+
+mod calls;
+mod run;
+mod strays;
+
+use alloc::boxed::Box;
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::mem;
+
+use self::run::{Phase, Progress, Run};
+pub use self::strays::Stray;
+use self::strays::StrayWatch;
+use super::event::Place;
+use super::{Cause, Event, Request};
+use crate::ompi::collective::{Call, Caller, Config, Error, Kind, Op, Values};
+use crate::ompi::communicator::{Agreement, Communicators, Han, Next};
+use crate::ompi::{Communicator, Context, Envelope, Rank};
+
+pub(super) struct Collectives {
+    pub communicators: Communicators,
+    pub strays: StrayWatch,
+    config: Config,
+    runs: Vec<Run>,
+    unused: Vec<u32>,
+    /// The slots of the runs that may be able to go on.
+    woken: VecDeque<u32>,
+}
+
+/// The region of a collective's memory that one of its transfers reads or fills.
+#[derive(Clone, Copy)]
+pub(super) struct Loan {
+    slot: u32,
+    transfer: u32,
+    pub len: usize,
+}
+
+/// What a collective needs from the endpoint. Ranks in envelopes are the world's.
+enum Command {
+    Send { to: Envelope, source: Rank, loan: Loan },
+    Receive { from: Envelope, loan: Loan },
+    Cancel(Request),
+    RestartContext(Context),
+    End(Event),
+}
+
+/// What a caller asks for.
+struct Start<'a> {
+    request_number: u64,
+    communicator: Communicator,
+    kind: Kind,
+    /// The first plan's, if it has any actions.
+    call: Option<Call<'a>>,
+    agreement: Option<Agreement>,
+}
+
+impl Collectives {
+    pub(super) fn new(rank: Rank, size: u32, config: &Config) -> Self {
+        Self {
+            communicators: Communicators::new(rank, size, config),
+            strays: StrayWatch::new(config.stray_timeout),
+            config: config.clone(),
+            runs: Vec::new(),
+            unused: Vec::new(),
+            woken: VecDeque::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_work(&self) -> bool {
+        !self.woken.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn bytes(&self, loan: Loan) -> &[u8] {
+        let run = &self.runs[loan.slot as usize];
+        let region = run.transfers[loan.transfer as usize].region;
+        &run.area(region.area)[region.range()]
+    }
+
+    #[inline]
+    pub(super) fn bytes_mut(&mut self, loan: Loan) -> &mut [u8] {
+        let run = &mut self.runs[loan.slot as usize];
+        let region = run.transfers[loan.transfer as usize].region;
+        &mut run.area_mut(region.area)[region.range()]
+    }
+
+    /// `result` has the length of the message.
+    #[inline]
+    pub(super) fn end_transfer(&mut self, loan: Loan, result: Result<u64, super::Error>) {
+        if self.runs[loan.slot as usize].end_transfer(loan.transfer as usize, result) {
+            self.wake(loan.slot);
+        }
+    }
+
+    pub(super) fn lose_peer(&mut self, peer: Rank, cause: Cause) {
+        let mut running = Vec::new();
+        for entry in self.communicators.with_member(peer) {
+            entry.lost.get_or_insert((peer, cause));
+            entry.queue.iter().for_each(|&slot| self.runs[slot as usize].lose_member(peer, cause));
+            running.extend(entry.queue.front());
+        }
+        running.into_iter().for_each(|slot| self.wake(slot));
+    }
+
+    /// Queues a collective and gives its slot. If it is refused, it leaves `values` as they were.
+    fn start(&mut self, start: Start<'_>, values: &mut Values) -> Result<u32, Error> {
+        let slot = self.unused.pop().unwrap_or_else(|| {
+            self.runs.push(Run::new());
+            self.runs.len() as u32 - 1
+        });
+        mem::swap(&mut self.runs[slot as usize].values, values);
+        self.fill(slot, start).map(|()| slot).inspect_err(|_| {
+            mem::swap(&mut self.runs[slot as usize].values, values);
+            self.release(slot);
+        })
+    }
+
+    fn fill(&mut self, slot: u32, start: Start<'_>) -> Result<(), Error> {
+        let Start { request_number, communicator, kind, call, agreement } = start;
+        let (run, entry) = (&mut self.runs[slot as usize], self.communicators.live(communicator)?);
+        let (count, element_size) = (run.values.len(), run.values.element_size());
+        let mut caller = Caller::new(communicator.rank(), communicator.size(), count, element_size);
+        caller.han_pending = entry.han != Han::Absent;
+        run.op = call.and_then(Call::op);
+        if let Some(op) = run.op.filter(|&op| !run.values.allows(op)) {
+            return Err(Error::IntegersOnly { op });
+        }
+        match call {
+            Some(call) => run.plan.rebuild(call, caller, &self.config)?,
+            None => run.plan.rebuild_empty(&self.config)?,
+        }
+        if run.plan.checks_han() && entry.han == Han::WillTakeOver {
+            return Err(Error::Han);
+        }
+        run.prepare()?;
+        if run.plan.checks_han() {
+            entry.han = Han::Absent;
+        }
+        (run.request_number, run.kind, run.agreement) = (request_number, kind, agreement);
+        (run.context, run.phase) = (communicator.context(), Phase::Queued);
+        if let Some((peer, cause)) = entry.lost {
+            run.lose_member(peer, cause);
+        }
+        entry.queue.push_back(slot);
+        self.strays.note_collective();
+        self.run_next(communicator.context());
+        Ok(())
+    }
+
+    /// Begins a communicator's oldest collective, unless that is running.
+    fn run_next(&mut self, context: Context) {
+        let entry = self.communicators.entry(context);
+        let Some(&slot) = entry.queue.front() else { return };
+        let run = &mut self.runs[slot as usize];
+        if run.phase == Phase::Queued {
+            (run.phase, run.failure) = (Phase::Running, entry.broken.clone());
+            self.wake(slot);
+        }
+    }
+
+    #[inline]
+    fn wake(&mut self, slot: u32) {
+        if !mem::replace(&mut self.runs[slot as usize].is_woken, true) {
+            self.woken.push_back(slot);
+        }
+    }
+
+    #[inline]
+    fn next_command(&mut self) -> Option<Command> {
+        loop {
+            let slot = *self.woken.front()?;
+            if let Some(command) = self.advance(slot) {
+                return Some(command);
+            }
+            self.woken.pop_front();
+            self.runs[slot as usize].is_woken = false;
+        }
+    }
+
+    /// Notes the request of a transfer that a command has started.
+    #[inline]
+    fn started(&mut self, loan: Loan, request: Request) {
+        let transfer = &mut self.runs[loan.slot as usize].transfers[loan.transfer as usize];
+        transfer.request = (!transfer.has_ended).then_some(request);
+    }
+
+    #[inline]
+    fn advance(&mut self, slot: u32) -> Option<Command> {
+        loop {
+            let run = &mut self.runs[slot as usize];
+            if run.phase != Phase::Running {
+                if run.phase == Phase::Draining && run.unfinished == 0 {
+                    self.release(slot);
+                }
+                return None;
+            }
+            let entry = self.communicators.entry(run.context);
+            let command = match run.advance(&entry.group, self.config.avx_reductions) {
+                Progress::Waiting => return None,
+                Progress::Transfer => {
+                    let at = run.transfers.len() - 1;
+                    let (transfer, source) = (&run.transfers[at], entry.handle.rank());
+                    let loan = Loan { slot, transfer: at as u32, len: transfer.region.len };
+                    Some(if transfer.is_send {
+                        Command::Send { to: transfer.envelope, source, loan }
+                    } else {
+                        Command::Receive { from: transfer.envelope, loan }
+                    })
+                }
+                Progress::PlanDone if run.agreement.is_some() => self.go_on_agreeing(slot),
+                Progress::PlanDone => Some(self.end(slot, Ok(None))),
+                Progress::Failed => Some(self.wind_up(slot)),
+            };
+            if command.is_some() {
+                return command;
+            }
+        }
+    }
+
+    /// Gives a `dup` or a `split` its next plan, or ends it.
+    fn go_on_agreeing(&mut self, slot: u32) -> Option<Command> {
+        let parent = self.runs[slot as usize].context;
+        let is_rival = |run: &&Run| {
+            run.phase == Phase::Running && run.agreement.is_some() && run.context < parent
+        };
+        let rivals = self.runs.iter().filter(is_rival).count();
+        let Self { runs, communicators, config, .. } = self;
+        let run = &mut runs[slot as usize];
+        let (agreement, result) = (run.agreement.as_mut()?, run.values.get_mut::<i32>()?);
+        let (value, op, fresh) =
+            match agreement.advance(result, (parent, rivals), communicators, config) {
+                Ok(Next::Allreduce { value, op }) => (value, op, None),
+                Ok(Next::Barrier { fresh }) => (1, Op::Min, fresh),
+                Ok(Next::Done(made)) => return Some(self.end(slot, Ok(made))),
+                Err(error) => return Some(self.end(slot, Err(error))),
+            };
+        result.clear();
+        result.push(value);
+        let entry = communicators.entry(parent);
+        run.plan.rebuild_non_blocking_allreduce(entry.handle, entry.take_tag(config), config);
+        run.op = Some(op);
+        run.failure = run.prepare().err();
+        fresh.map(Command::RestartContext)
+    }
+
+    /// Cancels a failed run's receives, one at a time, and then ends it.
+    #[cold]
+    fn wind_up(&mut self, slot: u32) -> Command {
+        let run = &mut self.runs[slot as usize];
+        let mut receives = run.transfers.iter_mut().filter(|transfer| !transfer.is_send);
+        if let Some(request) = receives.find_map(|transfer| transfer.request.take()) {
+            return Command::Cancel(request);
+        }
+        let error = run.failure.take().expect("it has failed");
+        let broken = || Error::Broken { kind: run.kind, cause: Box::new(error.clone()) };
+        self.communicators.entry(run.context).broken.get_or_insert_with(broken);
+        if let Some(agreement) = &mut run.agreement {
+            agreement.give_up(&mut self.communicators);
+        }
+        self.end(slot, Err(error))
+    }
+
+    fn end(&mut self, slot: u32, result: Result<Option<Communicator>, Error>) -> Command {
+        let run = &mut self.runs[slot as usize];
+        let request = Request { number: run.request_number, place: Place::Collective(slot) };
+        let values =
+            if run.unfinished > 0 { run.values.clone() } else { mem::take(&mut run.values) };
+        let (kind, context) = (run.kind, run.context);
+        run.phase = Phase::Draining;
+        self.communicators.entry(context).queue.pop_front();
+        self.strays.note_collective();
+        self.run_next(context);
+        Command::End(Event::Collective { request, kind, values, result })
+    }
+
+    fn release(&mut self, slot: u32) {
+        self.runs[slot as usize].reset(self.config.max_kept_bytes);
+        self.unused.push(slot);
+    }
+
+    /// The run that a request waits for: its own, or the one that it is queued behind.
+    fn awaited(&self, request: Request) -> Option<&Run> {
+        let Place::Collective(slot) = request.place else { return None };
+        let run =
+            self.runs.get(slot as usize).filter(|run| run.request_number == request.number)?;
+        let first = match run.phase {
+            Phase::Running => return Some(run),
+            Phase::Queued => *self.communicators.get(run.context)?.queue.front()?,
+            Phase::Unused | Phase::Draining => return None,
+        };
+        Some(&self.runs[first as usize])
+    }
+
+    /// Whether a collective that has been started will receive this message.
+    fn expects(&self, message: Envelope) -> bool {
+        self.communicators.get(message.context).is_some_and(|entry| {
+            entry.queue.iter().any(|&slot| self.runs[slot as usize].expects(message, &entry.group))
+        })
+    }
+}
