@@ -1,4 +1,7 @@
 //! Open MPI's collectives and communicators: the plans, the reductions, and endpoints that run them.
 
+mod communicators;
+mod job;
 mod plans;
 mod reductions;
+mod running;

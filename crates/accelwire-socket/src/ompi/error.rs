@@ -37,7 +37,7 @@ pub enum Error {
         /// What the call waited for, if for one thing.
         stage: Option<Stage>,
         /// If it waited for many, as `close` and collectives do: what holds up each rank's transfers.
-        stages: Vec<Stage>,
+        stages: Box<[Stage]>,
         /// The ranks that we have stopped reading, because their unreceived messages fill
         /// [`max_unexpected_bytes`](endpoint::Config::max_unexpected_bytes) or the total.
         paused: Vec<Rank>,

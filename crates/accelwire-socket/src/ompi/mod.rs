@@ -315,7 +315,15 @@ impl Endpoint {
         let paused = self.driver.machine.paused_ranks();
         let accept_failure = self.driver.sockets.accept_failure;
         let strays = self.driver.machine.strays().into();
-        Error::TimedOut { stage, stages, paused, accept_failure, strays, request, buf: None }
+        Error::TimedOut {
+            stage,
+            stages: stages.into(),
+            paused,
+            accept_failure,
+            strays,
+            request,
+            buf: None,
+        }
     }
 
     #[inline]
