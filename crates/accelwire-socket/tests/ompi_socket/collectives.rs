@@ -13,7 +13,9 @@ fn on_each_rank<const N: usize>(work: impl Fn(u32, &mut Endpoint) -> Result<(), 
     thread::scope(|scope| {
         for (n, mut endpoint) in (0..).zip(ranks) {
             let work = &work;
-            scope.spawn(move || work(n, &mut endpoint).and_then(|()| endpoint.close(PATIENCE)).unwrap());
+            scope.spawn(move || {
+                work(n, &mut endpoint).and_then(|()| endpoint.close(PATIENCE)).unwrap()
+            });
         }
     });
 }
@@ -22,7 +24,8 @@ fn on_each_rank<const N: usize>(work: impl Fn(u32, &mut Endpoint) -> Result<(), 
 fn reductions_and_broadcasts_take_vectors_slices_arrays_and_numbers() {
     on_each_rank::<3>(|n, endpoint| {
         let mut world = endpoint.world().timeout(PATIENCE);
-        let (mut vector, mut array, mut number) = (vec![f64::from(n); 200_000], [n, 1, 1 << n], n as i8);
+        let (mut vector, mut array, mut number) =
+            (vec![f64::from(n); 200_000], [n, 1, 1 << n], n as i8);
         world.allreduce(&mut vector, Op::Sum)?;
         world.bcast(&mut array[..1], Rank(2))?;
         world.allreduce(&mut array, Op::BitOr)?;
@@ -88,7 +91,8 @@ fn a_warm_collective_allocates_nothing() {
             world.alltoall(&mut shares).unwrap();
         };
         // A queue grows whenever chance brings more early messages together than before.
-        let counts: Vec<_> = (0..60).map(|_| allocation_counter::measure(&mut round).count_total).collect();
+        let counts: Vec<_> =
+            (0..60).map(|_| allocation_counter::measure(&mut round).count_total).collect();
         let clean_rounds = counts.iter().filter(|&&count| count == 0).count();
         assert!(clean_rounds >= 30, "{counts:?}");
         Ok(())

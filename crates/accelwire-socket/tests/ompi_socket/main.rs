@@ -1,6 +1,7 @@
 //! The blocking Open MPI endpoint, over loopback TCP.
 
 mod closing;
+mod collectives;
 mod flows;
 mod trouble;
 
