@@ -14,7 +14,7 @@ use accelwire_testkit::split;
 use crate::ms;
 
 /// The events in brief. A payload has to have the test pattern.
-fn brief(events: impl IntoIterator<Item = Event>) -> String {
+pub fn brief(events: impl IntoIterator<Item = Event>) -> String {
     let one = |event| match event {
         Event::Up { .. } => "Up".into(),
         Event::Down { reason, .. } => format!("Down({reason:?})"),
@@ -31,12 +31,12 @@ fn brief(events: impl IntoIterator<Item = Event>) -> String {
     events.into_iter().map(one).collect::<Vec<_>>().join(", ")
 }
 
-fn told(network: &mut Network, side: Side) -> String {
+pub fn told(network: &mut Network, side: Side) -> String {
     network.run(ms(100));
     brief(network.events.extract_if(.., |(_, from, _)| *from == side).map(|(.., event)| event))
 }
 
-fn connected(config: Config) -> Network {
+pub fn connected(config: Config) -> Network {
     let mut network = Network::new(config, 0);
     network.start(Side::Rx);
     network.start(Side::Tx);
@@ -44,7 +44,7 @@ fn connected(config: Config) -> Network {
     network
 }
 
-fn send(network: &mut Network, n: u64, size: usize) {
+pub fn send(network: &mut Network, n: u64, size: usize) {
     network.tx.as_mut().unwrap().send(tagged(n), pattern(n, size));
 }
 

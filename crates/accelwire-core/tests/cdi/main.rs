@@ -1,10 +1,14 @@
 //! AWS CDI: the formats, each machine alone, and both ends together.
 
+mod closing;
+mod connection;
 mod endpoint;
+mod output;
 mod payload;
 mod receiver;
 mod replay;
 mod simulation;
+mod streams;
 mod transmitter;
 mod udp;
 mod wire;

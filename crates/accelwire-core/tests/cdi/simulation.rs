@@ -127,7 +127,10 @@ fn both_ends_agree_after_a_storm_with_the_fast_timers() {
 
 #[test]
 fn with_30_percent_loss_99_percent_of_fast_pairs_connect_within_3_seconds() {
-    let times = connection_times(&Config::fast(), 0.3, 1000);
+    let mut config = Config::fast();
+    // The fabric loses nothing, so the length of its probe changes no time.
+    config.probe.probe_count = 2;
+    let times = connection_times(&config, 0.3, 1000);
     assert!(times[989] <= ms(3000), "{:?}", times[989]);
 }
 

@@ -1,3 +1,5 @@
+//! Connecting, closing and restarting.
+
 use std::io::Read;
 use std::net::{SocketAddr, SocketAddrV4, TcpListener, UdpSocket};
 use std::os::fd::AsFd;
@@ -13,7 +15,7 @@ use accelwire_testkit::cdi::{pattern, tagged};
 use crate::{ANY_PORT, NO_WAIT, PATIENCE};
 
 /// Calls again quickly, but never gives up on a peer because the machine is busy.
-fn config() -> Config {
+pub fn config() -> Config {
     let mut config = Config::fast();
     let timers = &mut config.probe;
     [timers.silence_timeout, timers.stage_timeout, timers.confirm_timeout] = [PATIENCE.unwrap(); 3];
@@ -21,9 +23,9 @@ fn config() -> Config {
 }
 
 /// A receiver and its transmitters in one thread, woken by nothing but their descriptors.
-struct Loop {
-    receiver: Receiver,
-    transmitters: Vec<Transmitter>,
+pub struct Loop {
+    pub receiver: Receiver,
+    pub transmitters: Vec<Transmitter>,
 }
 
 impl Loop {
@@ -33,14 +35,14 @@ impl Loop {
         Self { transmitters: (0..count).map(connect).collect(), receiver }
     }
 
-    fn connected(count: usize) -> Self {
+    pub fn connected(count: usize) -> Self {
         let mut all = Self::new(count);
         all.wait_for(2 * count, |event| matches!(event, Event::Up { .. }));
         all
     }
 
     /// The next `count` events, of any end, that are `wanted`.
-    fn wait_for(&mut self, count: usize, wanted: impl Fn(&Event) -> bool) -> Vec<Event> {
+    pub fn wait_for(&mut self, count: usize, wanted: impl Fn(&Event) -> bool) -> Vec<Event> {
         let (clock, mut events) = (Clock::new(), Vec::new());
         let deadline = clock.after(PATIENCE);
         loop {
@@ -60,12 +62,12 @@ impl Loop {
     }
 }
 
-fn is_payload(event: &Event) -> bool {
+pub fn is_payload(event: &Event) -> bool {
     matches!(event, Event::Payload { .. })
 }
 
 /// A port that is ours, and where nobody answers.
-fn deaf_port() -> (UdpSocket, SocketAddrV4) {
+pub fn deaf_port() -> (UdpSocket, SocketAddrV4) {
     let socket = UdpSocket::bind(ANY_PORT).unwrap();
     let SocketAddr::V4(address) = socket.local_addr().unwrap() else { unreachable!() };
     (socket, address)
@@ -142,8 +144,12 @@ fn closing_gives_pending_buffers_back_and_tells_the_receiver() {
     let Ok(Some(Event::Sent { buf, result, .. })) = transmitter.next_event(None) else { panic!() };
     assert_eq!((buf.len(), result), (30_000_000, Err(endpoint::Error::Interrupted)));
     assert!(matches!(transmitter.wait_connected(None), Err(Error::Closed)));
-    let events = all.wait_for(2, |event| !matches!(event, Event::Failed { .. }));
-    assert!(matches!(events[..], [Event::Lost { .. }, Event::Down { .. }]), "{events:?}");
+    let events = all.wait_for(2, |_| true);
+    assert!(
+        matches!(events[..], [Event::Lost { .. }, Event::Down { reason: Reason::PeerClosed, .. }]),
+        "{events:?}"
+    );
+    assert_eq!((all.receiver.stats().failed_handshakes, all.receiver.peers().count()), (0, 0));
 }
 
 #[test]

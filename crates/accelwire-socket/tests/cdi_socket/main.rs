@@ -1,7 +1,9 @@
 //! The CDI adapter over loopback.
 
+mod buffers;
 mod connected;
 mod plain;
+mod progress;
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;

@@ -1,4 +1,9 @@
-use accelwire_core::cdi::udp::{Config, Event};
+//! The plain UDP mode.
+
+use std::sync::Arc;
+
+use accelwire_core::cdi::endpoint;
+use accelwire_core::cdi::udp::{Config, Event, TransmitterConfig};
 use accelwire_socket::cdi::{Error, UdpReceiver, UdpTransmitter};
 use accelwire_testkit::cdi::{pattern, tagged};
 
@@ -31,4 +36,31 @@ fn a_payload_that_stops_half_way_is_reported_without_more_input() {
     }
     assert!(matches!(receiver.next_event(PATIENCE), Ok(Some(Event::Lost { .. }))));
     assert_eq!((receiver.stats().dropped_packets, receiver.stats().dropped_payloads), (1, 1));
+}
+
+#[test]
+fn a_paced_payload_says_when_to_call_and_a_full_queue_gives_the_next_back() {
+    let receiver = UdpReceiver::bind(ANY_PORT, Config::default()).unwrap();
+    let mut config = TransmitterConfig::default();
+    (config.bits_per_second, config.max_queued_payloads) = (8, 1);
+    let mut transmitter = UdpTransmitter::with_config(receiver.local_addr(), config).unwrap();
+    let frame = Arc::<[u8]>::from(pattern(0, 20_000));
+    transmitter.try_send_shared(tagged(0), frame.clone()).unwrap();
+    assert!(transmitter.next_event(NO_WAIT).unwrap().is_none());
+    assert!(transmitter.next_wake().timeout > PATIENCE);
+    assert_eq!(transmitter.try_send(tagged(1), vec![7]).unwrap_err().buf, [7]);
+
+    transmitter.abort();
+    assert_eq!((transmitter.next_wake().timeout, Arc::strong_count(&frame)), (NO_WAIT, 1));
+    let Ok(Some(endpoint::Event::Sent { result, .. })) = transmitter.next_event(NO_WAIT) else {
+        panic!()
+    };
+    assert_eq!(result, Err(endpoint::Error::Interrupted));
+}
+
+#[test]
+fn a_datagram_that_the_system_refuses_names_the_receiver() {
+    let mut transmitter = UdpTransmitter::new(ANY_PORT).unwrap();
+    let error = transmitter.send(tagged(0), &[0; 4000]).unwrap_err();
+    assert_eq!(error.to_string(), "cannot reach 127.0.0.1:0");
 }

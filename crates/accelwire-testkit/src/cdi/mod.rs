@@ -1,13 +1,15 @@
-//! AWS CDI: the SDK's recordings, a scripted peer, a rig for one `probe` machine, and a simulated
-//! network for two endpoints.
+//! AWS CDI: the SDK's recordings, a scripted peer, a rig for one `probe` machine, a simulated
+//! network for two endpoints, and a simulated fabric for two connection machines.
 
 pub mod network;
+pub mod pair;
 pub mod recording;
 pub mod rig;
 pub mod script;
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 
+use accelwire_core::cdi::endpoint::Config;
 use accelwire_core::cdi::wire::Metadata;
 
 /// The transmitter's control address.
@@ -27,4 +29,11 @@ pub fn pattern(user_data: u64, size: usize) -> Vec<u8> {
 /// Metadata with nothing but `user_data`.
 pub fn tagged(user_data: u64) -> Metadata {
     Metadata { user_data, ..Metadata::default() }
+}
+
+/// The default settings with a probe of two messages, for tests that connect often.
+pub fn short_probe() -> Config {
+    let mut config = Config::default();
+    config.probe.probe_count = 2;
+    config
 }

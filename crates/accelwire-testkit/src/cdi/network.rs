@@ -6,9 +6,9 @@ use std::io::Read;
 use std::net::SocketAddrV4;
 use std::time::Duration;
 
-use accelwire_core::Time;
 use accelwire_core::cdi::endpoint::{Channel, Config, Event, Receiver, Source, Step, Transmitter};
 use accelwire_core::cdi::probe::Link;
+use accelwire_core::{Driven, Time};
 
 use super::RX;
 
@@ -184,6 +184,9 @@ impl Network {
         let now = self.now;
         loop {
             match with_end!(self, side, |end| end.poll(now))? {
+                Step::Event(Event::CloseOutput { link, .. }) => {
+                    self.send_stream(side, self.links[&(side, link)], Vec::new());
+                }
                 Step::Event(event) => self.events.push((now, side, event)),
                 Step::Write(channel) => self.write(side, channel)?,
                 Step::Listen { link, .. } => {
@@ -214,7 +217,9 @@ impl Network {
 
     fn write(&mut self, side: Side, channel: Channel) -> Option<()> {
         let (bytes, to) = with_end!(self, side, |end| {
-            let written = (end.write_buf(channel).to_vec(), end.write_to());
+            let mut pieces = [&[][..]; 16];
+            let count = Driven::write_bufs(end, channel, &mut pieces);
+            let written = (pieces[..count].concat(), end.write_to());
             end.write_done(channel, written.0.len());
             written
         })?;
