@@ -1,15 +1,19 @@
 //! The waiting thread's CPU time, beside TFLite's algorithm and beside one bare `poll`.
+//!
+//! The ordinary case comes first: the 1 to 16 fences of an inference or a frame. An argument picks
+//! one part: `few`, `signalled`, `set` or `many`.
 
 #![expect(unsafe_code, reason = "the baseline calls poll() as C does")]
 
 use std::hint::black_box;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use accelwire_fence::{AsFence, Completions, Plain, all_signalled, wait_all};
-use accelwire_testkit::ratio::{Target, report, rounds};
+use accelwire_fence::{AsFence, Completions, Fence, FenceSet, all_signalled, wait_all};
+use accelwire_testkit::ratio::{Samples, Target, report, rounds};
 use nix::libc;
 use nix::sys::eventfd::EventFd;
 use nix::time::ClockId;
@@ -19,11 +23,78 @@ const PAUSE: Duration = Duration::from_micros(200);
 
 fn main() {
     raise_descriptor_limit();
-    for count in [1, 16] {
-        already_signalled(count);
+    let part = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let runs = |name| part.as_ref().is_none_or(|part| part == name);
+    if runs("few") {
+        [1, 2, 4, 16].into_iter().for_each(few_pending);
     }
-    against_tflite();
-    growth();
+    if runs("signalled") {
+        [1, 16].into_iter().for_each(already_signalled);
+    }
+    if runs("set") {
+        changing_set();
+    }
+    if runs("many") {
+        against_tflite();
+        growth();
+    }
+}
+
+fn few_pending(count: usize) {
+    let with_timeout =
+        |fences: &[OwnedFd]| wait_all(fences, Some(Duration::from_secs(60))).unwrap();
+    let [theirs, in_order, timed, theirs_shuffled, shuffled] = rounds(
+        21,
+        [
+            &mut || frames(count, false, tflite),
+            &mut || frames(count, false, ours),
+            &mut || frames(count, false, with_timeout),
+            &mut || frames(count, true, tflite),
+            &mut || frames(count, true, ours),
+        ],
+    );
+    let name = |case| format!("wait_all : TFLite, {count} pending eventfds, {case}");
+    let target = Target::AtMost(if count < 16 { 1.05 } else { 1.0 });
+    report(&name("in index order"), &in_order, &theirs, "us", target);
+    report(&name("in random order"), &shuffled, &theirs_shuffled, "us", target);
+    report(&name("with a timeout, which TFLite lacks"), &timed, &theirs, "us", Target::None);
+}
+
+/// The median microseconds of CPU that `wait` takes for a frame of `count` eventfds.
+fn frames(count: usize, shuffled: bool, wait: fn(&[OwnedFd])) -> f64 {
+    let fences = eventfds(count);
+    let (next_frame, started) = mpsc::channel();
+    thread::scope(|scope| {
+        scope.spawn(|| started.into_iter().for_each(|()| signal_each(&fences, shuffled)));
+        let frame = |_| {
+            next_frame.send(()).unwrap();
+            let micros = cpu_seconds(|| wait(&fences)) * 1e6;
+            fences.iter().for_each(|fence| _ = nix::unistd::read(fence, &mut [0; 8]).unwrap());
+            micros
+        };
+        let micros = Samples((0..(64 / count).max(9)).map(frame).collect());
+        drop(next_frame);
+        micros.median()
+    })
+}
+
+/// What a compositor does for one commit, beside others that are pending.
+fn changing_set() {
+    let commit = |others: usize| {
+        let mut set = FenceSet::new().unwrap();
+        for (key, fence) in eventfds(others).into_iter().enumerate() {
+            set.insert(key, fence).unwrap();
+        }
+        let done = Fence::from(OwnedFd::from(EventFd::from_value(1).unwrap()));
+        let mut once = || {
+            set.insert(others, done.clone()).unwrap();
+            set.next_finished(Some(Duration::ZERO)).unwrap().unwrap().result.unwrap();
+        };
+        cpu_seconds(|| (0..2000).for_each(|_| once())) * 1e6 / 2000.0
+    };
+    let [small, large] = rounds(9, [&mut || commit(10), &mut || commit(10_000)]);
+    let name = "FenceSet insert and take, beside 10,000 : beside 10";
+    report(name, &large, &small, "us", Target::AtMost(1.5));
 }
 
 fn already_signalled(count: usize) {
@@ -32,11 +103,9 @@ fn already_signalled(count: usize) {
     let mut pipes: Vec<_> = (0..count).map(|_| io::pipe().unwrap()).collect();
     pipes.iter_mut().for_each(|(_, writer)| writer.write_all(b"x").unwrap());
     let readers: Vec<_> = pipes.iter().map(|(reader, _)| reader.as_fd()).collect();
-    let plain: Vec<_> = readers.iter().map(Plain).collect();
 
     against_poll(&format!("{count} eventfds"), &eventfds, Target::AtMost(1.5));
-    against_poll(&format!("{count} open pipes as Plain"), &plain, Target::AtMost(1.5));
-    against_poll(&format!("{count} open pipes, status checked"), &readers, Target::None);
+    against_poll(&format!("{count} open pipes"), &readers, Target::AtMost(1.5));
 }
 
 fn against_poll<F: AsFence>(name: &str, fences: &[F], target: Target) {
@@ -59,7 +128,7 @@ fn against_poll<F: AsFence>(name: &str, fences: &[F], target: Target) {
 
 fn against_tflite() {
     let [theirs, all, each, theirs_sorted, all_sorted] = rounds(
-        5,
+        3,
         [
             &mut || one_at_a_time(1000, true, tflite),
             &mut || one_at_a_time(1000, true, ours),
@@ -68,11 +137,23 @@ fn against_tflite() {
             &mut || one_at_a_time(1000, false, ours),
         ],
     );
-    report("TFLite : wait_all, 1,000 in random order", &theirs, &all, "ms", Target::AtLeast(100.0));
-    let name = "TFLite : wait_all, 1,000 in index order";
+    report(
+        "special case: TFLite : wait_all, 1,000 in random order",
+        &theirs,
+        &all,
+        "ms",
+        Target::AtLeast(100.0),
+    );
+    let name = "special case: TFLite : wait_all, 1,000 in index order";
     report(name, &theirs_sorted, &all_sorted, "ms", Target::AtLeast(100.0));
     // This one sleeps and wakes once for each fence, which is most of its cost.
-    report("TFLite : Completions, 1,000 in random order", &theirs, &each, "ms", Target::None);
+    report(
+        "special case: TFLite : Completions, 1,000 in random order",
+        &theirs,
+        &each,
+        "ms",
+        Target::None,
+    );
 }
 
 fn growth() {
@@ -86,20 +167,26 @@ fn growth() {
 
 /// Milliseconds of CPU that `wait` takes while another thread signals `count` eventfds.
 fn one_at_a_time(count: usize, shuffled: bool, wait: fn(&[OwnedFd])) -> f64 {
-    let fences: Vec<OwnedFd> = (0..count).map(|_| EventFd::new().unwrap().into()).collect();
-    let mut order: Vec<BorrowedFd<'_>> = fences.iter().map(AsFd::as_fd).collect();
+    let fences = eventfds(count);
+    thread::scope(|scope| {
+        scope.spawn(|| signal_each(&fences, shuffled));
+        cpu_seconds(|| wait(&fences)) * 1e3
+    })
+}
+
+fn eventfds(count: usize) -> Vec<OwnedFd> {
+    (0..count).map(|_| EventFd::new().unwrap().into()).collect()
+}
+
+fn signal_each(fences: &[OwnedFd], shuffled: bool) {
+    let mut order = Vec::from_iter(fences);
     if shuffled {
         fastrand::shuffle(&mut order);
     }
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            for fence in &order {
-                thread::sleep(PAUSE);
-                nix::unistd::write(fence, &1_u64.to_ne_bytes()).unwrap();
-            }
-        });
-        cpu_seconds(|| wait(&fences)) * 1e3
-    })
+    for fence in order {
+        thread::sleep(PAUSE);
+        nix::unistd::write(fence, &1_u64.to_ne_bytes()).unwrap();
+    }
 }
 
 fn ours(fences: &[OwnedFd]) {

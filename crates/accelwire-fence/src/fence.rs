@@ -88,7 +88,8 @@ impl AsFd for Fence {
     fn as_fd(&self) -> BorrowedFd<'_> {
         static SIGNALLED: OnceLock<EventFd> = OnceLock::new();
         let open = || {
-            EventFd::from_value_and_flags(1, EfdFlags::EFD_CLOEXEC)
+            // As a semaphore, it stays readable even if a borrower reads it.
+            EventFd::from_value_and_flags(u32::MAX, EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_SEMAPHORE)
                 .expect("Fence::NONE needs one free descriptor to lend")
         };
         self.as_fence().unwrap_or_else(|| SIGNALLED.get_or_init(open).as_fd())

@@ -1,5 +1,6 @@
 //! A set of fences that changes while it is waited on, as a compositor's does with every frame.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::io::{self, ErrorKind};
@@ -17,8 +18,8 @@ use crate::{AsFence, Error, Fence, all_signalled, feed};
 /// Owns fences under keys of your choice, and gives each back when it has finished, in that order.
 ///
 /// No operation costs more in a larger set. The descriptor that it lends becomes readable when a
-/// fence has finished. In an event loop, then call [`next_finished`](Self::next_finished) with a zero timeout
-/// until it gives `None`.
+/// fence has finished. An event loop then calls [`next_finished`](Self::next_finished) with a zero
+/// timeout until it gives `None`.
 ///
 /// ```
 /// use accelwire_fence::{Fence, FenceSet};
@@ -31,7 +32,7 @@ use crate::{AsFence, Error, Fence, all_signalled, feed};
 ///
 /// let done = commits.next_finished(None)?.unwrap();
 /// assert!(done.key == "cursor" && done.result.is_ok());
-/// commits.remove(&"video"); // its window has closed
+/// commits.remove("video"); // its window has closed
 /// assert!(commits.is_empty());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -74,6 +75,8 @@ impl<K: Clone + Eq + Hash> FenceSet<K> {
     }
 
     /// Adds a fence, and gives back the one that had this key. After an error the set is unchanged.
+    ///
+    /// A descriptor that is no fence finishes at once, with [`Error::NotAFence`].
     pub fn insert(&mut self, key: K, fence: impl Into<Fence>) -> io::Result<Option<Fence>> {
         let (fence, token) = (fence.into(), Token(self.inserted));
         let mut duplicate = None;
@@ -96,7 +99,10 @@ impl<K: Clone + Eq + Hash> FenceSet<K> {
     }
 
     /// Takes a fence out, finished or not.
-    pub fn remove(&mut self, key: &K) -> Option<Fence> {
+    pub fn remove<Q: Eq + Hash + ?Sized>(&mut self, key: &Q) -> Option<Fence>
+    where
+        K: Borrow<Q>,
+    {
         let token = self.tokens.remove(key)?;
         self.take(token).map(|entry| entry.fence)
     }
@@ -119,7 +125,10 @@ impl<K: Clone + Eq + Hash> FenceSet<K> {
     }
 
     /// The fence that has this key.
-    pub fn get(&self, key: &K) -> Option<&Fence> {
+    pub fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Option<&Fence>
+    where
+        K: Borrow<Q>,
+    {
         Some(&self.entries.get(self.tokens.get(key)?)?.fence)
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use accelwire_core::iaf::client::{
     Call, Client, Config, Event, Job, JobId, Link, Listing, Port, PortReport, Sample, Stats,
 };
+use accelwire_core::iaf::health;
 use accelwire_core::iaf::wire::{
     Counters, Device, DeviceProperties, FabricId, Generation, PortId, PortProperties, PortStatus,
     Reply, Request, SubdeviceId, SubdeviceProperties,
@@ -71,6 +72,12 @@ impl Fabric {
         self.list_ports(Some(sysfs::Device::find(pci_path)?.fabric_id()?))
     }
 
+    /// All that keeps this node from being fit for a job; see [`health::faults`]. An error, such as
+    /// a missing driver, makes it unfit too.
+    pub fn check(&mut self, expected_ports: Option<usize>) -> Result<Vec<health::Fault>, Error> {
+        Ok(health::faults(&self.list_ports(None)?, expected_ports))
+    }
+
     /// The far end of each of these ports' links; see [`Client::links`].
     pub fn links(&mut self, ports: &[Port]) -> Result<Vec<Link>, Error> {
         self.call(Call::links(ports))
@@ -83,7 +90,8 @@ impl Fabric {
         self.call(Call::throughput(ports))
     }
 
-    /// Puts a port into service and waits for routing; see [`Client::bring_up`].
+    /// Puts a port into service and waits for routing; see [`Client::bring_up`]. Whether its link
+    /// then works is for [`wait_for_link`](Self::wait_for_link) to say.
     pub fn bring_up(&mut self, port: PortId) -> Result<(), Error> {
         self.call(Call::bring_up(port))
     }

@@ -77,8 +77,8 @@ pub struct Socket {
     peer: u32,
     dropped_foreign: u64,
     ahead: Batch,
-    /// It has joined a group, so each read asks which group its datagram was sent to.
-    has_joined: bool,
+    /// Once it has joined a group: room for the kernel to say which group a datagram was sent to.
+    packet_info: Option<Vec<u8>>,
 }
 
 impl Socket {
@@ -119,7 +119,7 @@ impl Socket {
             peer: KERNEL,
             dropped_foreign: 0,
             ahead: Batch::default(),
-            has_joined: false,
+            packet_info: None,
         })
     }
 
@@ -157,12 +157,12 @@ impl Socket {
     /// Adds the socket to a multicast group, as the machine's `Event::Join` asks. From then on, read
     /// with [`recv_with_group`](Self::recv_with_group).
     pub fn join(&mut self, group: GroupId) -> io::Result<()> {
-        if !self.has_joined {
+        if self.packet_info.is_none() {
             socket::setsockopt(self, option::PacketInfo, &true)?;
             if sockopt::RcvBuf.get(self)? < BURST_BYTES {
                 sockopt::RcvBuf.set(self, &BURST_BYTES)?;
             }
-            self.has_joined = true;
+            self.packet_info = Some(nix::cmsg_space!(u32));
         }
         Ok(socket::setsockopt(self, option::Join, &group.0)?)
     }
@@ -220,7 +220,7 @@ impl Socket {
 
     /// Like [`recv_with_group`](Self::recv_with_group), when more are likely to be waiting.
     pub(crate) fn recv_ahead(&mut self, buf: &mut [u8]) -> io::Result<(usize, Option<GroupId>)> {
-        if !self.has_joined {
+        if self.packet_info.is_none() {
             self.ahead.refill(self.fd.as_raw_fd(), buf.len())?;
         }
         self.recv_with_group(buf)
@@ -238,16 +238,13 @@ impl Socket {
             return Ok((length, sender, None));
         }
         // The sender's address has a group too, but only for the first 32.
-        let mut control = self.has_joined.then(|| nix::cmsg_space!(u32));
         let (fd, parts) = (self.as_raw_fd(), &mut [IoSliceMut::new(buf)]);
-        let read =
-            socket::recvmsg::<NetlinkAddr>(fd, parts, control.as_deref_mut(), MsgFlags::MSG_TRUNC)?;
-        let group =
-            match self.has_joined.then(|| read.cmsgs()).transpose()?.and_then(|mut all| all.next())
-            {
-                Some(ControlMessageOwned::Unknown(info)) => info.data_bytes.first_chunk().copied(),
-                _ => None,
-            };
+        let control = self.packet_info.as_deref_mut();
+        let read = socket::recvmsg::<NetlinkAddr>(fd, parts, control, MsgFlags::MSG_TRUNC)?;
+        let group = match read.cmsgs().ok().and_then(|mut all| all.next()) {
+            Some(ControlMessageOwned::Unknown(info)) => info.data_bytes.first_chunk().copied(),
+            _ => None,
+        };
         let group = group.map(u32::from_ne_bytes).filter(|group| *group != 0).map(GroupId);
         Ok((read.bytes, read.address.ok_or(Errno::EPROTO)?.pid(), group))
     }

@@ -10,11 +10,13 @@
 //! # Ok::<(), accelwire_netlink::sysfs::Error>(())
 //! ```
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use accelwire_core::iaf::wire::{self, FabricId};
+use accelwire_core::iaf::client::Listing;
+use accelwire_core::iaf::wire::{self, FabricId, PortId, SubdeviceId};
 
 /// The directory that has a directory for each GPU, named by its PCI address.
 pub const PCI_DEVICES: &str = "/sys/bus/pci/devices";
@@ -46,6 +48,44 @@ pub struct PortErrors {
     pub link_failures: u64,
     /// `link_degrades`: how often its link has degraded.
     pub link_degrades: u64,
+}
+
+/// The error counters of a whole fabric, as far as they could be read.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct ErrorCounters {
+    /// Those of each subdevice.
+    pub subdevices: BTreeMap<SubdeviceId, SubdeviceErrors>,
+    /// Those of each connected port.
+    pub ports: BTreeMap<PortId, PortErrors>,
+    /// Why the first one that is missing could not be read.
+    pub first_failure: Option<Error>,
+}
+
+impl ErrorCounters {
+    /// Reads the counters of everything in a listing. One that fails does not hide the others.
+    /// For `pci_devices`, see [`Device::of`].
+    pub fn read(listing: &Listing, pci_devices: impl AsRef<Path>) -> Self {
+        let mut counters = Self::default();
+        for device in &listing.devices {
+            let Some(directory) = counters.keep(Device::of(device, &pci_devices)) else { continue };
+            for id in device.subdevices() {
+                let errors = counters.keep(directory.subdevice_errors(id.index));
+                counters.subdevices.extend(errors.map(|errors| (id, errors)));
+            }
+            for id in
+                listing.ports.iter().map(|port| port.id).filter(|id| id.fabric_id == device.id)
+            {
+                let errors = counters.keep(directory.port_errors(id.subdevice, id.number));
+                counters.ports.extend(errors.map(|errors| (id, errors)));
+            }
+        }
+        counters
+    }
+
+    fn keep<T>(&mut self, read: Result<T, Error>) -> Option<T> {
+        read.map_err(|error| _ = self.first_failure.get_or_insert(error)).ok()
+    }
 }
 
 /// Why sysfs did not have the answer.
@@ -98,7 +138,12 @@ impl Device {
     /// Finds a device that the driver has listed. `pci_devices` is [`PCI_DEVICES`], unless sysfs is
     /// mounted elsewhere, as in a container.
     pub fn of(device: &wire::Device, pci_devices: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::find(pci_devices.as_ref().join(&device.properties.pci_address))
+        let (root, address) = (pci_devices.as_ref(), Path::new(&device.properties.pci_address));
+        // The address is the peer's text, so it must not lead out of that directory.
+        if address.file_name() != Some(address.as_os_str()) {
+            return Err(Error::NoDevice { path: root.into() });
+        }
+        Self::find(root.join(address))
     }
 
     /// The device's name in netlink commands.

@@ -1,18 +1,25 @@
 //! `accelwire fabric emulate`.
 
+use std::io::{self, BufRead};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
 use std::time::Duration;
 
-use accelwire_core::iaf::device::{Config, Emulator, Event, Topology};
-use accelwire_core::iaf::wire::{FabricId, Health, PortId};
+use accelwire_core::iaf::device::{Config, Emulator, Event, PortFault, Topology};
+use accelwire_core::iaf::wire::PortId;
 use accelwire_netlink::{Server, Socket};
 use anyhow::{Context, Result};
 use serde_json::json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::faults::{self, Faults};
 use super::names;
-use crate::output::{ClosedPipe, Output};
+use crate::output::{Output, note};
+
+/// How soon a signal or a line of input is noticed.
+const TICK: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,20 +27,17 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 2)]
     #[arg(value_parser = clap::value_parser!(u8).range(..=128))]
     devices: u8,
-    /// Make this device answer that it is still initialising
-    #[arg(long, value_name = "FABRIC_ID", value_parser = names::fabric_id)]
-    initialising: Vec<FabricId>,
-    /// Make this port degraded, with two of its four lanes
-    #[arg(long, value_name = "PORT", value_parser = names::port)]
-    degraded: Vec<PortId>,
-    /// Refuse changes, as for a user without CAP_NET_ADMIN
+    /// Take more faults from standard input while it runs, one on each line, as in
+    /// `failed 0x10000.0.1` and `clear failed 0x10000.0.1`
     #[arg(long)]
-    unprivileged: bool,
+    stdin: bool,
+    #[command(flatten)]
+    faults: Faults,
 }
 
 pub fn run(arguments: &Arguments, port_id: Option<u32>, output: &mut Output) -> Result<()> {
-    let mut emulator = Emulator::new(arguments.topology()?, Config::default());
-    emulator.faults_mut().unprivileged = arguments.unprivileged;
+    let mut emulator = Emulator::new(Topology::mesh(arguments.devices), Config::default());
+    arguments.faults.switch(&mut emulator, true)?;
     let socket = Socket::bind_usersock(port_id.unwrap_or(0));
     let mut server =
         Server::new(socket.context("cannot bind a NETLINK_USERSOCK port id")?, emulator);
@@ -41,45 +45,52 @@ pub fn run(arguments: &Arguments, port_id: Option<u32>, output: &mut Output) -> 
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, stop.clone())?;
     }
+    // Only on request: a shell stops a background job that reads its terminal.
+    let lines = arguments.stdin.then(read_lines);
 
     let port_id = server.port_id();
     output.json(|| json!({ "type": "emulator", "port_id": port_id }))?;
     output.text(format_args!("port id {port_id}"))?;
     output.text(format_args!("try: accelwire fabric ports --usersock {port_id}"))?;
-    output.flush()?;
     while !stop.load(Ordering::Relaxed) {
-        let Some(event) = server.next_event(Some(Duration::from_millis(100)))? else { continue };
-        match show(&event, output) {
-            // A script that has read the port id need not keep reading.
-            Err(error) if error.is::<ClosedPipe>() => {}
-            result => result?,
+        for line in lines.iter().flat_map(Receiver::try_iter) {
+            apply(&line, server.machine_mut(), output)?;
+        }
+        output.flush()?;
+        if let Some(event) = server.next_event(Some(TICK))? {
+            show(&event, output)?;
         }
     }
     Ok(())
-}
-
-impl Arguments {
-    fn topology(&self) -> Result<Topology> {
-        let mut topology = Topology::mesh(self.devices);
-        for id in &self.initialising {
-            let device = topology.devices.iter_mut().find(|device| device.id == *id);
-            device.with_context(|| format!("no emulated device is {id}"))?.initialising = true;
-        }
-        for id in &self.degraded {
-            degrade(&mut topology, *id)?;
-        }
-        Ok(topology)
-    }
 }
 
 /// Takes two of a port's lanes away.
 pub fn degrade(topology: &mut Topology, id: PortId) -> Result<()> {
-    const TWO_LANES: u8 = 0x2;
-    let port = topology.port_mut(id).with_context(|| format!("no emulated port is {id}"))?;
-    (port.status.health, port.status.reduced_width) = (Health::Degraded, true);
-    (port.properties.width_downgrade_rx, port.properties.width_downgrade_tx) =
-        (TWO_LANES, TWO_LANES);
+    faults::port(topology, id)?.fault = Some(PortFault::Degraded);
     Ok(())
+}
+
+fn read_lines() -> Receiver<String> {
+    let (sender, lines) = mpsc::sync_channel(64);
+    thread::spawn(move || {
+        let mut input = io::stdin().lock().split(b'\n').map_while(Result::ok);
+        input.try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned()))
+    });
+    lines
+}
+
+/// A mistyped line does not end the emulator.
+fn apply(line: &str, emulator: &mut Emulator, output: &mut Output) -> Result<()> {
+    let line = line.trim_start_matches('\u{feff}').trim();
+    if line.is_empty() {
+        return Ok(());
+    }
+    if let Err(error) = faults::apply_line(line, emulator) {
+        note(format_args!("ignored `{line}`: {error}"));
+        return Ok(());
+    }
+    output.json(|| json!({ "type": "applied", "line": line }))?;
+    output.text(format_args!("applied: {line}"))
 }
 
 fn show(event: &Event, output: &mut Output) -> Result<()> {
@@ -96,5 +107,5 @@ fn show(event: &Event, output: &mut Output) -> Result<()> {
         }
         _ => {}
     }
-    output.flush()
+    Ok(())
 }

@@ -1,10 +1,14 @@
 //! `accelwire fabric`: reading and controlling an Intel Xe Link fabric.
 
+mod check;
 mod control;
 pub mod emulate;
+mod faults;
 mod names;
 pub mod ports;
 mod throughput;
+mod topology;
+mod watch;
 
 use std::time::Duration;
 
@@ -31,11 +35,17 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Exit with 0 only if this node is fit for a job, and print each fault
+    Check(check::Arguments),
     /// List the connected ports, with their health, speed and far end
     Ports(ports::Arguments),
+    /// Show the bandwidth between each pair of tiles
+    Topology(topology::Arguments),
+    /// Print a line for each change of health
+    Watch(watch::Arguments),
     /// Measure what each port carries
     Throughput(throughput::Arguments),
-    /// Put a port into service, and wait for routing to follow
+    /// Put a port into service, and wait until it carries traffic
     Enable(PortArgument),
     /// Move traffic off a port and disable it, and wait for routing to follow
     Disable(PortArgument),
@@ -60,12 +70,15 @@ struct PortArgument {
 pub fn run(Arguments { usersock, timeout, command }: Arguments, output: &mut Output) -> Result<()> {
     let open = || connect(usersock, timeout);
     let result = match command {
-        Command::Ports(arguments) => ports::run(&mut open()?, &arguments, output),
-        Command::Throughput(arguments) => throughput::run(&mut open()?, &arguments, output),
-        Command::Enable(PortArgument { port }) => control::enable(&mut open()?, port, true, output),
-        Command::Disable(PortArgument { port }) => {
-            control::enable(&mut open()?, port, false, output)
+        Command::Check(arguments) => check::run(open(), &arguments, output),
+        Command::Ports(arguments) => {
+            ports::run(&mut open()?, &arguments, usersock.is_some(), output)
         }
+        Command::Topology(arguments) => topology::run(&mut open()?, &arguments, output),
+        Command::Watch(arguments) => watch::run(&mut open()?, &arguments, output),
+        Command::Throughput(arguments) => throughput::run(&mut open()?, &arguments, output),
+        Command::Enable(PortArgument { port }) => control::enable(&mut open()?, port, output),
+        Command::Disable(PortArgument { port }) => control::disable(&mut open()?, port, output),
         Command::Beacon { port, state } => control::beacon(&mut open()?, port.port, state, output),
         Command::Emulate(arguments) => emulate::run(&arguments, usersock, output),
     };

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use accelwire_core::iaf::wire::{FabricId, PortId};
+use accelwire_core::iaf::health::PortCondition;
+use accelwire_core::iaf::wire::{FabricId, PortId, SubdeviceId};
 use serde_json::{Value, json};
 
 /// In hexadecimal as tables show it, or in decimal as JSON does.
@@ -17,8 +18,17 @@ pub fn fabric_id(text: &str) -> Result<FabricId, &'static str> {
 pub fn port(text: &str) -> Result<PortId, &'static str> {
     const FORM: &str = "a port is FABRIC_ID.SUBDEVICE.PORT, such as 0x10000.0.1";
     let [id, subdevice, number] = text.split('.').collect::<Vec<_>>()[..] else { return Err(FORM) };
-    let byte = |text: &str| text.parse().map_err(|_| "subdevices and ports count from 0 to 255");
     Ok(fabric_id(id)?.subdevice(byte(subdevice)?).port(byte(number)?))
+}
+
+pub fn subdevice(text: &str) -> Result<SubdeviceId, &'static str> {
+    let (id, index) =
+        text.split_once('.').ok_or("a subdevice is FABRIC_ID.INDEX, such as 0x10000.1")?;
+    Ok(fabric_id(id)?.subdevice(byte(index)?))
+}
+
+fn byte(text: &str) -> Result<u8, &'static str> {
+    text.parse().map_err(|_| "subdevices and ports count from 0 to 255")
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -30,8 +40,21 @@ pub fn port_json(port: PortId) -> Value {
     json!({ "fabric_id": port.fabric_id.0, "subdevice": port.subdevice, "port": port.number })
 }
 
+pub fn subdevice_json(subdevice: SubdeviceId) -> Value {
+    json!({ "fabric_id": subdevice.fabric_id.0, "subdevice": subdevice.index })
+}
+
+pub fn condition_json(condition: PortCondition) -> Value {
+    let causes = Vec::from_iter(condition.causes());
+    json!({ "health": condition.status.health.name(), "causes": causes, "routed": condition.routed })
+}
+
 /// An object of this type about a port, with the fields of the object `details`.
 pub fn about(kind: &str, port: PortId, details: Value) -> Value {
-    let parts = [json!({ "type": kind }), port_json(port), details];
+    merged([json!({ "type": kind }), port_json(port), details])
+}
+
+/// One object with the fields of those parts that are objects.
+pub fn merged<const N: usize>(parts: [Value; N]) -> Value {
     parts.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect()
 }

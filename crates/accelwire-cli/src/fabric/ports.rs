@@ -1,8 +1,11 @@
 //! `accelwire fabric ports`.
 
+use std::path::PathBuf;
+
 use accelwire_core::iaf::client::{Listing, Port};
 use accelwire_core::iaf::wire::{FabricId, PortId, Speed};
 use accelwire_netlink::Fabric;
+use accelwire_netlink::sysfs::{ErrorCounters, PCI_DEVICES, PortErrors};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
@@ -10,14 +13,22 @@ use super::names;
 use crate::output::Output;
 
 #[derive(clap::Args)]
-#[group(id = "selection")]
 pub struct Arguments {
+    #[command(flatten)]
+    selection: Selection,
+    /// Where sysfs has its PCI devices, for the error counters [default: /sys/bus/pci/devices]
+    #[arg(long, value_name = "DIRECTORY")]
+    sysfs: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
     /// Only this device, such as 0x10000
     #[arg(long, value_name = "FABRIC_ID", value_parser = names::fabric_id)]
     device: Option<FabricId>,
 }
 
-impl Arguments {
+impl Selection {
     pub fn list(&self, fabric: &mut Fabric) -> Result<Listing> {
         let listing = fabric.list_ports(self.device);
         match self.device {
@@ -27,14 +38,38 @@ impl Arguments {
     }
 }
 
-pub fn run(fabric: &mut Fabric, arguments: &Arguments, output: &mut Output) -> Result<()> {
-    let listing = arguments.list(fabric)?;
-    show(fabric, &listing.ports, output)?;
+pub fn run(
+    fabric: &mut Fabric,
+    arguments: &Arguments,
+    is_emulated: bool,
+    output: &mut Output,
+) -> Result<()> {
+    let listing = arguments.selection.list(fabric)?;
+    // An emulated device's PCI address may be that of a real GPU in this host.
+    let sysfs = arguments.sysfs.clone().or((!is_emulated).then(|| PCI_DEVICES.into()));
+    let mut errors = sysfs.map(|path| ErrorCounters::read(&listing, path)).unwrap_or_default();
+    show_with_errors(fabric, &listing.ports, &errors, output)?;
+    show_firmware_errors(&errors, output)?;
+    if let Some(failure) = errors.first_failure.take() {
+        let failure = anyhow::Error::from(failure);
+        output.text(format_args!(
+            "error counters are missing (only root can read them): {failure:#}"
+        ))?;
+    }
     show_unavailable(&listing, output)
 }
 
 /// Prints these ports with their far ends.
 pub fn show(fabric: &mut Fabric, ports: &[Port], output: &mut Output) -> Result<()> {
+    show_with_errors(fabric, ports, &ErrorCounters::default(), output)
+}
+
+fn show_with_errors(
+    fabric: &mut Fabric,
+    ports: &[Port],
+    errors: &ErrorCounters,
+    output: &mut Output,
+) -> Result<()> {
     if ports.is_empty() {
         return output.text("no connected ports");
     }
@@ -44,18 +79,46 @@ pub fn show(fabric: &mut Fabric, ports: &[Port], output: &mut Output) -> Result<
     let mut rows = Vec::new();
     for port in ports {
         let far_end = links.next().and_then(|link| link.far_end);
-        let causes: Vec<String> = port.status.causes().map(|cause| cause.to_string()).collect();
-        output.json(|| object(port, &causes, far_end))?;
+        let errors = errors.ports.get(&port.id);
+        output.json(|| object(port, far_end, errors))?;
+        let cell = |count: Option<u64>| count.map_or("-".into(), |count| count.to_string());
         rows.push([
             port.id.to_string(),
-            port.status.health.name().unwrap_or("unknown").into(),
+            port.condition().name().into(),
             speed_text(port.properties.rx_speed()),
             speed_text(port.properties.tx_speed()),
             far_end.map_or("-".into(), |far_end| far_end.to_string()),
-            causes.join(", "),
+            cell(errors.map(|errors| errors.link_failures)),
+            cell(errors.map(|errors| errors.link_degrades)),
+            Vec::from_iter(port.status.causes().map(|cause| cause.to_string())).join(", "),
         ]);
     }
-    output.table(["PORT", "HEALTH", "RX", "TX", "FAR END", "CAUSE"], rows)
+    let headings = ["PORT", "HEALTH", "RX", "TX", "FAR END", ">FAILURES", ">DEGRADES", "CAUSE"];
+    if errors.ports.is_empty() {
+        output.table(without_counters(headings), rows.into_iter().map(without_counters))
+    } else {
+        output.table(headings, rows)
+    }
+}
+
+fn without_counters<T>([port, health, rx, tx, far_end, _, _, cause]: [T; 8]) -> [T; 6] {
+    [port, health, rx, tx, far_end, cause]
+}
+
+fn show_firmware_errors(errors: &ErrorCounters, output: &mut Output) -> Result<()> {
+    for (id, errors) in &errors.subdevices {
+        let (failed, calls) = (errors.firmware_errors, errors.firmware_comm_errors);
+        let counts = json!({ "firmware_errors": failed, "firmware_comm_errors": calls });
+        output.json(|| {
+            names::merged([json!({ "type": "subdevice" }), names::subdevice_json(*id), counts])
+        })?;
+        if (failed, calls) != (0, 0) {
+            output.text(format_args!(
+                "{id} has firmware errors: fw_error {failed}, fw_comm_errors {calls}"
+            ))?;
+        }
+    }
+    Ok(())
 }
 
 /// One line for a device that is out as a whole, otherwise one for each subdevice.
@@ -81,19 +144,17 @@ pub fn show_unavailable(listing: &Listing, output: &mut Output) -> Result<()> {
     Ok(())
 }
 
-fn object(
-    Port { id, status, properties, .. }: &Port,
-    causes: &[String],
-    far: Option<PortId>,
-) -> Value {
+fn object(port: &Port, far_end: Option<PortId>, errors: Option<&PortErrors>) -> Value {
     let speed = |speed: Speed| json!({ "bit_rate": speed.bit_rate, "width": speed.width });
-    let details = json!({
-        "health": status.health.name(), "causes": causes,
-        "rx": speed(properties.rx_speed()), "tx": speed(properties.tx_speed()),
-        "max": speed(properties.max_speed()),
-        "routed": properties.routed, "far_end": far.map(names::port_json),
+    let link = json!({
+        "rx": speed(port.properties.rx_speed()), "tx": speed(port.properties.tx_speed()),
+        "max": speed(port.properties.max_speed()), "far_end": far_end.map(names::port_json),
     });
-    names::about("port", *id, details)
+    let errors = errors.map(|errors| {
+        json!({ "link_failures": errors.link_failures, "link_degrades": errors.link_degrades })
+    });
+    let details = names::merged([names::condition_json(port.condition()), link, errors.into()]);
+    names::about("port", port.id, details)
 }
 
 fn speed_text(Speed { bit_rate, width, .. }: Speed) -> String {

@@ -14,7 +14,7 @@ use crate::output::Output;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    ports: ports::Arguments,
+    ports: ports::Selection,
     /// How long each measurement takes
     #[arg(long, value_name = "SECONDS", default_value = "1", value_parser = names::seconds)]
     interval: Duration,
@@ -34,6 +34,7 @@ pub fn run(fabric: &mut Fabric, arguments: &Arguments, output: &mut Output) -> R
     let mut earlier = fabric.throughput(&ports)?;
     for _ in 0..arguments.count {
         output.flush()?;
+        output.stop_if_closed()?;
         thread::sleep(arguments.interval);
         let samples = fabric.throughput(&ports)?;
         show(&earlier, &samples, output)?;

@@ -1,5 +1,7 @@
 //! `accelwire netlink`: questions about generic netlink itself.
 
+mod monitor;
+
 use anyhow::{Context, Result};
 use serde_json::json;
 
@@ -15,9 +17,18 @@ pub struct Arguments {
 enum Command {
     /// List the kernel's generic netlink families
     Families,
+    /// Print each notification of a multicast group as it comes
+    Monitor(monitor::Arguments),
 }
 
-pub fn run(Arguments { command: Command::Families }: Arguments, output: &mut Output) -> Result<()> {
+pub fn run(Arguments { command }: Arguments, output: &mut Output) -> Result<()> {
+    match command {
+        Command::Families => families(output),
+        Command::Monitor(arguments) => monitor::run(&arguments, output),
+    }
+}
+
+fn families(output: &mut Output) -> Result<()> {
     let families = accelwire_netlink::families().context("cannot list the netlink families")?;
     let mut rows = Vec::new();
     for family in &families {

@@ -11,6 +11,8 @@ use crate::ioctl::adopt;
 const SYNC_FILE: u32 = 1;
 /// Wait even if no work has been submitted for the point yet.
 const WAIT_FOR_SUBMIT: u32 = 2;
+/// Wait only until work has been submitted for the point.
+pub(super) const WAIT_AVAILABLE: u32 = 4;
 
 /// `drm_syncobj_create` and `drm_syncobj_destroy`, whose second word is 0 here.
 type Lifetime = [u32; 2];
@@ -37,6 +39,13 @@ struct TimelineWait {
 }
 
 #[repr(C)]
+struct Array {
+    handles: u64,
+    count_handles: u32,
+    pad: u32,
+}
+
+#[repr(C)]
 struct TimelineArray {
     handles: u64,
     points: u64,
@@ -56,7 +65,6 @@ struct Transfer {
 }
 
 #[repr(C)]
-#[derive(Default)]
 struct Eventfd {
     handle: u32,
     flags: u32,
@@ -69,6 +77,7 @@ struct Eventfd {
 const _: () = {
     assert!(size_of::<Handle>() == 16);
     assert!(size_of::<TimelineWait>() == 40);
+    assert!(size_of::<Array>() == 16);
     assert!(size_of::<TimelineArray>() == 24);
     assert!(size_of::<Transfer>() == 32);
     assert!(size_of::<Eventfd>() == 24);
@@ -76,12 +85,13 @@ const _: () = {
 
 #[allow(private_interfaces, reason = "the macros make public functions")]
 mod raw {
-    use super::{Eventfd, Handle, Lifetime, TimelineArray, TimelineWait, Transfer};
+    use super::{Array, Eventfd, Handle, Lifetime, TimelineArray, TimelineWait, Transfer};
 
     nix::ioctl_readwrite!(create, b'd', 0xbf, Lifetime);
     nix::ioctl_readwrite!(destroy, b'd', 0xc0, Lifetime);
     nix::ioctl_readwrite!(handle_to_fd, b'd', 0xc1, Handle);
     nix::ioctl_readwrite!(fd_to_handle, b'd', 0xc2, Handle);
+    nix::ioctl_readwrite!(signal, b'd', 0xc5, Array);
     nix::ioctl_readwrite!(timeline_wait, b'd', 0xca, TimelineWait);
     nix::ioctl_readwrite!(transfer, b'd', 0xcc, Transfer);
     nix::ioctl_readwrite!(timeline_signal, b'd', 0xcd, TimelineArray);
@@ -151,6 +161,12 @@ pub(super) fn wait(
 
 pub(super) fn signal(drm: BorrowedFd<'_>, handle: u32, point: u64) -> nix::Result<()> {
     let (handles, points) = (address(&handle), address(&point));
+    // The timeline call would put point 0 behind the object's fence, instead of in its place.
+    if point == 0 {
+        let mut data = Array { handles, count_handles: 1, pad: 0 };
+        // SAFETY: the kernel reads one handle, and writes to `data` alone.
+        return unsafe { raw::signal(drm.as_raw_fd(), &raw mut data) }.map(drop);
+    }
     let mut data = TimelineArray { handles, points, count_handles: 1, flags: 0 };
     // SAFETY: the kernel reads one handle and one point, and writes to `data` alone.
     unsafe { raw::timeline_signal(drm.as_raw_fd(), &raw mut data) }.map(drop)
@@ -168,9 +184,10 @@ pub(super) fn signal_eventfd_at(
     drm: BorrowedFd<'_>,
     handle: u32,
     point: u64,
+    flags: u32,
     eventfd: BorrowedFd<'_>,
 ) -> nix::Result<()> {
-    let mut data = Eventfd { handle, point, fd: eventfd.as_raw_fd(), ..Eventfd::default() };
+    let mut data = Eventfd { handle, flags, point, fd: eventfd.as_raw_fd(), pad: 0 };
     // SAFETY: the kernel writes to `data` alone.
     unsafe { raw::eventfd(drm.as_raw_fd(), &raw mut data) }.map(drop)
 }

@@ -81,11 +81,24 @@ impl SyncObject {
     /// It needs Linux 6.6.
     ///
     /// It is an eventfd, so it cannot show that the work failed, and a driver will not take it. For
-    /// either, use [`to_sync_file`](Self::to_sync_file).
+    /// either, use [`to_sync_file`](Self::to_sync_file). If the point is never submitted, as when
+    /// a client dies, the fence stays pending.
     #[doc(alias = "drmSyncobjEventfd")]
     pub fn fence(&self, point: u64) -> io::Result<Fence> {
-        let eventfd = OwnedFd::from(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
-        match ioctl::signal_eventfd_at(self.device.as_fd(), self.handle, point, eventfd.as_fd()) {
+        self.eventfd(point, 0)
+    }
+
+    /// A fence that signals when the work for `point` has been submitted, from when on
+    /// [`to_sync_file`](Self::to_sync_file) can give it to a driver. It needs Linux 6.6.
+    #[doc(alias = "DRM_SYNCOBJ_WAIT_FLAGS_WAIT_AVAILABLE")]
+    pub fn submitted(&self, point: u64) -> io::Result<Fence> {
+        self.eventfd(point, ioctl::WAIT_AVAILABLE)
+    }
+
+    fn eventfd(&self, point: u64, flags: u32) -> io::Result<Fence> {
+        let (drm, eventfd) =
+            (self.device.as_fd(), OwnedFd::from(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?));
+        match ioctl::signal_eventfd_at(drm, self.handle, point, flags, eventfd.as_fd()) {
             Ok(()) => Ok(eventfd.into()),
             Err(Errno::EINVAL) => Err(io::Error::new(
                 ErrorKind::Unsupported,
@@ -122,8 +135,8 @@ impl SyncObject {
         }
     }
 
-    /// Marks `point` as finished, now.
-    #[doc(alias = "drmSyncobjTimelineSignal")]
+    /// Marks `point` as finished. On a timeline, that shows once the points before it have finished.
+    #[doc(alias = "drmSyncobjTimelineSignal", alias = "drmSyncobjSignal")]
     pub fn signal(&self, point: u64) -> io::Result<()> {
         ioctl::signal(self.device.as_fd(), self.handle, point).map_err(explain(NO_SYNC_OBJECTS))
     }

@@ -48,7 +48,8 @@ fn the_exporter_outlives_its_emulator() {
     assert_eq!(metrics.map(|metric| count(&page, metric)), [16, 16, 2]);
 
     drop(first);
-    assert_eq!(page_with(&mut exporter, "xelink_up 0").len(), 1);
+    let page = page_with(&mut exporter, "xelink_up 0");
+    assert_eq!((page.len(), page[1].as_str()), (3, "# TYPE xelink_up gauge"));
     let _second = Emulated::start(Topology::mesh(2), port_id, 33);
     assert_eq!(count(&page_with(&mut exporter, "xelink_up 1"), "xelink_rx_bytes"), 32);
 }

@@ -155,7 +155,7 @@ impl Call<()> {
     }
 
     /// Like [`port_report`](Self::port_report), once a port that was brought up has finished
-    /// training: it carries traffic or has failed. After
+    /// training: it carries traffic, has failed or has no cable. After
     /// [`sweep_timeout`](super::Config::sweep_timeout) it reports the port as it is then.
     pub fn wait_for_link(port: PortId) -> Call<PortReport> {
         job!(Command::Report { port, wait: true }, Report)

@@ -16,6 +16,8 @@ use crate::iaf::wire::{Health, PortId, PortSet, Reply, Request};
 pub struct PortReport {
     /// The port.
     pub port: PortId,
+    /// Whether it has a cable or a channel.
+    pub connected: bool,
     /// Whether its link is wanted up.
     pub enabled: bool,
     /// Whether routing may use it.
@@ -29,13 +31,17 @@ impl fmt::Display for PortReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let enabled = if self.enabled { "enabled" } else { "disabled" };
         let usage = if self.usage { "open to routing" } else { "barred from routing" };
+        if !self.connected {
+            return write!(f, "{enabled} and {usage}, but nothing is connected to it");
+        }
         let routed =
             if self.condition.routed { "routing uses it" } else { "routing does not use it" };
         write!(f, "{enabled} and {usage}; its link is {}, and {routed}", self.condition.link())
     }
 }
 
-/// It asks four questions in turn, and starts again while it waits for the link.
+/// Asks whether the port is connected, and then for its two switches, its routing and its status.
+/// While it waits for the link, it repeats those four.
 #[derive(Debug)]
 pub(super) struct ReadReport {
     report: PortReport,
@@ -46,7 +52,7 @@ pub(super) struct ReadReport {
 impl ReadReport {
     pub(super) fn start(port: PortId, wait: bool) -> (Self, Request) {
         let report = PortReport { port, ..PortReport::default() };
-        (Self { report, wait, deadline: None }, about(port, Request::Enabled))
+        (Self { report, wait, deadline: None }, Request::SubdeviceProperties(port.subdevice_id()))
     }
 
     pub(super) fn answer(
@@ -59,6 +65,10 @@ impl ReadReport {
         let (port, report) = (self.report.port, &mut self.report);
         match (answer.request, answer.result) {
             (_, Err(error)) => Next::Finish(Err(error)),
+            (_, Ok(Reply::SubdeviceProperties(tile))) => {
+                report.connected = tile.connected_ports().any(|number| number == port.number);
+                Next::Send(about(port, Request::Enabled))
+            }
             (Request::Enabled(..), Ok(reply)) => {
                 report.enabled = is_on(&reply);
                 Next::Send(about(port, Request::Usage))
@@ -69,7 +79,8 @@ impl ReadReport {
             }
             (_, Ok(Reply::Status(all))) => {
                 report.condition.status = all.first().copied().unwrap_or_default();
-                let is_training = report.enabled
+                let is_training = report.connected
+                    && report.enabled
                     && report.usage
                     && report.condition.status.health != Health::Failed
                     && !report.condition.carries_traffic();

@@ -18,7 +18,7 @@ const MAX_REPLY_BYTES: usize = 16_000;
 
 impl Emulator {
     /// Appends the generic header and the attributes of the reply.
-    pub(super) fn drive(&mut self, request: &Generic<'_>, now: Time, out: &mut Vec<u8>) {
+    pub(super) fn answer_as_driver(&mut self, request: &Generic<'_>, now: Time, out: &mut Vec<u8>) {
         self.stats.requests += 1;
         // The kernel's part has checked every attribute that this reads.
         let found = Addressing::decode(request.attributes()).unwrap_or_default();
@@ -148,8 +148,7 @@ fn subdevice_id(found: &Addressing) -> Result<SubdeviceId, Refusal> {
 
 /// The device of a subdevice whose firmware runs.
 fn running(topology: &mut Topology, id: SubdeviceId) -> Result<&mut Device, Refusal> {
-    let device = topology.devices.iter_mut().find(|device| device.id == id.fabric_id);
-    let device = device.ok_or(Refusal::UnknownFabricId)?;
+    let device = topology.device_mut(id.fabric_id).ok_or(Refusal::UnknownFabricId)?;
     let subdevice = device.subdevices.get(usize::from(id.index));
     subdevice.filter(|subdevice| !subdevice.firmware_stopped).ok_or(Refusal::SubdeviceRange)?;
     Ok(device)

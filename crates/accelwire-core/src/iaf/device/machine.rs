@@ -185,7 +185,7 @@ impl Emulator {
             }
         } else if message.kind == self.config.family_id && !self.faults.unloaded {
             let request = kernel::check_request(message, &self.faults)?;
-            header.encode_with(&mut datagram, |out| self.drive(&request, now, out));
+            header.encode_with(&mut datagram, |out| self.answer_as_driver(&request, now, out));
         } else {
             return Err(Rejection::plain(errno::ENOENT));
         }

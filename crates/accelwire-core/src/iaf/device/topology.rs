@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use crate::iaf::wire::{
     Counters, DeviceProperties, FabricId, Generation, PortId, PortProperties, PortStatus,
-    SubdeviceProperties, TrapCounts,
+    SubdeviceId, SubdeviceProperties, TrapCounts,
 };
 
 /// An emulated fabric. Start from [`Topology::mesh`], or from the default, which is empty.
@@ -91,15 +91,33 @@ pub enum PortFault {
 }
 
 impl Topology {
+    /// The device of this name.
+    pub fn device_mut(&mut self, id: FabricId) -> Option<&mut Device> {
+        self.devices.iter_mut().find(|device| device.id == id)
+    }
+
+    /// The subdevice of this name.
+    pub fn subdevice_mut(&mut self, id: SubdeviceId) -> Option<&mut Subdevice> {
+        self.device_mut(id.fabric_id)?.subdevices.get_mut(usize::from(id.index))
+    }
+
     /// The port of this name.
     pub fn port_mut(&mut self, id: PortId) -> Option<&mut Port> {
-        let device = self.devices.iter_mut().find(|device| device.id == id.fabric_id)?;
-        device.subdevices.get_mut(usize::from(id.subdevice))?.port_mut(id.number)
+        self.subdevice_mut(id.subdevice_id())?.port_mut(id.number)
     }
 
     pub(super) fn ports_mut(&mut self) -> impl Iterator<Item = &mut Port> {
         let subdevices = self.devices.iter_mut().flat_map(|device| &mut device.subdevices);
         subdevices.flat_map(|subdevice| &mut subdevice.ports)
+    }
+}
+
+impl Port {
+    /// Bars the port from routing or lets it back in, at once and with no sweep. Barred, it is as
+    /// a `take_down` leaves it when it fails after its first step.
+    pub fn set_barred(&mut self, barred: bool) {
+        self.usage = !barred;
+        self.properties.routed = !barred && !self.switched_off;
     }
 }
 

@@ -1,10 +1,13 @@
 //! A port's true state. The driver calls a port healthy by its link alone, even if routing sends
 //! nothing over it.
 
+use alloc::string::{String, ToString};
 use core::fmt;
 
 use crate::iaf::client::Port;
 use crate::iaf::wire::{Health, PortStatus};
+
+const NOT_ROUTED: &str = "not routed";
 
 /// A port's health and its routing, together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,7 +40,18 @@ impl PortCondition {
     /// `not routed` for a link that is up and unused. Otherwise its health: `healthy`, `degraded`,
     /// `failed`, `off` or `unknown`.
     pub fn name(&self) -> &'static str {
-        if self.is_up() && !self.routed { "not routed" } else { self.health_name() }
+        if self.is_unused() { NOT_ROUTED } else { self.health_name() }
+    }
+
+    /// In words, why it is not fit: the [causes](PortStatus::causes) of its health, then
+    /// `not routed` for a link that is up and unused.
+    pub fn causes(&self) -> impl Iterator<Item = String> + use<> {
+        let routing = self.is_unused().then(|| NOT_ROUTED.into());
+        self.status.causes().map(|cause| cause.to_string()).chain(routing)
+    }
+
+    fn is_unused(&self) -> bool {
+        self.is_up() && !self.routed
     }
 
     fn is_up(&self) -> bool {
@@ -64,7 +78,7 @@ impl PortCondition {
 /// Shows as "healthy", "failed (flapping)" or "not routed, although its link is healthy".
 impl fmt::Display for PortCondition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_up() && !self.routed {
+        if self.is_unused() {
             f.write_str("not routed, although its link is ")?;
         }
         self.link().fmt(f)

@@ -22,6 +22,8 @@ mod check;
 mod condition;
 mod connections;
 mod monitor;
+#[cfg(feature = "test-util")]
+mod test_util;
 
 pub use check::{Fault, faults};
 pub use condition::PortCondition;

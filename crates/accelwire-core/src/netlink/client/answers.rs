@@ -2,13 +2,13 @@
 
 use core::mem;
 
-use super::request::{Ending, HEADER_BYTES, Pending};
+use super::request::{EndsWith, HEADER_BYTES, Pending};
 use super::subscriptions::CONTROLLER;
 use super::timers::Timer;
 use super::{Client, Error, Event, GroupId, Loss, Notification};
 use crate::netlink::datagram::Damage;
 use crate::netlink::wire::control::{self, Family};
-use crate::netlink::wire::{Ack, Generic, Message, errno};
+use crate::netlink::wire::{Ack, Message, errno};
 
 impl Client {
     /// Handles the next message of the input, if there is one.
@@ -22,14 +22,14 @@ impl Client {
         match (next, self.input_group) {
             (Ok(message), None) => self.dispatch(&message),
             (Err(damage), None) => self.damaged(damage),
-            (next, Some(group)) => self.notified(group, next.ok()),
+            (next, Some(group)) => self.read_notification(group, next.ok()),
         }
         self.input = input;
         true
     }
 
     /// Handles a multicast message, or with `None` one that is damaged.
-    fn notified(&mut self, group: GroupId, message: Option<Message<'_>>) {
+    fn read_notification(&mut self, group: GroupId, message: Option<Message<'_>>) {
         if let Some(message) = message.filter(|_| group == CONTROLLER)
             && self.subscriptions.family_changed(self.lookup.name(), &message)
         {
@@ -39,13 +39,17 @@ impl Client {
             self.stats.dropped_stale += u64::from(group != CONTROLLER);
             return;
         };
-        let event = match message.map(|message| Generic::decode(message.payload)) {
-            Some(Ok(Generic { command, version, body, .. })) => {
+        // Some families, such as `team`, end a batch of notifications with `NLMSG_DONE`.
+        if message.is_some_and(|message| matches!(message.kind, Message::DONE | Message::NOOP)) {
+            return;
+        }
+        let header_bytes = self.lookup.family().map_or(0, |family| family.header_size);
+        let event = match message.and_then(|m| Notification::decode(name, &m, header_bytes)) {
+            Some(notification) => {
                 self.stats.notifications += 1;
-                let (group, body) = (name.into(), body.into());
-                Event::Notification { notification: Notification { group, command, version, body } }
+                Event::Notification { notification }
             }
-            _ => {
+            None => {
                 self.stats.dropped_malformed += 1;
                 Event::NotificationsLost { cause: Loss::Unreadable }
             }
@@ -64,7 +68,7 @@ impl Client {
                 None => self.stats.dropped_unexpected += 1,
             }
         } else if let Some(index) = self.position(message.seq) {
-            self.answered(index, message);
+            self.read_answer(index, message);
         } else {
             self.stats.dropped_stale += 1;
         }
@@ -72,10 +76,10 @@ impl Client {
 
     /// Replies come in order, so this nearly always stops at the first.
     fn position(&self, seq: u32) -> Option<usize> {
-        self.in_flight.iter().position(|pending| pending.seq == seq && !pending.parked)
+        self.in_flight.iter().position(|pending| pending.seq == seq && !pending.awaits_lookup)
     }
 
-    fn answered(&mut self, index: usize, message: &Message<'_>) {
+    fn read_answer(&mut self, index: usize, message: &Message<'_>) {
         let pending = &mut self.in_flight[index];
         let is_reply = message.kind == pending.family_id;
         if !is_reply && !matches!(message.kind, Message::ERROR | Message::DONE) {
@@ -83,11 +87,11 @@ impl Client {
             return;
         }
         if message.flags & Message::DUMP_INTERRUPTED != 0 {
-            pending.spoil(Error::Interrupted);
+            pending.defer_error(Error::Interrupted);
         }
         if is_reply {
             pending.store(message, self.config.max_reply_bytes);
-            if pending.request.ending == Ending::Reply && message.flags & Message::MULTI == 0 {
+            if pending.request.ends_with == EndsWith::Reply && message.flags & Message::MULTI == 0 {
                 self.complete(index);
             }
             return;
@@ -104,12 +108,12 @@ impl Client {
         if let Some(text) = ack.text {
             self.events.push_back(Event::Warning { request: pending.id, text: text.into() });
         }
-        match (pending.request.ending, kind) {
-            (Ending::Ack, Message::ERROR) | (Ending::Reply | Ending::Done, Message::DONE) => {
+        match (pending.request.ends_with, kind) {
+            (EndsWith::Ack, Message::ERROR) | (EndsWith::Reply | EndsWith::Done, Message::DONE) => {
                 self.complete(index);
             }
             // The end of a multipart reply; the acknowledgement follows.
-            (Ending::Ack, _) => {}
+            (EndsWith::Ack, _) => {}
             _ => self.stats.dropped_unexpected += 1,
         }
     }
@@ -120,7 +124,7 @@ impl Client {
         // use for their own objects. Only a lookup can tell which it is.
         if ack.errno == errno::ENOENT && kind == Message::ERROR && pending.family_id != control::ID
         {
-            (pending.parked, pending.spoiled) = (true, Some(refusal(ack)));
+            (pending.awaits_lookup, pending.deferred_error) = (true, Some(refusal(ack)));
             self.lookup.require();
         } else {
             let pending = self.remove(index);
@@ -131,9 +135,9 @@ impl Client {
     /// The last message of an answer has been read.
     fn complete(&mut self, index: usize) {
         let mut pending = self.remove(index);
-        let result = pending.spoiled.take().map_or(Ok(()), Err);
+        let result = pending.deferred_error.take().map_or(Ok(()), Err);
         if result == Err(Error::Interrupted)
-            && pending.request.ending == Ending::Done
+            && pending.request.ends_with == EndsWith::Done
             && pending.retries < self.config.max_dump_retries
         {
             pending.retries += 1;
@@ -153,7 +157,7 @@ impl Client {
 
     fn remove(&mut self, index: usize) -> Pending {
         let pending = self.in_flight.remove(index).expect("the index was just found");
-        self.window_used -= pending.charge;
+        self.window_used -= pending.window_share;
         pending
     }
 
@@ -165,10 +169,10 @@ impl Client {
         } else if let Some(index) = damage.seq.and_then(|seq| self.position(seq)) {
             self.abandon(index, error);
         } else if let Some(dump) = self.in_flight.front_mut()
-            && dump.request.ending == Ending::Done
+            && dump.request.ends_with == EndsWith::Done
         {
             // The unreadable bytes may have been a part of it.
-            dump.spoil(error);
+            dump.defer_error(error);
         }
     }
 
@@ -177,11 +181,11 @@ impl Client {
         self.window_used = 0;
         let mut requeued = 0;
         while let Some(mut pending) = self.in_flight.pop_front() {
-            if pending.parked && new_id != Ok(pending.family_id) {
+            if pending.awaits_lookup && new_id != Ok(pending.family_id) {
                 self.waiting.insert(requeued, pending);
                 requeued += 1;
             } else {
-                let error = pending.spoiled.take().unwrap_or(Error::Lost);
+                let error = pending.deferred_error.take().unwrap_or(Error::Lost);
                 self.events.push_back(pending.finish(Err(error)));
             }
         }
@@ -190,7 +194,7 @@ impl Client {
         }
         self.subscriptions.looked_up(&answer, &mut self.events);
         self.timers.queue.stop(Timer::Lookup);
-        self.lookup.settle(answer.ok());
+        self.lookup.finish(answer.ok());
     }
 }
 

@@ -2,7 +2,7 @@
 
 use alloc::collections::VecDeque;
 
-use super::{Config, Event, Loss};
+use super::{Config, Event, Loss, Notification};
 
 /// A queue of [`Event`]s with a bound on its notifications.
 ///
@@ -66,7 +66,9 @@ impl Backlog {
 
 fn size(event: &Event) -> usize {
     match event {
-        Event::Notification { notification } => size_of::<Event>() + notification.body.len(),
+        Event::Notification { notification: Notification { header, body, .. } } => {
+            size_of::<Event>() + header.len() + body.len()
+        }
         _ => 0,
     }
 }

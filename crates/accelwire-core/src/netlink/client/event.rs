@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use super::{Error, RequestId};
-use crate::netlink::wire::Attributes;
+use crate::netlink::wire::{Attributes, Generic, Message, control};
 use crate::support::Len;
 
 /// The kernel's number for a multicast group, as in `NETLINK_ADD_MEMBERSHIP`.
@@ -82,14 +82,30 @@ pub struct Notification {
     pub command: u8,
     /// The version of the family's interface.
     pub version: u8,
-    /// The family's own header if it has one, then attributes.
+    /// The family's own header. Nearly every family has none.
+    pub header: Vec<u8>,
+    /// The attributes, encoded.
     pub body: Vec<u8>,
 }
 
 impl Notification {
-    /// The body's attributes, for a family with no header of its own, which is nearly all.
+    /// Walks the attributes.
     pub fn attributes(&self) -> Attributes<'_> {
         Attributes::new(&self.body)
+    }
+
+    pub(super) fn decode(group: &str, message: &Message<'_>, header_bytes: u32) -> Option<Self> {
+        let generic = Generic::decode(message.payload).ok().filter(|_| message.kind >= control::ID);
+        let Generic { command, version, body, .. } = generic?;
+        let header = body.get(..usize::try_from(header_bytes).ok()?)?;
+        let body = body.get(header.len().next_multiple_of(4)..).unwrap_or_default();
+        Some(Self {
+            group: group.into(),
+            command,
+            version,
+            header: header.into(),
+            body: body.into(),
+        })
     }
 }
 
@@ -146,6 +162,7 @@ impl fmt::Debug for Notification {
             .field("group", &self.group)
             .field("command", &self.command)
             .field("version", &self.version)
+            .field("header", &Len(&self.header))
             .field("body", &Len(&self.body))
             .finish()
     }

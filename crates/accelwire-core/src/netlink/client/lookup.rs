@@ -26,7 +26,7 @@ pub(super) struct Lookup {
     /// How long the next try waits, if not for the whole request timeout.
     retry_after: Option<Duration>,
     /// The sequence number of a dump whose last message has not been read.
-    unended_dump: Option<u32>,
+    running_dump: Option<u32>,
     /// How many messages have been read since the lookup was sent.
     read_since_sent: u32,
 }
@@ -41,7 +41,7 @@ enum State {
     Overdue {
         seq: u32,
     },
-    Settled,
+    Answered,
 }
 
 impl Lookup {
@@ -51,7 +51,7 @@ impl Lookup {
             family: None,
             state: State::Needed,
             retry_after: None,
-            unended_dump: None,
+            running_dump: None,
             read_since_sent: 0,
         }
     }
@@ -65,13 +65,13 @@ impl Lookup {
     }
 
     /// The family's id, if requests may be sent.
-    pub(super) fn settled_id(&self) -> Option<u16> {
-        self.family.as_ref().filter(|_| self.state == State::Settled).map(|family| family.id)
+    pub(super) fn confirmed_id(&self) -> Option<u16> {
+        self.family.as_ref().filter(|_| self.state == State::Answered).map(|family| family.id)
     }
 
     /// Holds requests back until a lookup is answered. One that is under way will do.
     pub(super) fn require(&mut self) {
-        if self.state == State::Settled {
+        if self.state == State::Answered {
             self.state = State::Needed;
         }
     }
@@ -101,7 +101,7 @@ impl Lookup {
     }
 
     pub(super) fn dump_started(&mut self, seq: u32) {
-        self.unended_dump = Some(seq);
+        self.running_dump = Some(seq);
     }
 
     /// Notes each message that is read. `None` is one that is damaged, or a notification.
@@ -109,7 +109,7 @@ impl Lookup {
     pub(super) fn note_read(&mut self, message: Option<&Message<'_>>) {
         self.read_since_sent = self.read_since_sent.saturating_add(1);
         if let Some(Message { kind: Message::DONE | Message::ERROR, seq, .. }) = message {
-            self.unended_dump.take_if(|dump| dump == seq);
+            self.running_dump.take_if(|dump| dump == seq);
         }
     }
 
@@ -156,12 +156,12 @@ impl Lookup {
         Ok(family)
     }
 
-    pub(super) fn settle(&mut self, family: Option<Family>) {
+    pub(super) fn finish(&mut self, family: Option<Family>) {
         // A dump that is running never leaves the socket empty. So if the answer came alone, the
         // end of that dump was lost, and there is nothing to wait for.
-        self.unended_dump.take_if(|_| self.read_since_sent <= 1);
-        let is_clear = family.is_some() && self.unended_dump.is_none();
-        self.state = if is_clear { State::Settled } else { State::Needed };
+        self.running_dump.take_if(|_| self.read_since_sent <= 1);
+        let is_clear = family.is_some() && self.running_dump.is_none();
+        self.state = if is_clear { State::Answered } else { State::Needed };
         (self.family, self.retry_after) = (family, None);
     }
 }

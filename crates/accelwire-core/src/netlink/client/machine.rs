@@ -5,7 +5,7 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
 use super::lookup::Lookup;
-use super::request::{Ending, Pending};
+use super::request::{EndsWith, Pending};
 use super::subscriptions::Subscriptions;
 use super::timers::{ClientTimers, Timer};
 use super::{Config, Error, Event, GroupId, Request, RequestId, Stats, Step};
@@ -64,7 +64,7 @@ impl Client {
         self.last_id += 1;
         let id = RequestId(self.last_id);
         let pending = Pending::new(id, request, buf, self.config.max_window_bytes);
-        if pending.charge > self.config.max_window_bytes {
+        if pending.window_share > self.config.max_window_bytes {
             self.events.push_back(pending.finish(Err(Error::RequestTooLarge)));
         } else if self.in_flight.len() + self.waiting.len() >= self.config.max_requests {
             self.events.push_back(pending.finish(Err(Error::TooManyRequests)));
@@ -127,8 +127,9 @@ impl Client {
         self.lookup.restart();
         self.subscriptions.overrun(&mut self.events);
         // A gap in an answer of several messages would not show.
-        for pending in self.in_flight.iter_mut().filter(|p| p.request.ending != Ending::Reply) {
-            pending.spoil(Error::Lost);
+        for pending in self.in_flight.iter_mut().filter(|p| p.request.ends_with != EndsWith::Reply)
+        {
+            pending.defer_error(Error::Lost);
         }
     }
 
@@ -137,7 +138,7 @@ impl Client {
     pub fn peer_lost(&mut self) {
         self.output = Outbox::default();
         self.timers.stop_all();
-        self.lookup.settle(None);
+        self.lookup.finish(None);
         self.fail_all(&Error::PeerLost);
         self.subscriptions.end_all(&Error::PeerLost, &mut self.events);
     }
@@ -181,7 +182,7 @@ impl Client {
                 return Step::Event(event);
             }
             if !self.read_message() && !self.expire(now) {
-                self.stage(now);
+                self.fill_output(now);
                 if self.events.is_empty() {
                     break;
                 }
@@ -244,7 +245,7 @@ impl Client {
     }
 
     /// Makes the next datagram, if there is anything to send and the last one has gone.
-    fn stage(&mut self, now: Time) {
+    fn fill_output(&mut self, now: Time) {
         if !self.is_busy() {
             return self.subscriptions.unwatch_controller_if_unused(&mut self.events);
         }
@@ -253,8 +254,8 @@ impl Client {
         if !self.output.data().is_empty() || is_dumping {
             return;
         }
-        if let Some(family_id) = self.lookup.settled_id() {
-            self.stage_requests(family_id);
+        if let Some(family_id) = self.lookup.confirmed_id() {
+            self.encode_requests(family_id);
         } else if self.lookup.is_due() {
             let seq = self.next_seq();
             match self.lookup.send(seq, self.request_timeout(), self.output.tail()) {
@@ -267,28 +268,28 @@ impl Client {
         }
     }
 
-    fn stage_requests(&mut self, family_id: u16) {
+    fn encode_requests(&mut self, family_id: u16) {
         let window = self.config.max_window_bytes;
         // Topping the window up after each reply would cost a write for each request.
         if self.window_used > window / 2 {
             return;
         }
         while let Some(mut pending) =
-            self.waiting.pop_front_if(|pending| pending.charge <= window - self.window_used)
+            self.waiting.pop_front_if(|pending| pending.window_share <= window - self.window_used)
         {
             if let Some(family) = self.lookup.family()
-                && pending.request.ending == Ending::Joined
+                && pending.request.ends_with == EndsWith::Joined
             {
                 self.subscriptions.add(pending, family, &mut self.events);
                 continue;
             }
             let seq = self.next_seq();
             pending.encode(family_id, seq, self.output.tail());
-            if pending.request.ending == Ending::Done {
+            if pending.request.ends_with == EndsWith::Done {
                 self.lookup.dump_started(seq);
             }
             self.stats.requests += 1;
-            self.window_used += pending.charge;
+            self.window_used += pending.window_share;
             self.in_flight.push_back(pending);
         }
     }

@@ -23,13 +23,13 @@ pub struct RequestId(pub(super) u64);
 pub struct Request {
     command: u8,
     version: u8,
-    pub(super) ending: Ending,
+    pub(super) ends_with: EndsWith,
     reply_bytes: usize,
 }
 
 /// The message that ends a request, unless an error does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ending {
+pub(super) enum EndsWith {
     Reply,
     Ack,
     Done,
@@ -39,21 +39,21 @@ pub(super) enum Ending {
 
 impl Request {
     pub(super) const SUBSCRIBE: Self =
-        Self { command: 0, version: 0, ending: Ending::Joined, reply_bytes: 0 };
+        Self { command: 0, version: 0, ends_with: EndsWith::Joined, reply_bytes: 0 };
 
     /// A command that always has a reply. It needs no acknowledgement, which saves a read.
     pub fn query(command: u8, version: u8) -> Self {
-        Self { command, version, ending: Ending::Reply, reply_bytes: 8 << 10 }
+        Self { command, version, ends_with: EndsWith::Reply, reply_bytes: 8 << 10 }
     }
 
     /// A command that may have no reply. It ends with the kernel's acknowledgement.
     pub fn action(command: u8, version: u8) -> Self {
-        Self { ending: Ending::Ack, ..Self::query(command, version) }
+        Self { ends_with: EndsWith::Ack, ..Self::query(command, version) }
     }
 
     /// A command that lists things. It runs alone, as a socket has one dump at a time.
     pub fn dump(command: u8, version: u8) -> Self {
-        Self { ending: Ending::Done, ..Self::query(command, version) }
+        Self { ends_with: EndsWith::Done, ..Self::query(command, version) }
     }
 
     /// The longest that the reply can be, instead of 8 KiB. With a closer figure, more requests are
@@ -64,15 +64,15 @@ impl Request {
     }
 
     /// How much of the socket's receive buffer the answers can take.
-    fn charge(&self, body_bytes: usize) -> usize {
+    fn window_share(&self, body_bytes: usize) -> usize {
         // The kernel rounds allocations up to a power of two.
         let queued = |bytes: usize| bytes.saturating_mul(2).saturating_add(OVERHEAD_BYTES);
         let error = queued(body_bytes + ERROR_BYTES);
-        match self.ending {
-            Ending::Reply => queued(self.reply_bytes).max(error),
-            Ending::Ack => queued(self.reply_bytes).saturating_add(error),
-            Ending::Done => error,
-            Ending::Joined => 0,
+        match self.ends_with {
+            EndsWith::Reply => queued(self.reply_bytes).max(error),
+            EndsWith::Ack => queued(self.reply_bytes).saturating_add(error),
+            EndsWith::Done => error,
+            EndsWith::Joined => 0,
         }
     }
 }
@@ -85,54 +85,55 @@ pub(super) struct Pending {
     buf: Vec<u8>,
     body_bytes: usize,
     /// Its share of the window: what its answers can take of the receive buffer.
-    pub(super) charge: usize,
+    pub(super) window_share: usize,
     pub(super) deadline: Option<Time>,
     pub(super) seq: u32,
     pub(super) family_id: u16,
     pub(super) retries: u32,
     /// What has already gone wrong, while the rest of the answer is read.
-    pub(super) spoiled: Option<Error>,
+    pub(super) deferred_error: Option<Error>,
     /// It got `ENOENT`, and a lookup must tell whether that was about the family's id.
-    pub(super) parked: bool,
+    pub(super) awaits_lookup: bool,
 }
 
 impl Pending {
     pub(super) fn new(id: RequestId, request: Request, buf: Vec<u8>, window: usize) -> Self {
-        let floor = if request.ending == Ending::Done { window } else { 0 };
+        let floor = if request.ends_with == EndsWith::Done { window } else { 0 };
         Self {
             id,
             request,
             body_bytes: buf.len(),
-            charge: request.charge(buf.len()).max(floor),
+            window_share: request.window_share(buf.len()).max(floor),
             buf,
             deadline: None,
             seq: 0,
             family_id: 0,
             retries: 0,
-            spoiled: None,
-            parked: false,
+            deferred_error: None,
+            awaits_lookup: false,
         }
     }
 
     pub(super) fn subscribes_to(&self) -> Option<&str> {
-        (self.request.ending == Ending::Joined).then(|| str::from_utf8(&self.buf).ok())?
+        (self.request.ends_with == EndsWith::Joined).then(|| str::from_utf8(&self.buf).ok())?
     }
 
     pub(super) fn is_intact_dump(&self) -> bool {
         // An inconsistent dump is read to its end and started again.
-        self.request.ending == Ending::Done
-            && matches!(self.spoiled, None | Some(Error::Interrupted))
+        self.request.ends_with == EndsWith::Done
+            && matches!(self.deferred_error, None | Some(Error::Interrupted))
     }
 
     /// Starts a try.
     pub(super) fn encode(&mut self, family_id: u16, seq: u32, out: &mut Vec<u8>) {
         self.buf.truncate(self.body_bytes);
-        (self.family_id, self.seq, self.spoiled, self.parked) = (family_id, seq, None, false);
-        let Request { command, version, ending, .. } = self.request;
-        let flags = match ending {
-            Ending::Reply | Ending::Joined => Message::REQUEST,
-            Ending::Ack => Message::REQUEST | Message::ACK,
-            Ending::Done => Message::REQUEST | Message::DUMP,
+        (self.family_id, self.seq, self.deferred_error, self.awaits_lookup) =
+            (family_id, seq, None, false);
+        let Request { command, version, ends_with, .. } = self.request;
+        let flags = match ends_with {
+            EndsWith::Reply | EndsWith::Joined => Message::REQUEST,
+            EndsWith::Ack => Message::REQUEST | Message::ACK,
+            EndsWith::Done => Message::REQUEST | Message::DUMP,
         };
         let generic = Generic { command, version, reserved: 0, body: &self.buf };
         let message = Message { kind: family_id, flags, seq, ..Message::default() };
@@ -142,16 +143,16 @@ impl Pending {
     pub(super) fn store(&mut self, reply: &Message<'_>, max_bytes: usize) {
         let stored = self.buf.len() - self.body_bytes;
         if let Err(error) = Generic::decode(reply.payload) {
-            self.spoil(Error::Malformed { error });
+            self.defer_error(Error::Malformed { error });
         } else if stored + Message::HEADER_BYTES + reply.payload.len() > max_bytes {
-            self.spoil(Error::ReplyTooLarge);
-        } else if self.spoiled.is_none() {
+            self.defer_error(Error::ReplyTooLarge);
+        } else if self.deferred_error.is_none() {
             reply.encode(&mut self.buf);
         }
     }
 
-    pub(super) fn spoil(&mut self, error: Error) {
-        self.spoiled.get_or_insert(error);
+    pub(super) fn defer_error(&mut self, error: Error) {
+        self.deferred_error.get_or_insert(error);
     }
 
     pub(super) fn finish(mut self, result: Result<(), Error>) -> Event {

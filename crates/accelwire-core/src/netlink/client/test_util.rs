@@ -15,7 +15,7 @@ impl RequestId {
 impl Notification {
     /// A notification of version 1.
     pub fn new(group: &str, command: u8, body: Vec<u8>) -> Self {
-        Self { group: group.into(), command, version: 1, body }
+        Self { group: group.into(), command, version: 1, header: Vec::new(), body }
     }
 }
 

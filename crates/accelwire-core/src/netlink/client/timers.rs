@@ -98,9 +98,9 @@ impl Client {
         if let Some(mut pending) = self.in_flight.pop_front() {
             // Its reply may still land in the socket, so its share is not handed on: nothing
             // is sent until a lookup has shown the socket to be clear.
-            self.window_used -= pending.charge;
+            self.window_used -= pending.window_share;
             self.lookup.require();
-            let error = pending.spoiled.take().unwrap_or(Error::TimedOut { sent: true });
+            let error = pending.deferred_error.take().unwrap_or(Error::TimedOut { sent: true });
             self.events.push_back(pending.finish(Err(error)));
         } else if let Some(pending) = self.waiting.pop_front() {
             let sent = pending.retries > 0;

@@ -21,11 +21,13 @@ mod ack;
 mod attribute;
 pub mod control;
 pub(crate) mod errno;
+mod guess;
 mod message;
 mod writer;
 
 pub use ack::Ack;
 pub use attribute::{Attribute, Attributes};
+pub use guess::Guess;
 pub use message::{Generic, Message, Messages};
 pub use writer::{Writer, write_attributes};
 
