@@ -1,3 +1,5 @@
+//! The choice between today's protocol (ob1) and that of 2005 (the PTL).
+
 use alloc::vec::Vec;
 
 use super::wire::{self, ByteOrder, ob1, ptl};
@@ -5,6 +7,7 @@ use super::{Name, Rank};
 
 /// Which protocol a job speaks. Nothing on the wire says, so all its ranks must be told the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub enum Dialect {
     /// Open MPI 4.1 and 5.0. The default, with this machine's layout.

@@ -1,7 +1,10 @@
+//! How a message is addressed, and how a receive says which messages it wants.
+
 use super::{Context, Rank, Tag};
 
 /// What a message is addressed with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Envelope {
     /// The communicator.
     pub context: Context,
@@ -13,6 +16,7 @@ pub struct Envelope {
 
 /// Which messages a receive or a probe wants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Pattern {
     /// The communicator.
     pub context: Context,
@@ -32,6 +36,7 @@ impl Envelope {
 
 impl Pattern {
     /// Any sender and any tag, in `MPI_COMM_WORLD`.
+    #[doc(alias("MPI_ANY_SOURCE", "MPI_ANY_TAG"))]
     pub const ANY: Self = Self { context: Context::WORLD, source: None, tag: None };
 
     /// One sender and one tag, in `MPI_COMM_WORLD`.

@@ -1,3 +1,5 @@
+//! The table behind the handles that we put on the wire, where Open MPI puts pointers.
+
 use slab::Slab;
 
 use super::wire::Handle;

@@ -1,19 +1,27 @@
+//! The numbers that name a process, a communicator and a kind of message.
+
 use core::fmt;
 
 /// A process's number, from 0. Unless a doc says otherwise, it is the one in `MPI_COMM_WORLD`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Rank(pub u32);
 
 /// A communicator's number. Messages match only within one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[doc(alias = "cid")]
 pub struct Context(pub u16);
 
 /// A message's label. Programs use 0 and up; the negative ones are for MPI's collectives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Tag(pub i32);
 
 /// What a process calls itself when it connects. If both ends dial, the lower name wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[doc(alias = "opal_process_name_t")]
 pub struct Name {
     /// The same for all processes of one `mpirun`.
     pub job: u32,
@@ -23,6 +31,7 @@ pub struct Name {
 
 impl Context {
     /// `MPI_COMM_WORLD`.
+    #[doc(alias = "MPI_COMM_WORLD")]
     pub const WORLD: Self = Self(0);
 }
 

@@ -1,8 +1,9 @@
 //! What a peer can make us keep.
 
-use accelwire_core::ompi::Pattern;
 use accelwire_core::ompi::endpoint::{Cause, Event, Link, Stage};
-use accelwire_testkit::ompi::{Harness, OB1};
+use accelwire_core::ompi::{Pattern, Rank};
+use accelwire_core::{Failure, FailureKind, Operation};
+use accelwire_testkit::ompi::{Harness, Network, OB1};
 
 use crate::script::*;
 
@@ -102,4 +103,41 @@ fn an_unexpected_message_takes_under_a_third_of_open_mpis_850_bytes() {
     let heap = allocation_counter::measure(|| input.iter().for_each(|frame| us.feed(link, frame)));
     assert_eq!(us.endpoint.stats().unexpected_messages, 12_500);
     assert!(heap.bytes_current / 12_500 < 283, "{heap:?}");
+}
+
+#[test]
+fn a_failed_write_fails_sends_and_leaves_the_link_to_be_read() {
+    let (mut us, link) = with_budget(256 + 100);
+    us.feed(link, &(1..=200).flat_map(|n| eager(n, 1, &[n as u8; 100])).collect::<Vec<_>>());
+    assert!(!us.wire(link).input.is_empty());
+    let waiting = us.endpoint.send_synchronous(to(1, 1), vec![9]);
+    us.run();
+    us.endpoint.failed(link, Failure::new(Operation::Write, FailureKind::Reset));
+    us.run();
+    for send in [waiting, us.endpoint.send(to(1, 1), vec![9])] {
+        assert_eq!(blame(us.sent(send).unwrap().1), (1, Cause::Lost));
+    }
+    for n in 1..=200 {
+        let request = us.endpoint.receive(from(1, 1), vec![0; 100]);
+        assert_eq!(us.received(request).unwrap().0, [n; 100]);
+    }
+}
+
+#[test]
+fn all_peers_together_keep_to_the_total_and_lose_nothing() {
+    let mut config = config(OB1);
+    config.max_total_unexpected_bytes = Some(5 * (256 + 100));
+    let mut job = Network::new(5, &config, 1);
+    for (rank, n) in (1..5).flat_map(|rank| (0..10).map(move |n| (rank, n))) {
+        job.ranks[rank].endpoint.send(to(0, 1), vec![n; 100]);
+    }
+    job.settle();
+    let us = &mut job.ranks[0];
+    assert_eq!(us.endpoint.stats().unexpected_messages, 5);
+    assert_eq!(us.endpoint.paused_ranks(), [1, 2, 3, 4].map(Rank));
+    for (rank, n) in (1..5).flat_map(|rank| (0..10).map(move |n| (rank, n))) {
+        let request = us.endpoint.receive(from(rank, 1), vec![0; 100]);
+        assert_eq!(us.received(request).unwrap().0, [n; 100]);
+    }
+    assert_eq!(us.endpoint.paused_ranks(), []);
 }

@@ -1,7 +1,11 @@
 //! The Open MPI machines, against recordings, scripted peers and each other.
 
+mod abandoning;
 mod budget;
+mod buffers;
+mod calls;
 mod connecting;
+mod dialing;
 mod failures;
 mod flows;
 mod matching;

@@ -107,7 +107,7 @@ impl Driver {
                     Some(request) => self.ended.add(request, event),
                     None => self.note(event),
                 },
-                Step::Write(link) => links.write(&mut self.machine, link),
+                Step::Write(link) => self.sockets.write(&mut self.machine, link),
                 Step::Dial { link, peer, attempt } => {
                     self.sockets.dial(&mut self.machine, link, peer, attempt);
                 }

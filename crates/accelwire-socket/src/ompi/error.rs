@@ -108,6 +108,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// How many values of type `T` a message has, or else [`Error::Uneven`].
+    #[doc(hidden)]
+    pub fn check_count<T>(status: Status) -> Result<usize, Self> {
+        status.count::<T>().ok_or(Self::Uneven { status, size: size_of::<T>() })
+    }
+
     /// What a call that timed out was waiting for, in words.
     pub(super) fn waits_for(&self) -> String {
         let Self::TimedOut { stage, stages, paused, accept_failure, strays, .. } = self else {

@@ -36,6 +36,7 @@ mod slices;
 mod sockets;
 mod spin;
 
+use std::fmt;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
@@ -89,7 +90,7 @@ pub struct Endpoint {
 }
 
 /// A request that has succeeded.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Done {
     /// Which one.
@@ -102,6 +103,17 @@ pub struct Done {
     pub values: Values,
     /// For a `dup` or a `split`, the new communicator, if we are in it.
     pub communicator: Option<Communicator>,
+}
+
+/// Gives the buffer's length, since its contents can be gigabytes long.
+impl fmt::Debug for Done {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Done")
+            .field("request", &self.request)
+            .field("buf", &format_args!("[{} bytes]", self.buf.len()))
+            .field("status", &self.status)
+            .finish()
+    }
 }
 
 /// What an [`Endpoint`] is made of, for an event loop to take over. The sockets are non-blocking.

@@ -58,7 +58,7 @@ impl Endpoint {
         let deadline = self.driver.clock.after(timeout);
         let status = self.probe(pattern, timeout)?;
         let timeout = deadline.map(|deadline| self.driver.clock.until(deadline));
-        let count = status.count::<T>().ok_or(Error::Uneven { status, size: size_of::<T>() })?;
+        let count = Error::check_count::<T>(status)?;
         let allowed = status.len <= self.max_resized_bytes;
         let Some(mut values) = allowed.then(|| bytemuck::try_zeroed_vec(count).ok()).flatten()
         else {

@@ -36,6 +36,7 @@ pub(super) struct Sockets {
     pub(super) accept_failure: Option<Failure>,
     spin: Spin,
     spins: u32,
+    last_written: Option<Link>,
 }
 
 impl Sockets {
@@ -57,6 +58,7 @@ impl Sockets {
             accept_failure: None,
             spin: Spin::new(config.spin_timeout),
             spins: 0,
+            last_written: None,
         })
     }
 
@@ -66,6 +68,12 @@ impl Sockets {
             Some(index) => self.links.dial(machine, link, addresses[index]),
             None => machine.failed(link, Failure::new(Operation::Dial, FailureKind::Unreachable)),
         }
+    }
+
+    #[inline]
+    pub(super) fn write(&mut self, machine: &mut Endpoint, link: Link) {
+        self.last_written = Some(link);
+        self.links.write(machine, link);
     }
 
     pub(super) fn describe(&self, link: Link) -> String {
@@ -107,7 +115,8 @@ impl Sockets {
     #[inline]
     fn spin(&mut self, machine: &mut Endpoint, now: Time, until: Option<Time>) -> io::Result<bool> {
         let until = earliest(until, self.links.reactor.deadline()).unwrap_or(Time(u64::MAX));
-        if until <= now {
+        // A full socket keeps the peer busy for longer than it takes to wake us.
+        if until <= now || self.last_written.is_some_and(|l| !machine.write_buf(l).is_empty()) {
             return Ok(false);
         }
         let (clock, end) = (*self.links.reactor.clock(), now + self.spin.allowance());

@@ -1,14 +1,18 @@
 //! The blocking Open MPI endpoint, over loopback TCP.
 
+mod buffers;
 mod closing;
 mod collectives;
+mod connecting;
+mod event_loop;
 mod flows;
 mod trouble;
 
 use std::net::TcpListener;
+use std::thread;
 use std::time::Duration;
 
-use accelwire_core::ompi::{Envelope, Name, Rank, Tag};
+use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, Tag};
 use accelwire_socket::ompi::{Config, Endpoint};
 
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(120));
@@ -32,4 +36,14 @@ fn pair(config: &Config) -> [Endpoint; 2] {
 
 fn to(rank: u32, tag: i32) -> Envelope {
     Envelope::new(Rank(rank), Tag(tag))
+}
+
+/// Two ranks in this thread, between which one message has passed.
+fn connected(config: &Config) -> [Endpoint; 2] {
+    let [mut a, mut b] = pair(config);
+    thread::scope(|scope| {
+        scope.spawn(|| a.send(to(1, 0), Vec::new(), PATIENCE).unwrap());
+        b.receive(Pattern::ANY, Vec::new(), PATIENCE).unwrap();
+    });
+    [a, b]
 }

@@ -9,15 +9,7 @@ use accelwire_core::ompi::endpoint::{self, Cause, Stage};
 use accelwire_core::ompi::{Name, Pattern, Rank};
 use accelwire_socket::ompi::{Config, Endpoint, Error};
 
-use crate::{BRIEFLY, PATIENCE, listener, pair, to};
-
-/// Two ranks in this thread, between which one message has passed.
-fn connected(config: &Config) -> [Endpoint; 2] {
-    let [mut a, mut b] = pair(config);
-    let receiving = thread::spawn(move || b.receive(Pattern::ANY, vec![], PATIENCE).map(|_| b));
-    a.send(to(1, 0), vec![], PATIENCE).unwrap();
-    [a, receiving.join().unwrap().unwrap()]
-}
+use crate::{BRIEFLY, PATIENCE, connected, listener, to};
 
 #[test]
 fn a_receive_that_times_out_is_cancelled() {
@@ -131,4 +123,24 @@ fn scanners_and_half_hellos_are_dropped_while_the_job_goes_on() {
     let mut sender = Endpoint::new(name(0), vec![ours], addresses, Config::default()).unwrap();
     sender.send(to(1, 1), vec![7], PATIENCE).unwrap();
     assert_eq!(receiving.join().unwrap().unwrap().0, [7]);
+}
+
+#[test]
+fn sends_to_a_paused_peer_that_has_died_fail_and_its_messages_survive() {
+    for synchronous in [false, true] {
+        let mut config = Config::default();
+        config.endpoint.max_unexpected_bytes = 1000;
+        let [mut us, mut dying] = connected(&config);
+        (0..30).for_each(|n| _ = dying.send(to(0, 1), vec![n; 500], PATIENCE).unwrap());
+        while us.stats().pauses == 0 {
+            us.progress().unwrap();
+        }
+        drop(dying);
+        let send = if synchronous { Endpoint::send_synchronous } else { Endpoint::send };
+        let error = (0..).find_map(|_| send(&mut us, to(1, 1), vec![3], PATIENCE).err());
+        assert!(matches!(error, Some(Error::Failed { .. })), "{error:?}");
+        for n in 0..30 {
+            assert_eq!(us.receive_vec::<u8>(Pattern::ANY, PATIENCE).unwrap().0, [n; 500]);
+        }
+    }
 }

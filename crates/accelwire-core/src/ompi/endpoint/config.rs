@@ -8,6 +8,7 @@ use crate::ompi::{Dialect, collective, reassembly};
 ///
 /// No timer is shorter than a millisecond, and one of [`Duration::MAX`] never ends.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// The job's protocol. The default is today's.

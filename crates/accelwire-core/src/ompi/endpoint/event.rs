@@ -16,6 +16,7 @@ pub struct Link(pub u64);
 
 /// Names one send, receive or collective. Later ones are greater, and none is reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[doc(alias = "MPI_Request")]
 pub struct Request {
     pub(super) number: u64,
     pub(super) place: Place,

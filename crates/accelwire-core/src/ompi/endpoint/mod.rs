@@ -53,6 +53,8 @@ mod outgoing;
 mod peer;
 mod peers;
 mod sequence;
+#[cfg(feature = "test-util")]
+mod test_util;
 mod unexpected;
 
 use alloc::boxed::Box;

@@ -74,10 +74,16 @@ impl Connection {
 
     /// Notes that the first `n` bytes of the [`window`](Self::window) were written. Then call
     /// [`read`](super::Reassembler::read), with no input if need be, to learn what that completed.
+    ///
+    /// # Panics
+    /// If that is more than the window holds.
     #[inline]
+    #[track_caller]
     pub fn filled(&mut self, n: u64) {
+        let offered = self.window().map_or(0, |window| window.len);
+        assert!(n <= offered, "`filled` was given {n} bytes, but the window has only {offered}");
         if let State::Body(body) = &mut self.state {
-            body.offset += n.min(body.fitting());
+            body.offset += n;
         }
     }
 

@@ -1,14 +1,17 @@
 //! What the reassembler reports.
 
+use core::fmt;
+
 use super::{Ack, Arrival};
 use crate::ompi::wire::{self, Handle};
+use crate::support::Len;
 
 /// Your own name for the buffer in which a message is placed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Token(pub u64);
 
 /// News from a connection. Payload bytes are lent from the input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event<'a> {
     /// Where does this message go? Answer with [`place`](super::Reassembler::place) or
@@ -81,6 +84,31 @@ pub enum Event<'a> {
     },
     /// The peer is closing this connection on purpose.
     Goodbye,
+}
+
+/// Gives the length of payload, and not its contents.
+impl fmt::Debug for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut show = |name, fields: &[(&str, &dyn fmt::Debug)]| {
+            fields.iter().fold(&mut f.debug_struct(name), |out, (n, v)| out.field(n, v)).finish()
+        };
+        match self {
+            Self::Arrived { arrival } => show("Arrived", &[("arrival", arrival)]),
+            Self::Data { token, offset, bytes } => {
+                show("Data", &[("token", token), ("offset", offset), ("bytes", &Len(bytes))])
+            }
+            Self::Discarded { token, len } => show("Discarded", &[("token", token), ("len", len)]),
+            Self::AckDue { token, ack } => show("AckDue", &[("token", token), ("ack", ack)]),
+            Self::Complete { token, len } => show("Complete", &[("token", token), ("len", len)]),
+            Self::HeldData { bytes } => show("HeldData", &[("bytes", &Len(bytes))]),
+            Self::Held { arrival } => show("Held", &[("arrival", arrival)]),
+            Self::Answered { send, answer } => {
+                show("Answered", &[("send", send), ("answer", answer)])
+            }
+            Self::Skipped { len } => show("Skipped", &[("len", len)]),
+            Self::Goodbye => show("Goodbye", &[]),
+        }
+    }
 }
 
 /// What a receiver says to the start of a message.

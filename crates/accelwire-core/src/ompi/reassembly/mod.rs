@@ -49,6 +49,7 @@ use crate::support::Ranges;
 
 /// The settings of a [`Reassembler`].
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// How many gaps may lie between the fragments of one message. The default is 65,536.

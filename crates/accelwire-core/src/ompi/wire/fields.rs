@@ -1,12 +1,13 @@
-//! Integer fields at fixed offsets, in a byte order chosen at run time.
+//! Open MPI's headers are C structs, so their fields are read and written by offset.
 
 use alloc::vec::Vec;
 
 use super::{ByteOrder, Handle};
+use crate::support::{Reader, Truncated};
 
 /// A header whose length has been checked.
 #[derive(Clone, Copy)]
-pub(super) struct Reader<'a>(pub &'a [u8], pub ByteOrder);
+pub(super) struct Fields<'a>(pub &'a [u8], pub ByteOrder);
 
 /// A zeroed header at the end of the output.
 pub(super) struct Writer<'a>(&'a mut [u8], ByteOrder);
@@ -31,27 +32,30 @@ impl<'a> Writer<'a> {
     }
 }
 
-impl Reader<'_> {
+impl<'a> Fields<'a> {
     #[inline]
     pub(super) fn bytes<const N: usize>(self, at: usize) -> [u8; N] {
-        *self.0[at..].first_chunk().expect("the header's length was checked")
+        self.read(at, Reader::array)
     }
 
     #[inline]
     pub(super) fn handle(self, at: usize) -> Handle {
         Handle(u64::from_le_bytes(self.bytes(at)))
     }
+
+    #[inline]
+    fn read<T>(self, at: usize, field: impl FnOnce(&mut Reader<'a>) -> Result<T, Truncated>) -> T {
+        let reader = Reader::new(self.0, self.1 == ByteOrder::Big).at(at);
+        reader.and_then(|mut reader| field(&mut reader)).expect("the header's length was checked")
+    }
 }
 
 macro_rules! integer_fields {
     ($($int:ident)*) => {$(
-        impl Reader<'_> {
+        impl Fields<'_> {
             #[inline]
             pub(super) fn $int(self, at: usize) -> $int {
-                match self.1 {
-                    ByteOrder::Little => $int::from_le_bytes(self.bytes(at)),
-                    ByteOrder::Big => $int::from_be_bytes(self.bytes(at)),
-                }
+                self.read(at, Reader::$int)
             }
         }
 

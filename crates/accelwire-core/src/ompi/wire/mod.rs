@@ -22,6 +22,7 @@ pub mod ptl;
 
 /// The order of the bytes in an integer field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum ByteOrder {
     /// Least significant first, as on x86-64 and Arm.
     Little,
@@ -39,6 +40,7 @@ impl ByteOrder {
 /// Open MPI's are pointers, and it reuses them at once. They are never byte-swapped: the number
 /// is the bytes read as little-endian, whatever the connection's order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Handle(pub u64);
 
 /// Bytes that no Open MPI process would send. The stream cannot be followed past them.

@@ -17,11 +17,12 @@
 use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};
 
-use super::fields::{Reader, Writer};
+use super::fields::{Fields, Writer};
 use super::{ByteOrder, Error};
 
 /// The series of Open MPI that started a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub enum Release {
     /// 4.1.
@@ -32,6 +33,7 @@ pub enum Release {
 
 /// One address on which a rank listens.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Address {
     /// The IP address and the port.
     pub socket: SocketAddr,
@@ -71,7 +73,7 @@ impl Address {
     ) -> Result<Vec<Self>, Error> {
         let (len, port_at, family_at) = release.record();
         let decode = |record: &[u8]| {
-            let f = Reader(record, order);
+            let f = Fields(record, order);
             let ip = match record.get(family_at).filter(|_| record.len() == len) {
                 Some(0) => IpAddr::from(f.bytes::<4>(0)),
                 Some(1) => IpAddr::from(f.bytes::<16>(0)),

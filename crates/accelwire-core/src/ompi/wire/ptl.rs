@@ -14,7 +14,7 @@
 
 use alloc::vec::Vec;
 
-use super::fields::{Reader, Writer};
+use super::fields::{Fields, Writer};
 use super::{ByteOrder, Error, Handle};
 use crate::ompi::{Context, Rank, Tag};
 
@@ -28,6 +28,7 @@ const ACK_WANTED: u8 = 0x01;
 
 /// The first bytes in each direction: the sender's name, with no magic number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Hello {
     /// The cluster.
     pub cell: u64,
@@ -39,6 +40,7 @@ pub struct Hello {
 
 /// A frame's header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum Header {
     /// The start of a message. Despite its name, senders use it when they want an `Ack`.
     Match(First),
@@ -63,6 +65,7 @@ pub enum Header {
 
 /// The fields of a message's first fragment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct First {
     /// Receivers go by this, and not by the frame's type.
     pub ack_wanted: bool,
@@ -86,6 +89,7 @@ pub struct First {
 
 /// The fields of an answer to a first fragment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Reply {
     /// From the first fragment.
     pub send: Handle,
@@ -103,7 +107,7 @@ impl Hello {
 
     /// Reads the hello at the front of `bytes`. `order` is the host's, even if the frames' is not.
     pub fn decode(bytes: &[u8], order: ByteOrder) -> Option<Self> {
-        let f = Reader(bytes.get(..Self::LEN)?, order);
+        let f = Fields(bytes.get(..Self::LEN)?, order);
         Some(Self { cell: f.u64(0), job: f.u64(8), rank: f.u64(16) })
     }
 
@@ -120,7 +124,7 @@ impl Header {
     /// Reads the header at the front of `bytes`.
     pub fn decode(bytes: &[u8], order: ByteOrder) -> Result<Option<Self>, Error> {
         let Some(bytes) = bytes.get(..Self::LEN) else { return Ok(None) };
-        let f = Reader(bytes, order);
+        let f = Fields(bytes, order);
         Ok(Some(match bytes[0] {
             MATCH => Self::Match(First::decode(f)?),
             RENDEZVOUS => Self::Rendezvous(First::decode(f)?),
@@ -152,7 +156,7 @@ impl Header {
 }
 
 impl First {
-    fn decode(f: Reader<'_>) -> Result<Self, Error> {
+    fn decode(f: Fields<'_>) -> Result<Self, Error> {
         let first = Self {
             ack_wanted: f.0[1] & ACK_WANTED != 0,
             context: Context(f.u16(2)),
@@ -179,7 +183,7 @@ impl First {
 }
 
 impl Reply {
-    fn decode(f: Reader<'_>) -> Self {
+    fn decode(f: Fields<'_>) -> Self {
         Self { send: f.handle(8), receive: f.handle(16), address: f.handle(24), size: f.u64(32) }
     }
 

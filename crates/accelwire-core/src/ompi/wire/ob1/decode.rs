@@ -1,6 +1,8 @@
+//! Reads and checks the headers of an ob1 frame.
+
 use super::*;
 use crate::ompi::wire::Error;
-use crate::ompi::wire::fields::Reader;
+use crate::ompi::wire::fields::Fields;
 
 type Decoded = Result<Option<(Frame, usize)>, Error>;
 
@@ -10,11 +12,11 @@ impl Frame {
     pub fn decode(bytes: &[u8], layout: Layout) -> Decoded {
         let Some(transport) = bytes.get(..TRANSPORT_LEN) else { return Ok(None) };
         let (tag, kind) = (transport[0], transport[1]);
-        let size = Reader(transport, layout.byte_order).u32(4);
+        let size = Fields(transport, layout.byte_order).u32(4);
         match kind {
             SEND if (MATCH..=CID).contains(&tag) => decode_ob1(bytes, tag, size, layout),
             SEND => Ok(Some((Self::new(Header::Other { tag }, size), TRANSPORT_LEN))),
-            PUT_DATA | GET_DATA => decode_data(Reader(bytes, layout.byte_order), kind, size),
+            PUT_DATA | GET_DATA => decode_data(Fields(bytes, layout.byte_order), kind, size),
             GOODBYE => Ok(Some((Self::new(Header::Goodbye, 0), TRANSPORT_LEN))),
             _ => Err(Error::UnknownType { kind }),
         }
@@ -22,7 +24,7 @@ impl Frame {
 }
 
 /// The frame's size leaves out its descriptor.
-fn decode_data(fields: Reader<'_>, kind: u8, size: u32) -> Decoded {
+fn decode_data(fields: Fields<'_>, kind: u8, size: u32) -> Decoded {
     const END: usize = TRANSPORT_LEN + DESCRIPTOR_LEN;
     if fields.u16(2) != 1 {
         return Err(Error::BadDescriptor);
@@ -56,7 +58,7 @@ fn decode_ob1(bytes: &[u8], tag: u8, size: u32, layout: Layout) -> Decoded {
     if headers[0] != tag {
         return Err(Error::WrongInnerType { outer: tag, inner: headers[0] });
     }
-    let header = decode_header(Reader(&headers[start..], layout.byte_order), layout);
+    let header = decode_header(Fields(&headers[start..], layout.byte_order), layout);
     let room = match header {
         Header::Rendezvous { message_len, .. } | Header::Rget { message_len, .. } => message_len,
         Header::Frag { offset, .. } => u64::MAX - offset,
@@ -65,12 +67,12 @@ fn decode_ob1(bytes: &[u8], tag: u8, size: u32, layout: Layout) -> Decoded {
     if u64::from(payload_len) > room {
         return Err(Error::FragmentTooLong);
     }
-    let extended = (start > 0).then(|| extended_id(Reader(headers, layout.byte_order)));
+    let extended = (start > 0).then(|| extended_id(Fields(headers, layout.byte_order)));
     Ok(Some((Frame { header, extended, payload_len }, TRANSPORT_LEN + end)))
 }
 
 #[inline]
-fn decode_header(f: Reader<'_>, layout: Layout) -> Header {
+fn decode_header(f: Fields<'_>, layout: Layout) -> Header {
     let [kind, flags] = f.bytes(0);
     match kind {
         MATCH => Header::Match { envelope: envelope(f) },
@@ -111,7 +113,7 @@ fn decode_header(f: Reader<'_>, layout: Layout) -> Header {
 }
 
 #[inline]
-fn envelope(f: Reader<'_>) -> Envelope {
+fn envelope(f: Fields<'_>) -> Envelope {
     Envelope {
         context: Context(f.u16(2)),
         source: Rank(f.u32(4)),
@@ -120,7 +122,7 @@ fn envelope(f: Reader<'_>) -> Envelope {
     }
 }
 
-fn extended_id(f: Reader<'_>) -> ExtendedId {
+fn extended_id(f: Fields<'_>) -> ExtendedId {
     ExtendedId {
         base: f.u64(8),
         sub: f.u64(16),

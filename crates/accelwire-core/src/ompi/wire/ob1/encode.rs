@@ -1,3 +1,5 @@
+//! Writes the headers of an ob1 frame.
+
 use alloc::vec::Vec;
 
 use super::*;

@@ -1,6 +1,8 @@
+//! The first bytes on a connection, which name the process at each end.
+
 use alloc::vec::Vec;
 
-use crate::ompi::wire::fields::{Reader, Writer};
+use crate::ompi::wire::fields::{Fields, Writer};
 use crate::ompi::wire::{ByteOrder, Error};
 use crate::ompi::{Name, Rank};
 
@@ -9,6 +11,7 @@ const MAGIC: &[u8; 12] = b"OPAL-TCP-BTL";
 
 /// The first bytes in each direction. The dialer sends no frame until it has the listener's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Hello {
     /// The sender.
     pub name: Name,
@@ -23,7 +26,7 @@ impl Hello {
         if bytes.iter().skip(8).zip(MAGIC).any(|(got, wanted)| got != wanted) {
             return Err(Error::NotAHello);
         }
-        let fields = bytes.get(..Self::LEN).map(|bytes| Reader(bytes, order));
+        let fields = bytes.get(..Self::LEN).map(|bytes| Fields(bytes, order));
         Ok(fields.map(|f| Self { name: Name { job: f.u32(0), rank: Rank(f.u32(4)) } }))
     }
 

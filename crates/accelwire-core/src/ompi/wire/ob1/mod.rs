@@ -24,6 +24,7 @@ use crate::ompi::{Context, Rank, Tag};
 
 /// How a build of Open MPI lays out its headers. Nothing on the wire announces it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Layout {
     /// That of the job's hosts.
     pub byte_order: ByteOrder,
@@ -33,6 +34,7 @@ pub struct Layout {
 
 /// All of a frame but its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Frame {
     /// What the frame is.
     pub header: Header,
@@ -45,6 +47,7 @@ pub struct Frame {
 
 /// What a receive is matched against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Envelope {
     /// The receiver's number for the communicator.
     pub context: Context,
@@ -58,6 +61,7 @@ pub struct Envelope {
 
 /// A 5.0 communicator for which each process has its own [`Context`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct ExtendedId {
     /// The first half of the id on which all agree.
     pub base: u64,
@@ -71,6 +75,7 @@ pub struct ExtendedId {
 
 /// The kinds of frame. A `send` handle is the sender's, and the others are the receiver's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum Header {
     /// A whole message, which is not answered.
     Match {

@@ -1,0 +1,134 @@
+//! Requests that their caller gives up on, as a dropped future does.
+
+use accelwire_core::ompi::Pattern;
+use accelwire_core::ompi::endpoint::{Cause, Error, Event, Request};
+use accelwire_testkit::ompi::{DIALECTS, Harness, Network, payload};
+
+use crate::script::*;
+
+/// Abandons a request, whether or not the harness has already been given its event.
+fn abandon(us: &mut Harness, request: Request) {
+    match us.events.iter().position(|event| event.request() == Some(request)) {
+        Some(at) => us.endpoint.put_back(us.events.remove(at)),
+        None => assert!(us.endpoint.abandon(request)),
+    }
+    assert!(!us.endpoint.abandon(request));
+}
+
+fn next(us: &mut Harness) -> Vec<u8> {
+    let request = us.endpoint.receive_resized(Pattern::ANY, vec![]);
+    us.received(request).unwrap().0
+}
+
+#[test]
+fn returned_messages_keep_their_places_among_the_others() {
+    let (mut us, link) = connected();
+    let [fourth, second] = [4, 2].map(|tag| us.endpoint.receive(from(1, tag), vec![0; 9]));
+    us.feed(link, &(1..=5).flat_map(|n| eager(n, n.into(), &[n as u8])).collect::<Vec<_>>());
+    abandon(&mut us, fourth);
+    abandon(&mut us, second);
+    // This one has ended, and its event has not been polled.
+    let first = us.endpoint.receive(Pattern::ANY, vec![0; 9]);
+    abandon(&mut us, first);
+    assert_eq!(us.endpoint.probe(from(1, 4)).unwrap().unwrap().len, 1);
+    us.end(link);
+    assert_eq!([0; 5].map(|_| next(&mut us)), [[1], [2], [3], [4], [5]]);
+    assert_eq!((us.endpoint.stats().messages_received, us.endpoint.stats().bytes_received), (5, 5));
+}
+
+#[test]
+fn a_half_received_message_goes_to_a_receive_that_is_already_posted() {
+    let (mut us, link) = connected();
+    let [first, second, third] = [0; 3].map(|_| us.endpoint.receive(from(1, 1), vec![0; 4]));
+    us.feed(link, &rendezvous(1, 0, 4, b"ab"));
+    let ours = our_handle(&mut us, link);
+    abandon(&mut us, first);
+    abandon(&mut us, second);
+    us.feed(link, &frag(ours, 2, b"cd"));
+    assert_eq!(us.received(third).unwrap().0, b"abcd");
+    assert!(us.events.iter().all(|event| event.request().is_none()));
+}
+
+#[test]
+fn the_next_receive_hears_that_the_sender_failed_half_way() {
+    let (mut us, link) = connected();
+    let first = us.endpoint.receive(from(1, 1), vec![0; 4]);
+    us.feed(link, &rendezvous(1, 0, 4, b"ab"));
+    abandon(&mut us, first);
+    let second = us.endpoint.receive(Pattern::ANY, vec![0; 4]);
+    us.endpoint.link_lost(link);
+    assert_eq!(blame(us.received(second).unwrap().1), (1, Cause::Lost));
+}
+
+#[test]
+fn a_message_that_was_truncated_stays_so() {
+    let (mut us, link) = connected();
+    let short = us.endpoint.receive(Pattern::ANY, vec![0; 2]);
+    us.feed(link, &eager(1, 1, b"abcd"));
+    abandon(&mut us, short);
+    let long = us.endpoint.receive(Pattern::ANY, vec![0; 4]);
+    let (buf, result) = us.received(long).unwrap();
+    assert!(buf == b"ab\0\0" && matches!(result, Err(Error::Truncated { capacity: 2, .. })));
+}
+
+#[test]
+fn a_send_goes_on_and_only_its_failure_is_counted() {
+    let (mut us, link) = connected();
+    let sends =
+        [us.endpoint.send(to(1, 1), b"a".into()), us.endpoint.send(to(1, 1), vec![0; 99_999])];
+    sends.into_iter().for_each(|send| abandon(&mut us, send));
+    us.run();
+    us.end(link);
+    assert!(us.events.iter().all(|event| event.request().is_none()));
+    assert_eq!((us.endpoint.stats().messages_sent, us.endpoint.stats().dropped_failures), (1, 1));
+}
+
+#[test]
+fn a_shutdown_drops_returned_messages() {
+    let (mut us, link) = connected();
+    let requests = [0; 2].map(|_| us.endpoint.receive(Pattern::ANY, vec![0; 2]));
+    us.feed(link, &[eager(1, 1, b"a"), rendezvous(2, 0, 2, b"")].concat());
+    let ours = our_handle(&mut us, link);
+    requests.into_iter().for_each(|request| abandon(&mut us, request));
+    us.endpoint.shutdown();
+    let late = us.endpoint.receive(Pattern::ANY, vec![0; 2]);
+    assert_eq!(us.received(late).unwrap().1, Err(Error::ShutDown));
+    us.feed(link, &frag(ours, 0, b"bc"));
+    us.end(link);
+    let stats = us.endpoint.stats();
+    assert_eq!((stats.messages_received, stats.dropped_unreceived_messages), (0, 2));
+    assert_eq!(us.events.last(), Some(&Event::Finished));
+}
+
+#[test]
+fn receives_abandoned_at_any_moment_lose_nothing_and_keep_the_order() {
+    for (seed, dialect) in (0..40).zip(DIALECTS.into_iter().cycle()) {
+        let (mut rng, mut config) = (fastrand::Rng::with_seed(seed), config(dialect));
+        // Not both at once, or the rest of a long message would wait behind a pause.
+        if rng.bool() {
+            config.eager_limit = 200;
+        } else {
+            config.max_unexpected_bytes = rng.usize(..3000);
+        }
+        let mut job = Network::new(2, &config, seed);
+        job.ranks[0].window = 100;
+        let messages: Vec<_> = (0..20).map(|n| payload(rng.usize(..600), n)).collect();
+        for message in &messages {
+            job.ranks[0].endpoint.send(to(1, rng.i32(0..3)), message.clone());
+        }
+        let mut got = Vec::new();
+        for _ in 0..10_000 {
+            if got.len() == messages.len() {
+                break;
+            }
+            let request = job.ranks[1].endpoint.receive_resized(Pattern::ANY, vec![]);
+            (0..rng.usize(..4)).for_each(|_| _ = job.step());
+            let us = &mut job.ranks[1];
+            match rng.bool().then(|| us.received(request)).flatten() {
+                Some((buf, result)) => got.push(result.map(|_| buf).unwrap()),
+                None => abandon(us, request),
+            }
+        }
+        assert!(got == messages, "seed {seed}");
+    }
+}
