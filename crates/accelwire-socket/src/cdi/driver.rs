@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use accelwire_core::cdi::endpoint::{Channel, Config, Event, Source, Step};
 use accelwire_core::cdi::probe::Link;
-use accelwire_core::{Driven, Operation, Time};
+use accelwire_core::{Operation, Time};
 use accelwire_os::{Clock, DropLog, Interest, Token};
 
+use super::message_fabric::{Attached, Role};
 use super::{Error, LinkSocket, net};
 use crate::links::{LinkId, Links, Options};
 
@@ -38,9 +39,11 @@ pub(super) enum ListenerTask {
 }
 
 #[derive(Debug)]
-pub(super) struct Driver<M> {
+pub(super) struct Driver<M: Role> {
     pub(super) machine: M,
     pub(super) links: Links<Link>,
+    /// What carries the payloads, if `links` does not.
+    pub(super) fabric: Option<Attached<M>>,
     pub(super) local: SocketAddrV4,
     pub(super) events: VecDeque<Event>,
     pub(super) clock: Clock,
@@ -49,7 +52,7 @@ pub(super) struct Driver<M> {
     pub(super) drops: DropLog,
 }
 
-impl<M: Driven<Step = Step, Channel = Channel, Source = Source>> Driver<M> {
+impl<M: Role> Driver<M> {
     pub(super) fn new(
         (control, local): (UdpSocket, SocketAddrV4),
         config: Config,
@@ -61,7 +64,7 @@ impl<M: Driven<Step = Step, Channel = Channel, Source = Source>> Driver<M> {
         links.reactor.add(&control, CONTROL, Interest::READ)?;
         let (machine, clock) = (machine(config), *links.reactor.clock());
         let (events, next_look, drops) = Default::default();
-        Ok(Self { machine, links, local, events, clock, control, next_look, drops })
+        Ok(Self { machine, links, fabric: None, local, events, clock, control, next_look, drops })
     }
 
     /// Works until `done`, or until `deadline` has passed and the sockets are idle. Gives `done`.
@@ -91,8 +94,9 @@ impl<M: Driven<Step = Step, Channel = Channel, Source = Source>> Driver<M> {
         self.machine.resume(self.clock.now());
         // Input comes first, or a timer would blame a peer whose answer is waiting. An error of the
         // reactor itself is left for the next call that waits.
-        let maybe_more =
-            self.is_look_due() && self.transfer(Some(Time(0)), listener).unwrap_or(true);
+        // A message fabric has no `Write` step, so only a look starts its sends.
+        let must_look = self.is_look_due() || self.fabric.is_some();
+        let maybe_more = must_look && self.transfer(Some(Time(0)), listener).unwrap_or(true);
         self.run_steps(listener);
         self.signal_if(maybe_more);
     }
@@ -128,7 +132,11 @@ impl<M: Driven<Step = Step, Channel = Channel, Source = Source>> Driver<M> {
     /// Does what the machine asks until it has nothing left to ask.
     pub(super) fn run_steps(&mut self, listener: &mut impl FnMut(&mut Self, ListenerTask)) {
         loop {
-            match self.machine.poll(self.clock.now()) {
+            let step = match &mut self.fabric {
+                Some(fabric) => fabric.poll(&mut self.machine, &self.links.reactor, self.local),
+                None => self.machine.poll(self.clock.now()),
+            };
+            match step {
                 Step::Event(Event::Dropped { from, error, .. }) => {
                     self.drops.note(format_args!("trouble with {from}: {error}"));
                 }
@@ -163,13 +171,17 @@ impl<M: Driven<Step = Step, Channel = Channel, Source = Source>> Driver<M> {
         deadline: Option<Time>,
         listener: &mut impl FnMut(&mut Self, ListenerTask),
     ) -> io::Result<bool> {
-        let any_ready = self.links.reactor.wait(deadline)?;
+        let mut any_ready = self.links.reactor.wait(deadline)?;
         let mut has_datagrams = false;
         while let Some(token) = self.links.serve(&mut self.machine) {
-            match token {
-                CONTROL => has_datagrams = true,
-                token => listener(self, ListenerTask::Accept(Link::from_token(token))),
+            match (token, &mut self.fabric) {
+                (CONTROL, _) => has_datagrams = true,
+                (token, Some(attached)) => attached.fabric.signalled(Link::from_token(token)),
+                (token, None) => listener(self, ListenerTask::Accept(Link::from_token(token))),
             }
+        }
+        if let Some(Attached { fabric, .. }) = &mut self.fabric {
+            any_ready |= fabric.transfer(self.machine.connection(), &self.clock);
         }
         // After the links, so that a Reset does not overtake what was sent before it.
         if has_datagrams {
@@ -182,6 +194,11 @@ impl<M: Driven<Step = Step, Channel = Channel, Source = Source>> Driver<M> {
 
     fn read_datagrams(&mut self, listener: &mut impl FnMut(&mut Self, ListenerTask)) {
         for _ in 0..MAX_READS {
+            if let Some(fabric) = &mut self.fabric
+                && !fabric.prepare_for_datagram(&mut self.machine, &self.control, &self.clock)
+            {
+                return;
+            }
             match net::receive(&self.control, self.machine.read_buf(Channel::Control)) {
                 Ok(Some((n, from))) => self.machine.read_done(Source::Control(from), n),
                 Ok(None) => return,

@@ -57,6 +57,7 @@ macro_rules! lend_descriptor {
 }
 
 mod driver;
+mod message_fabric;
 mod net;
 mod receiver;
 mod transmitter;
@@ -71,6 +72,8 @@ use accelwire_core::cdi::endpoint;
 use accelwire_core::cdi::media::Timestamp;
 use nix::time::ClockId;
 
+#[doc(hidden)]
+pub use message_fabric::MessageFabric;
 pub use receiver::{Received, Receiver};
 pub use transmitter::Transmitter;
 pub use udp_receiver::UdpReceiver;
@@ -174,4 +177,10 @@ pub enum Error {
         /// The buffer's.
         room: usize,
     },
+}
+
+impl From<endpoint::Error> for Error {
+    fn from(source: endpoint::Error) -> Self {
+        Self::Send { source }
+    }
 }

@@ -6,6 +6,7 @@ use std::net::{SocketAddrV4, UdpSocket};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use accelwire_core::cdi::connection;
 use accelwire_core::cdi::endpoint::{self, Config, Event, PeerStats, Stats};
 use accelwire_core::cdi::payload::Payload;
 use accelwire_core::cdi::probe::{Link, State};
@@ -14,7 +15,8 @@ use accelwire_core::cdi::wire::Metadata;
 use accelwire_core::{Operation, Time};
 
 use super::driver::{Driver, ListenerTask};
-use super::{Error, LinkSocket, net};
+use super::message_fabric::Attached;
+use super::{Error, LinkSocket, MessageFabric, net};
 use crate::links::LinkId;
 
 type Machine = endpoint::Receiver;
@@ -50,9 +52,17 @@ impl Receiver {
         Ok(Self { driver, fabric_ports: 0..=0 })
     }
 
+    /// Receives over `fabric` instead of TCP. Call it before anything else.
+    #[doc(hidden)]
+    pub fn over(mut self, fabric: impl MessageFabric<connection::Receiver>) -> Self {
+        self.driver.fabric = Some(Attached::new(fabric));
+        self
+    }
+
     /// Keeps the fabric to these TCP ports, for a firewall's sake. Each handshake under way needs
-    /// one. By default the system picks them.
+    /// one, and under libfabric each connection does. By default the system picks them.
     pub fn set_fabric_ports(&mut self, ports: RangeInclusive<u16>) {
+        self.driver.fabric.iter_mut().for_each(|it| it.fabric.set_ports(ports.clone()));
         self.fabric_ports = ports;
     }
 
@@ -129,7 +139,14 @@ impl Receiver {
     /// Begins to [`close`](Self::close). Later calls go on with it until
     /// [`is_closed`](Self::is_closed).
     pub fn start_close(&mut self, linger: Option<Duration>) {
-        self.command(|machine| machine.shutdown(linger.unwrap_or(Duration::MAX)));
+        let linger = linger.unwrap_or(Duration::MAX);
+        match &mut self.driver.fabric {
+            Some(fabric) => {
+                fabric.close_by(self.driver.clock.now() + linger);
+                self.command(|machine| machine.connection_mut().shutdown());
+            }
+            None => self.command(|machine| machine.shutdown(linger)),
+        }
     }
 
     /// Closes at once. The transmitters are told, but may miss their last completions.
@@ -168,6 +185,7 @@ impl Receiver {
     }
 
     /// Gives up the control socket, the links and the machine. Take waiting events first.
+    /// libfabric endpoints are closed instead.
     pub fn into_parts(self) -> (UdpSocket, BTreeMap<Link, LinkSocket>, endpoint::Receiver) {
         self.driver.into_parts()
     }

@@ -6,6 +6,7 @@ use std::net::{SocketAddrV4, UdpSocket};
 use std::time::{Duration, SystemTime};
 
 use accelwire_core::Time;
+use accelwire_core::cdi::connection;
 use accelwire_core::cdi::endpoint::{self, Config, Event, PeerStats, QueueFull, SendId, Stats};
 use accelwire_core::cdi::media::Format;
 use accelwire_core::cdi::probe::{Link, State};
@@ -13,7 +14,8 @@ use accelwire_core::cdi::stream::StreamId;
 use accelwire_core::cdi::wire::Metadata;
 
 use super::driver::Driver;
-use super::{Error, LinkSocket, net};
+use super::message_fabric::Attached;
+use super::{Error, LinkSocket, MessageFabric, net};
 
 type Machine = endpoint::Transmitter;
 
@@ -51,6 +53,13 @@ impl Transmitter {
         driver.machine.set_vectored(true);
         driver.run_steps(&mut |_, _| {});
         Ok(Self { driver, spare: Default::default() })
+    }
+
+    /// Sends over `fabric` instead of TCP. Call it before anything else.
+    #[doc(hidden)]
+    pub fn over(mut self, fabric: impl MessageFabric<connection::Transmitter>) -> Self {
+        self.driver.fabric = Some(Attached::new(fabric));
+        self
     }
 
     /// Works until there is news, or gives `None` after `timeout`. Refused input goes to the log
@@ -191,7 +200,8 @@ impl Transmitter {
         self.driver.machine.restart_latencies();
     }
 
-    /// Gives up the control socket, the link and the machine. Take waiting events first.
+    /// Gives up the control socket, the link and the machine. Take waiting events first. A
+    /// libfabric endpoint is closed instead.
     pub fn into_parts(mut self) -> (UdpSocket, BTreeMap<Link, LinkSocket>, endpoint::Transmitter) {
         self.driver.machine.set_vectored(false);
         self.driver.into_parts()

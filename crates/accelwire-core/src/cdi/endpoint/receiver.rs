@@ -255,6 +255,12 @@ impl Receiver {
         self.connection.restart_latencies();
     }
 
+    /// The machine inside, for an adapter that polls that instead, over a fabric of its own.
+    #[doc(hidden)]
+    pub fn connection_mut(&mut self) -> &mut connection::Receiver {
+        &mut self.connection
+    }
+
     /// Gives whether the link's socket was `from`, and so is `to` now.
     fn advance(&mut self, link: Link, from: Socket, to: Socket) -> bool {
         let incoming = self.links.get_mut(&link).filter(|incoming| incoming.socket == from);

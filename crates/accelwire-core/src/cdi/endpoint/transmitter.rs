@@ -86,7 +86,7 @@ impl Transmitter {
             match step {
                 connection::Step::Event(event) => return Step::Event(event),
                 connection::Step::Write => return Step::Write(Channel::Control),
-                connection::Step::Open { link, remote } => match dial_address(&remote) {
+                connection::Step::Open { link, remote } => match remote.fabric_addr() {
                     Some(address) => {
                         self.open(link, remote.gid);
                         return Step::Dial { link, address };
@@ -242,6 +242,12 @@ impl Transmitter {
         self.connection.restart_latencies();
     }
 
+    /// The machine inside, for an adapter that polls that instead, over a fabric of its own.
+    #[doc(hidden)]
+    pub fn connection_mut(&mut self) -> &mut connection::Transmitter {
+        &mut self.connection
+    }
+
     fn open(&mut self, link: Link, receiver: Gid) {
         let max_message_bytes = self.max_message_bytes;
         self.outgoing = Some(Outgoing::new(link, receiver, self.vectored, max_message_bytes));
@@ -254,14 +260,16 @@ impl Transmitter {
     }
 }
 
-/// Where the receiver's fabric listens, if that is TCP.
-fn dial_address(remote: &Remote) -> Option<SocketAddrV4> {
-    let mut address = remote.gid.socket_addr()?;
-    // Old releases name no address at all. Newer ones name what their host's name resolves to,
-    // which is often a loopback address, and of no use from another host.
-    let foreign_loopback = address.ip().is_loopback() && !remote.peer.ip().is_loopback();
-    if address.ip().is_unspecified() || foreign_loopback {
-        address.set_ip(*remote.peer.ip());
+impl Remote {
+    /// Where the receiver's fabric listens, if its [`gid`](Self::gid) is an IPv4 address.
+    pub fn fabric_addr(&self) -> Option<SocketAddrV4> {
+        let mut address = self.gid.socket_addr()?;
+        // Old releases name no address at all. Newer ones name what their host's name resolves to,
+        // which is often a loopback address, and of no use from another host.
+        let foreign_loopback = address.ip().is_loopback() && !self.peer.ip().is_loopback();
+        if address.ip().is_unspecified() || foreign_loopback {
+            address.set_ip(*self.peer.ip());
+        }
+        Some(address)
     }
-    Some(address)
 }

@@ -1,0 +1,85 @@
+//! AWS CDI with libfabric as its data path.
+//!
+//! A [`Provider`] makes the same [`Transmitter`] and [`Receiver`] that `accelwire-socket` has, so
+//! every call and event is the same, and so is the descriptor for your own event loop.
+//! `libfabric.so.1` is loaded at run time: building needs no C library.
+//!
+//! ```no_run
+//! use accelwire_core::cdi::{endpoint::Config, wire::Metadata};
+//! use accelwire_libfabric::Provider;
+//!
+//! let provider = Provider::load("tcp;ofi_rxm")?;
+//! let mut transmitter = provider.transmitter("10.0.0.2:5000".parse()?, Config::default())?;
+//! transmitter.wait_connected(None)?;
+//! transmitter.send(Metadata::default(), vec![7; 100_000])?;
+//! transmitter.flush(None)?;
+//! transmitter.close()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | Provider | The other end can be | A payload is confirmed when | While idle |
+//! |---|---|---|---|
+//! | `sockets` | This crate, `accelwire-socket`, or the SDK's `SOCKET_LIBFABRIC` adapter | The receiver's provider has it | Looks every 5 ms |
+//! | `tcp;ofi_rxm` | This crate | It is in the sender's own TCP socket | Sleeps |
+//! | `udp;ofi_rxd` | This crate | The receiver's provider has it | Looks every 5 ms |
+//! | `efa` | This crate, or the SDK's `EFA` adapter | | Looks every 5 ms |
+//!
+//! **The `efa` path has never run.** It is written from the SDK's source and libfabric's manual.
+//!
+//! Under `sockets`, a connection's first send dials inside libfabric. If a firewall drops that, the
+//! call blocks until libfabric gives up, whatever its timeout.
+
+mod fabric;
+mod ffi;
+mod link;
+mod provider;
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::time::Duration;
+
+use accelwire_core::cdi::endpoint::Config;
+pub use accelwire_socket::cdi::{Error, Receiver, Transmitter};
+
+use fabric::Fabric;
+pub use provider::{LoadError, Provider};
+
+/// A provider may still owe data or acknowledgements when it reports a transfer as done, and sends
+/// them only while it is open.
+const SHORTEST_CLOSE_PAUSE: Duration = Duration::from_millis(100);
+
+impl Provider {
+    /// Starts to call `receiver` from a port that the system picks. It does not wait for an answer.
+    ///
+    /// In both roles, a [`Config::close_pause`] under 100 ms counts as 100 ms.
+    #[doc(alias = "CdiRawTxCreate", alias = "CdiAvmTxCreate")]
+    pub fn transmitter(
+        &self,
+        receiver: SocketAddrV4,
+        config: Config,
+    ) -> Result<Transmitter, Error> {
+        self.transmitter_from(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0), receiver, config)
+    }
+
+    /// The same, with the control socket bound to `local`.
+    pub fn transmitter_from(
+        &self,
+        local: SocketAddrV4,
+        receiver: SocketAddrV4,
+        config: Config,
+    ) -> Result<Transmitter, Error> {
+        let (fabric, config) = self.prepare(config);
+        Ok(Transmitter::bind(local, receiver, config)?.over(fabric))
+    }
+
+    /// Binds a receiver's control socket. Each transmitter that calls gets an endpoint of its own.
+    #[doc(alias = "CdiRawRxCreate", alias = "CdiAvmRxCreate")]
+    pub fn receiver(&self, address: SocketAddrV4, config: Config) -> Result<Receiver, Error> {
+        let (fabric, config) = self.prepare(config);
+        Ok(Receiver::bind(address, config)?.over(fabric))
+    }
+
+    fn prepare(&self, mut config: Config) -> (Fabric, Config) {
+        config.close_pause = config.close_pause.max(SHORTEST_CLOSE_PAUSE);
+        (Fabric::new(self.clone(), config.payload.max_message_bytes), config)
+    }
+}

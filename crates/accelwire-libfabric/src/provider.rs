@@ -1,0 +1,202 @@
+//! Picks a libfabric provider, and works out how to open its endpoints.
+
+use std::ffi::CString;
+use std::net::SocketAddrV4;
+use std::time::Duration;
+
+use accelwire_core::cdi::connection::MessageSize;
+
+use crate::ffi::{CallError, Endpoint, EndpointOptions, Hints, Library, Limits};
+
+/// What the SDK keeps free of the MTU on EFA where libfabric asks for no prefix.
+const EFA_HEADER_BYTES: usize = 64;
+
+/// A receive buffer is this much longer than the longest message, because `udp;ofi_rxd` cuts a
+/// longer one short without an error, and only its length shows that.
+const OVERFLOW_BYTES: usize = 8;
+
+/// A libfabric provider that this host has, and settings for its endpoints.
+///
+/// Nothing on the wire names the provider, so both ends have to be given the same one.
+#[derive(Clone, Debug)]
+pub struct Provider {
+    /// How many messages a transmitter keeps open at once, up to what the provider allows. Default
+    /// 128, and on `efa` the SDK's 50.
+    pub send_window: usize,
+    /// How many buffers a receiver posts for each transmitter, up to what the provider allows.
+    /// Default 255, and on `efa` the SDK's 10000.
+    pub receive_buffers: usize,
+    /// For how long after a message to keep the processor and ask for more, before sleeping. Default
+    /// 100 µs. [`Duration::MAX`] never sleeps while there is a connection, as the SDK does.
+    pub spin: Duration,
+    name: CString,
+    library: &'static Library,
+}
+
+/// Why a provider cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum LoadError {
+    /// `libfabric.so.1` is missing, or is not libfabric.
+    #[error(
+        "cannot load libfabric ({cause}); install it (`apt install libfabric1`, `dnf install libfabric`), or add its folder to LD_LIBRARY_PATH"
+    )]
+    #[non_exhaustive]
+    Library {
+        /// What the loader said.
+        cause: String,
+    },
+    /// The library is older than 1.9.
+    #[error("libfabric {major}.{minor} is too old; install 1.9 or later")]
+    #[non_exhaustive]
+    TooOld {
+        /// Its major version.
+        major: u32,
+        /// Its minor version.
+        minor: u32,
+    },
+    /// The library lacks the provider, the host lacks its hardware, or it has no reliable messages
+    /// over IPv4.
+    #[error(
+        "libfabric has no provider {name:?} that can carry CDI on this host; {}",
+        advice(name, available)
+    )]
+    #[non_exhaustive]
+    Provider {
+        /// What was asked for.
+        name: String,
+        /// The providers that would do.
+        available: Vec<String>,
+    },
+}
+
+fn advice(name: &str, available: &[String]) -> String {
+    let install = if name.eq_ignore_ascii_case("efa") {
+        "attach an Elastic Fabric Adapter and install libfabric with AWS's EFA installer"
+    } else {
+        "install a libfabric that was built with it"
+    };
+    match available {
+        [] => format!("{install}, and check FI_PROVIDER"),
+        _ => format!("{install}, or use one of: {}", available.join(", ")),
+    }
+}
+
+/// Which way an endpoint's messages go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Send,
+    Receive,
+}
+
+impl Provider {
+    /// Loads `libfabric.so.1`, if this process has not yet, and finds a provider in it, such as
+    /// `sockets`, `tcp;ofi_rxm` or `udp;ofi_rxd`.
+    ///
+    /// `efa` is written from the SDK's source and libfabric's manual, and **has never run**.
+    ///
+    /// Loading can take some tenths of a second. The process keeps its signal handlers.
+    #[doc(alias = "CdiCoreNetworkAdapterInitialize")]
+    pub fn load(name: &str) -> Result<Self, LoadError> {
+        let library = Library::get().map_err(|cause| LoadError::Library { cause: cause.into() })?;
+        if let version @ (major, minor) = library.version()
+            && version < (1, 9)
+        {
+            return Err(LoadError::TooOld { major, minor });
+        }
+        let (send_window, receive_buffers) =
+            if is_efa(name.as_bytes()) { (50, 10_000) } else { (128, 255) };
+        let spin = Duration::from_micros(100);
+        // To libfabric, an empty name means any provider.
+        (CString::new(name).ok().filter(|name| !name.is_empty()))
+            .map(|name| Self { send_window, receive_buffers, spin, name, library })
+            .filter(|provider| library.find(provider.hints(None)).is_ok())
+            .ok_or_else(|| LoadError::Provider { name: name.into(), available: available(library) })
+    }
+
+    /// The name that it was loaded by.
+    pub fn name(&self) -> &str {
+        self.name.to_str().expect("it was made from a `str`")
+    }
+
+    pub(crate) fn is_efa(&self) -> bool {
+        is_efa(self.name.as_bytes())
+    }
+
+    /// Opens an endpoint on `local`, and gives its number of slots and its message size.
+    pub(crate) fn open(
+        &self,
+        direction: Direction,
+        local: SocketAddrV4,
+        max_message_bytes: usize,
+    ) -> Result<(Endpoint, usize, MessageSize), CallError> {
+        let efa = self.is_efa();
+        let mut info = self.library.find(self.hints(Some(local)))?;
+        let limits = info.limits();
+        let size = message_size(limits, efa, max_message_bytes);
+        if efa {
+            info.relax(size.max_message_bytes);
+        }
+        let slot_count = match direction {
+            Direction::Send => self.send_window.min(limits.send_queue),
+            Direction::Receive => self.receive_buffers.min(limits.receive_queue.saturating_sub(1)),
+        };
+        let options = EndpointOptions {
+            slot_count: slot_count.max(1),
+            buffer_bytes: longest_received(size).saturating_add(OVERFLOW_BYTES),
+            wait_fd: !efa,
+            efa_retry: efa && direction == Direction::Send && self.library.version() > (1, 9),
+        };
+        Ok((Endpoint::open(self.library, info, options)?, options.slot_count, size))
+    }
+
+    fn hints(&self, local: Option<SocketAddrV4>) -> Hints<'_> {
+        let efa = self.is_efa();
+        Hints { provider: Some(&self.name), efa, local: local.filter(|_| !efa) }
+    }
+}
+
+fn is_efa(name: &[u8]) -> bool {
+    name.eq_ignore_ascii_case(b"efa")
+}
+
+fn available(library: &Library) -> Vec<String> {
+    let found = library.find(Hints { provider: None, efa: false, local: None });
+    found.map(|info| info.provider_names().into_iter().collect()).unwrap_or_default()
+}
+
+/// On EFA a message has to fit one packet. The software providers take any length, so there the
+/// setting counts.
+fn message_size(limits: Limits, efa: bool, setting: usize) -> MessageSize {
+    let Limits { prefix_bytes, mtu, .. } = limits;
+    let wanted = match (efa && mtu > 0, prefix_bytes) {
+        (false, _) => setting,
+        (true, 0) => mtu.saturating_sub(EFA_HEADER_BYTES),
+        // The prefix is in the message too, so this pays for it twice. The SDK's buffers count on it.
+        (true, _) => mtu.saturating_sub(prefix_bytes),
+    };
+    MessageSize { max_message_bytes: wanted.min(limits.max_message_bytes), prefix_bytes }
+}
+
+/// The longest message that a receiver takes. On EFA that is the whole MTU.
+pub(crate) fn longest_received(size: MessageSize) -> usize {
+    size.max_message_bytes.saturating_add(size.prefix_bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn message_sizes_follow_the_provider_as_the_sdks_do() {
+        let size = |efa, mtu, prefix_bytes, max_message_bytes| {
+            let limits = Limits { mtu, prefix_bytes, max_message_bytes, ..Limits::default() };
+            let size = message_size(limits, efa, 8961);
+            (size.max_message_bytes, longest_received(size))
+        };
+        assert_eq!(size(true, 8928, 128, usize::MAX), (8800, 8928));
+        assert_eq!(size(true, 8928, 0, usize::MAX), (8864, 8864));
+        assert_eq!(size(false, 1500, 0, usize::MAX), (8961, 8961));
+        assert_eq!(size(false, 0, 0, 4096), (4096, 4096));
+    }
+}
