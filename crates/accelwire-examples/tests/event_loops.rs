@@ -11,9 +11,8 @@ fn lines_of(name: &str) -> Vec<String> {
     std::iter::from_fn(|| running.line()).collect()
 }
 
-#[test]
-fn mio_runs_every_protocol_and_a_fence() {
-    let mut lines = lines_of("mio_all");
+fn runs_every_protocol_and_a_fence(example: &str) {
+    let mut lines = lines_of(example);
     lines.sort();
     let expected = [
         "armnn: timed 2000 inferences",
@@ -24,6 +23,17 @@ fn mio_runs_every_protocol_and_a_fence() {
         "ompi: 8388608 bytes came from rank 1",
     ];
     assert_eq!(lines, expected);
+}
+
+#[test]
+fn mio_runs_everything() {
+    runs_every_protocol_and_a_fence("mio_all");
+}
+
+#[test]
+fn tokio_runs_everything_in_150_lines() {
+    runs_every_protocol_and_a_fence("tokio_all");
+    assert!(include_str!("../examples/tokio_all.rs").lines().count() <= 150);
 }
 
 #[test]

@@ -55,6 +55,8 @@ pub mod ompi;
 pub use accelwire_core as sans_io;
 pub use accelwire_core::{Driven, Time};
 pub use accelwire_os as os;
+#[cfg(feature = "tokio")]
+pub use accelwire_tokio as tokio;
 
 /// Arm NN's profiling protocol. A [`Listener`](armnn::Listener) accepts an application, and a
 /// [`Profiler`](armnn::Profiler) gives its events. A [`Reporter`](armnn::Reporter) is the other end.

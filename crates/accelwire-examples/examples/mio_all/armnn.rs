@@ -6,7 +6,7 @@ use accelwire_core::armnn::timeline::Timeline;
 use anyhow::Result;
 use mio::net::UnixStream;
 
-use crate::reactor::{Reactor, Watched};
+use crate::reactor::Reactor;
 use crate::{Pair, Task};
 
 /// More than a socket holds, so that writes block.
@@ -27,7 +27,7 @@ pub fn start(reactor: &mut Reactor) -> Result<Pair> {
 
 struct Application {
     device: Device,
-    socket: Option<Watched<UnixStream>>,
+    socket: Option<UnixStream>,
 }
 
 impl Task for Application {
@@ -45,12 +45,7 @@ impl Task for Application {
                 }
             }
         }
-        if let Some(n) = reactor.write(socket, device.write_buf())? {
-            device.write_done(n);
-        }
-        if let Some(n) = reactor.read(socket, device.read_buf())? {
-            device.read_done(n);
-        }
+        reactor.stream(device, (), &*socket);
         Ok(false)
     }
 }
@@ -68,7 +63,7 @@ fn report(device: &mut Device) -> Result<()> {
 struct Profiler {
     host: Host,
     timeline: Timeline,
-    socket: Option<Watched<UnixStream>>,
+    socket: Option<UnixStream>,
     inferences: usize,
 }
 
@@ -89,12 +84,7 @@ impl Task for Profiler {
                 }
             }
         }
-        if let Some(n) = reactor.write(socket, host.write_buf())? {
-            host.write_done(n);
-        }
-        if let Some(n) = reactor.read(socket, host.read_buf())? {
-            host.read_done(n);
-        }
+        reactor.stream(host, (), &*socket);
         Ok(false)
     }
 }

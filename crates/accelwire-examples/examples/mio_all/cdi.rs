@@ -1,20 +1,17 @@
 //! A transmitter sends a frame once its fence has signalled, and a receiver takes it.
 
 use std::collections::HashMap;
-use std::io;
 use std::net::{SocketAddr, SocketAddrV4};
-use std::os::fd::OwnedFd;
-use std::task::Poll;
 
+use accelwire_core::Driven;
 use accelwire_core::cdi::endpoint::{Channel, Config, Event, Receiver, Source, Step, Transmitter};
 use accelwire_core::cdi::probe::Link;
-use accelwire_core::fence::{Set, State};
-use accelwire_fence::{Fence, Producer};
-use anyhow::{Context, Result, ensure};
+use accelwire_fence::{Fence, Producer, all_signalled};
+use anyhow::{Result, ensure};
 use mio::net::{TcpListener, TcpStream, UdpSocket};
 
-use crate::reactor::{Direction, Reactor, Watched};
-use crate::{Pair, Task};
+use crate::reactor::Reactor;
+use crate::{Pair, Task, no_delay};
 
 /// One 1080p frame.
 const SIZE: usize = 5_184_000;
@@ -26,45 +23,11 @@ pub fn start(reactor: &mut Reactor) -> Result<Pair> {
         machine: Transmitter::new(near.address, far.address, Config::default()),
         sockets: near,
         producer: Some(producer),
-        fence: Some(reactor.watch(fence.into_fd()?.context("a pair has a descriptor")?)?),
-        fences: Set::new(1),
+        fence: Some(reactor.watch(fence)?),
         done: false,
     };
     let machine = Receiver::new(far.address, Config::default());
     Ok([Box::new(camera), Box::new(Screen { machine, sockets: far, listeners: HashMap::new() })])
-}
-
-/// The two roles have the same I/O methods and share no trait.
-macro_rules! move_bytes {
-    ($machine:expr, $sockets:expr, $reactor:expr) => {
-        let (machine, Sockets { control, links, .. }) = (&mut $machine, &mut $sockets);
-        if let Some(to) = machine.write_to() {
-            let datagram = machine.write_buf(Channel::Control);
-            // A datagram that cannot be sent is as good as lost on the way.
-            let send = |socket: &mut UdpSocket| socket.send_to(datagram, to.into());
-            if let Some(n) = $reactor.attempt(Direction::Write, control, send).unwrap_or(Some(0)) {
-                machine.write_done(Channel::Control, n);
-            }
-        }
-        if let Some(buffer) = machine.read_buf(Channel::Control)
-            && let Some((n, from)) =
-                $reactor.attempt(Direction::Read, control, |s| s.recv_from(buffer))?
-        {
-            machine.read_done(Source::Control(v4(from)), n);
-        }
-        for (&link, stream) in links {
-            match $reactor.read(stream, machine.read_buf(Channel::Link(link))) {
-                Ok(read) => read.into_iter().for_each(|n| machine.read_done(Source::Link(link), n)),
-                Err(_) => machine.link_lost(link),
-            }
-            match $reactor.write(stream, machine.write_buf(Channel::Link(link))) {
-                Ok(written) => {
-                    written.into_iter().for_each(|n| machine.write_done(Channel::Link(link), n))
-                }
-                Err(_) => machine.link_lost(link),
-            }
-        }
-    };
 }
 
 struct Camera {
@@ -72,14 +35,19 @@ struct Camera {
     sockets: Sockets,
     /// Stands for a GPU, and signals as the connection comes up.
     producer: Option<Producer>,
-    fence: Option<Watched<OwnedFd>>,
-    fences: Set,
+    fence: Option<Fence>,
     done: bool,
 }
 
 impl Task for Camera {
     fn turn(&mut self, reactor: &mut Reactor) -> Result<bool> {
-        self.watch_fence(reactor)?;
+        if let Some(fence) = &self.fence
+            && all_signalled(&[fence])?
+        {
+            println!("fence: signalled, so the frame may leave");
+            self.fence = None;
+            self.machine.send(Default::default(), vec![7; SIZE]);
+        }
         loop {
             match self.machine.poll(reactor.now()) {
                 Step::Event(Event::Up { .. }) => {
@@ -87,42 +55,23 @@ impl Task for Camera {
                 }
                 Step::Event(Event::Sent { result, .. }) => self.done = result.map(|()| true)?,
                 Step::Event(_) | Step::Write(_) | Step::Listen { .. } => {}
-                Step::Dial { link, address } => match TcpStream::connect(address.into()) {
-                    Ok(stream) => self.sockets.add(link, stream, reactor)?,
-                    Err(_) => self.machine.link_lost(link),
-                },
-                Step::Close(link) => self.sockets.close(link, reactor),
+                Step::Dial { link, address } => {
+                    let stream = no_delay(TcpStream::connect(address.into())?)?;
+                    self.sockets.links.insert(link, reactor.watch(stream)?);
+                }
+                Step::Close(link) => _ = self.sockets.links.remove(&link),
                 Step::Wait(deadline) => break reactor.wake_by(deadline),
             }
         }
-        move_bytes!(self.machine, self.sockets, reactor);
+        self.sockets.transfer(&mut self.machine, reactor);
         Ok(self.done)
-    }
-}
-
-impl Camera {
-    fn watch_fence(&mut self, reactor: &mut Reactor) -> Result<()> {
-        let Some(fence) = &mut self.fence else { return Ok(()) };
-        reactor.attempt(Direction::Read, fence, |fence| {
-            match accelwire_fence::refresh(&mut self.fences, 0, &*fence)? {
-                Some(State::Pending) => Err(io::ErrorKind::WouldBlock.into()),
-                _ => Ok(()),
-            }
-        })?;
-        if let Poll::Ready(verdict) = self.fences.all(reactor.now(), None) {
-            verdict?;
-            println!("fence: signalled, so the frame may leave");
-            self.fence = None;
-            self.machine.send(Default::default(), vec![7; SIZE]);
-        }
-        Ok(())
     }
 }
 
 struct Screen {
     machine: Receiver,
     sockets: Sockets,
-    listeners: HashMap<Link, Watched<TcpListener>>,
+    listeners: HashMap<Link, TcpListener>,
 }
 
 impl Task for Screen {
@@ -140,30 +89,29 @@ impl Task for Screen {
                     self.listeners.insert(link, reactor.watch(listener)?);
                 }
                 Step::Close(link) => {
-                    self.listeners.remove(&link).into_iter().for_each(|l| reactor.close(l));
-                    self.sockets.close(link, reactor);
+                    self.listeners.remove(&link);
+                    self.sockets.links.remove(&link);
                 }
                 Step::Wait(deadline) => break reactor.wake_by(deadline),
             }
         }
-        for (link, mut listener) in std::mem::take(&mut self.listeners) {
-            match reactor.attempt(Direction::Read, &mut listener, |listener| listener.accept())? {
+        for (link, listener) in std::mem::take(&mut self.listeners) {
+            match reactor.ready(listener.accept()).transpose()? {
                 Some((stream, from)) if self.machine.accept(link, *v4(from).ip()) => {
-                    reactor.close(listener);
-                    self.sockets.add(link, stream, reactor)?;
+                    self.sockets.links.insert(link, reactor.watch(no_delay(stream)?)?);
                 }
                 _ => _ = self.listeners.insert(link, listener),
             }
         }
-        move_bytes!(self.machine, self.sockets, reactor);
+        self.sockets.transfer(&mut self.machine, reactor);
         Ok(self.machine.stats().payloads > 0)
     }
 }
 
 struct Sockets {
     address: SocketAddrV4,
-    control: Watched<UdpSocket>,
-    links: HashMap<Link, Watched<TcpStream>>,
+    control: UdpSocket,
+    links: HashMap<Link, TcpStream>,
 }
 
 impl Sockets {
@@ -173,14 +121,20 @@ impl Sockets {
         Ok(Self { address, control: reactor.watch(control)?, links: HashMap::new() })
     }
 
-    fn add(&mut self, link: Link, stream: TcpStream, reactor: &mut Reactor) -> io::Result<()> {
-        stream.set_nodelay(true)?;
-        self.links.insert(link, reactor.watch(stream)?);
-        Ok(())
-    }
-
-    fn close(&mut self, link: Link, reactor: &mut Reactor) {
-        self.links.remove(&link).into_iter().for_each(|stream| reactor.close(stream));
+    fn transfer<M>(&self, machine: &mut M, reactor: &mut Reactor)
+    where
+        M: Driven<Channel = Channel, Source = Source>,
+    {
+        if let Some(to) = machine.write_to() {
+            reactor
+                .write(machine, Channel::Control, |bytes| self.control.send_to(bytes, to.into()));
+        }
+        reactor.read(machine, Channel::Control, |room| {
+            self.control.recv_from(room).map(|(n, from)| (n, Source::Control(v4(from))))
+        });
+        for (&link, stream) in &self.links {
+            reactor.stream(machine, link, stream);
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use accelwire_core::iaf::device::{self, Emulator, Topology};
 use accelwire_netlink::Socket;
 use anyhow::Result;
 
-use crate::reactor::{Direction, Reactor, Watched};
+use crate::reactor::Reactor;
 use crate::{Pair, Task};
 
 pub fn start(reactor: &mut Reactor) -> Result<Pair> {
@@ -20,7 +20,7 @@ pub fn start(reactor: &mut Reactor) -> Result<Pair> {
 
 struct Tool {
     client: Client,
-    socket: Watched<Socket>,
+    socket: Socket,
     done: bool,
 }
 
@@ -33,25 +33,19 @@ impl Task for Tool {
                     println!("fabric: listed {} ports", result?.ports.len());
                     *done = true;
                 }
-                client::Step::Event(_) => {}
-                // The kernel takes every datagram, and the emulator has room for a whole window.
-                client::Step::Write => client.write_done(socket.socket.send(client.write_buf())?),
+                client::Step::Event(_) | client::Step::Write => {}
                 client::Step::Wait(deadline) => break reactor.wake_by(deadline),
             }
         }
-        if let Some(buffer) = client.read_buf() {
-            match reactor.attempt(Direction::Read, socket, |socket| socket.recv(buffer)) {
-                Err(error) if Socket::is_overrun(&error) => client.overrun(),
-                read => read?.into_iter().for_each(|n| client.read_done(n)),
-            }
-        }
+        reactor.write(client, (), |bytes| socket.send(bytes));
+        reactor.read(client, (), |room| socket.recv_with_group(room));
         Ok(*done)
     }
 }
 
 struct Driver {
     emulator: Emulator,
-    socket: Watched<Socket>,
+    socket: Socket,
 }
 
 impl Task for Driver {
@@ -59,20 +53,14 @@ impl Task for Driver {
         let Self { emulator, socket } = self;
         loop {
             match emulator.poll(reactor.now()) {
-                device::Step::Event(_) => {}
-                device::Step::Write => {
-                    let to = emulator.write_to().expect("an answer has an address");
-                    emulator.write_done(socket.socket.send_to(emulator.write_buf(), to)?);
-                }
+                device::Step::Event(_) | device::Step::Write => {}
                 device::Step::Wait(deadline) => break reactor.wake_by(deadline),
             }
         }
-        if let Some(buffer) = emulator.read_buf()
-            && let Some((n, from)) =
-                reactor.attempt(Direction::Read, socket, |s| s.recv_from(buffer))?
-        {
-            emulator.read_done(n, from);
+        if let Some(to) = emulator.write_to() {
+            reactor.write(emulator, (), |bytes| socket.send_to(bytes, to));
         }
+        reactor.read(emulator, (), |room| socket.recv_from(room));
         Ok(true)
     }
 }

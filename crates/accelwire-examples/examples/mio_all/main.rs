@@ -9,12 +9,13 @@ mod ompi;
 mod reactor;
 
 use anyhow::Result;
+use mio::net::TcpStream;
 
 use reactor::Reactor;
 
 /// One machine and its sockets.
 trait Task {
-    /// Obeys `poll` until it says `Wait`, then tries each socket once. Says whether it is done.
+    /// Follows `poll` until it says `Wait`, then tries each socket once. Says whether it is done.
     fn turn(&mut self, reactor: &mut Reactor) -> Result<bool>;
 }
 
@@ -39,4 +40,8 @@ fn main() -> Result<()> {
         }
         reactor.sleep()?;
     }
+}
+
+fn no_delay(stream: TcpStream) -> std::io::Result<TcpStream> {
+    stream.set_nodelay(true).map(|()| stream)
 }

@@ -1,7 +1,6 @@
 //! Two ranks dial each other at once, and swap large messages over TCP.
 
 use std::collections::HashMap;
-use std::io;
 use std::net::{Shutdown, SocketAddr};
 
 use accelwire_core::ompi::endpoint::{Endpoint, Event, Link, Step};
@@ -9,8 +8,8 @@ use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, Tag};
 use anyhow::{Result, ensure};
 use mio::net::{TcpListener, TcpStream};
 
-use crate::reactor::{Direction, Reactor, Watched};
-use crate::{Pair, Task};
+use crate::reactor::Reactor;
+use crate::{Pair, Task, no_delay};
 
 const SIZE: usize = 8 << 20;
 
@@ -32,8 +31,8 @@ pub fn start(reactor: &mut Reactor) -> Result<Pair> {
 struct Process {
     endpoint: Endpoint,
     addresses: [SocketAddr; 2],
-    listener: Watched<TcpListener>,
-    links: HashMap<Link, Watched<TcpStream>>,
+    listener: TcpListener,
+    links: HashMap<Link, TcpStream>,
     finished: bool,
 }
 
@@ -42,31 +41,22 @@ impl Task for Process {
         loop {
             match self.endpoint.poll(reactor.now()) {
                 Step::Event(event) => self.handle(event)?,
-                // With so few links, all are tried below. With many, keep a set of these.
+                // Every link is tried below.
                 Step::Write(_) => {}
                 Step::Dial { link, peer, .. } => {
-                    match TcpStream::connect(self.addresses[peer.0 as usize]) {
-                        Ok(stream) => self.add(link, stream, reactor)?,
-                        Err(_) => self.endpoint.link_lost(link),
-                    }
+                    let stream = TcpStream::connect(self.addresses[peer.0 as usize])?;
+                    self.links.insert(link, reactor.watch(no_delay(stream)?)?);
                 }
-                Step::CloseOutput(link) => _ = self.links[&link].socket.shutdown(Shutdown::Write),
-                Step::Close(link) => {
-                    self.links.remove(&link).into_iter().for_each(|s| reactor.close(s))
-                }
+                Step::CloseOutput(link) => _ = self.links[&link].shutdown(Shutdown::Write),
+                Step::Close(link) => _ = self.links.remove(&link),
                 Step::Wait(deadline) => break reactor.wake_by(deadline),
             }
         }
-        if let Some((stream, _)) =
-            reactor.attempt(Direction::Read, &mut self.listener, |l| l.accept())?
-        {
-            let link = self.endpoint.accept();
-            self.add(link, stream, reactor)?;
+        if let Some(accepted) = reactor.ready(self.listener.accept()) {
+            self.links.insert(self.endpoint.accept(), reactor.watch(no_delay(accepted?.0)?)?);
         }
-        for (&link, stream) in &mut self.links {
-            if move_bytes(&mut self.endpoint, link, stream, reactor).is_err() {
-                self.endpoint.link_lost(link);
-            }
+        for (&link, stream) in &self.links {
+            reactor.stream(&mut self.endpoint, link, stream);
         }
         Ok(self.finished)
     }
@@ -87,25 +77,4 @@ impl Process {
         }
         Ok(())
     }
-
-    fn add(&mut self, link: Link, stream: TcpStream, reactor: &mut Reactor) -> io::Result<()> {
-        stream.set_nodelay(true)?;
-        self.links.insert(link, reactor.watch(stream)?);
-        Ok(())
-    }
-}
-
-fn move_bytes(
-    endpoint: &mut Endpoint,
-    link: Link,
-    stream: &mut Watched<TcpStream>,
-    reactor: &mut Reactor,
-) -> io::Result<()> {
-    if let Some(n) = reactor.read(stream, endpoint.read_buf(link))? {
-        endpoint.read_done(link, n);
-    }
-    if let Some(n) = reactor.write(stream, endpoint.write_buf(link))? {
-        endpoint.write_done(link, n);
-    }
-    Ok(())
 }

@@ -1,112 +1,82 @@
-//! Edge-triggered readiness: a socket counts as ready until a call on it would block, and again
-//! from its next event.
+//! All that is about mio. It is edge-triggered, so the loop sleeps only after a round in which
+//! every call would have blocked.
 
-use std::collections::HashSet;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, AsRawFd};
-use std::time::Duration;
 
-use accelwire_core::Time;
-use accelwire_os::{Clock, earliest};
+use accelwire_core::{Driven, Operation, Time};
+use accelwire_os::{Clock, earliest, failure};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 
 pub struct Reactor {
     poll: Poll,
-    events: Events,
     clock: Clock,
-    tokens_made: usize,
-    blocked: HashSet<(Token, Direction)>,
-    /// Bytes moved in this round, which cancels a machine's `Wait`.
+    /// Something happened in this round, which cancels the machines' `Wait`.
     progress: bool,
     deadline: Option<Time>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Direction {
-    Read,
-    Write,
-}
-
-/// A non-blocking socket that the reactor knows.
-pub struct Watched<S> {
-    pub socket: S,
-    token: Token,
-}
-
 impl Reactor {
     pub fn new() -> io::Result<Self> {
-        Ok(Self {
-            poll: Poll::new()?,
-            events: Events::with_capacity(64),
-            clock: Clock::new(),
-            tokens_made: 0,
-            blocked: HashSet::new(),
-            progress: false,
-            deadline: None,
-        })
+        Ok(Self { poll: Poll::new()?, clock: Clock::new(), progress: false, deadline: None })
     }
 
     pub fn now(&self) -> Time {
         self.clock.now()
     }
 
-    pub fn watch<S: AsFd>(&mut self, socket: S) -> io::Result<Watched<S>> {
-        self.tokens_made += 1;
-        let (token, both) = (Token(self.tokens_made), Interest::READABLE | Interest::WRITABLE);
-        self.poll.registry().register(&mut SourceFd(&socket.as_fd().as_raw_fd()), token, both)?;
+    /// With so few sockets, each round tries them all. With many, give each a token of its own.
+    pub fn watch<S: AsFd>(&mut self, socket: S) -> io::Result<S> {
+        let (fd, both) = (socket.as_fd().as_raw_fd(), Interest::READABLE | Interest::WRITABLE);
+        self.poll.registry().register(&mut SourceFd(&fd), Token(0), both)?;
         self.progress = true;
-        Ok(Watched { socket, token })
+        Ok(socket)
     }
 
-    /// Closing a descriptor also takes it out of epoll.
-    pub fn close<S>(&mut self, watched: Watched<S>) {
-        self.unblock(watched.token, true, true);
+    /// Takes the result of a call. `None` means "later".
+    pub fn ready<T>(&mut self, result: io::Result<T>) -> Option<io::Result<T>> {
+        let blocked = result.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        self.progress |= !blocked;
+        (!blocked).then_some(result)
     }
 
-    /// Makes one call, unless it is known to block. `None` means "later".
-    pub fn attempt<S, T>(
+    /// Writes once, on any channel of any machine.
+    pub fn write<M: Driven>(
         &mut self,
-        direction: Direction,
-        watched: &mut Watched<S>,
-        call: impl FnOnce(&mut S) -> io::Result<T>,
-    ) -> io::Result<Option<T>> {
-        let key = (watched.token, direction);
-        if self.blocked.contains(&key) {
-            return Ok(None);
-        }
-        match call(&mut watched.socket) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                self.blocked.insert(key);
-                Ok(None)
-            }
-            result => {
-                self.progress = true;
-                result.map(Some)
-            }
+        machine: &mut M,
+        channel: M::Channel,
+        write: impl FnOnce(&[u8]) -> io::Result<usize>,
+    ) {
+        let output = Some(machine.write_buf(channel)).filter(|bytes| !bytes.is_empty());
+        match output.and_then(|bytes| self.ready(write(bytes))) {
+            Some(Ok(n)) => machine.write_done(channel, n),
+            Some(Err(error)) => machine.failed(channel, failure(Operation::Write, &error)),
+            None => {}
         }
     }
 
-    /// Reads a stream into a machine's `read_buf`, if it has one.
-    pub fn read<S: io::Read>(
+    /// Reads once.
+    pub fn read<M: Driven>(
         &mut self,
-        stream: &mut Watched<S>,
-        buffer: Option<&mut [u8]>,
-    ) -> io::Result<Option<usize>> {
-        let Some(buffer) = buffer else { return Ok(None) };
-        self.attempt(Direction::Read, stream, |stream| stream.read(buffer))
+        machine: &mut M,
+        channel: M::Channel,
+        read: impl FnOnce(&mut [u8]) -> io::Result<(usize, M::Source)>,
+    ) {
+        match machine.read_buf(channel).and_then(|room| self.ready(read(room))) {
+            Some(Ok((n, source))) => machine.read_done(source, n),
+            Some(Err(error)) => machine.failed(channel, failure(Operation::Read, &error)),
+            None => {}
+        }
     }
 
-    /// Writes a machine's `write_buf` to a stream, if there is anything in it.
-    pub fn write<S: io::Write>(
-        &mut self,
-        stream: &mut Watched<S>,
-        bytes: &[u8],
-    ) -> io::Result<Option<usize>> {
-        if bytes.is_empty() {
-            return Ok(None);
-        }
-        self.attempt(Direction::Write, stream, |stream| stream.write(bytes))
+    /// Does both on a stream.
+    pub fn stream<M, C: Copy>(&mut self, machine: &mut M, channel: C, mut stream: impl Read + Write)
+    where
+        M: Driven<Channel: From<C>, Source: From<C>>,
+    {
+        self.write(machine, channel.into(), |bytes| stream.write(bytes));
+        self.read(machine, channel.into(), |room| Ok((stream.read(room)?, channel.into())));
     }
 
     /// Takes the deadline of a `Wait`.
@@ -114,28 +84,15 @@ impl Reactor {
         self.deadline = earliest(self.deadline, deadline);
     }
 
-    /// Ends a round. It only collects events if some socket may have more to give.
+    /// Ends a round.
     pub fn sleep(&mut self) -> io::Result<()> {
         let timeout = self.deadline.take().map(|deadline| self.clock.until(deadline));
-        let timeout =
-            if std::mem::take(&mut self.progress) { Some(Duration::ZERO) } else { timeout };
-        match self.poll.poll(&mut self.events, timeout) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
-            result => result?,
+        if std::mem::take(&mut self.progress) {
+            return Ok(());
         }
-        for event in Vec::from_iter(self.events.iter().cloned()) {
-            let readable = event.is_readable() || event.is_read_closed() || event.is_error();
-            self.unblock(event.token(), readable, event.is_writable() || event.is_error());
-        }
-        Ok(())
-    }
-
-    fn unblock(&mut self, token: Token, read: bool, write: bool) {
-        if read {
-            self.blocked.remove(&(token, Direction::Read));
-        }
-        if write {
-            self.blocked.remove(&(token, Direction::Write));
+        match self.poll.poll(&mut Events::with_capacity(64), timeout) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => Ok(()),
+            result => result,
         }
     }
 }

@@ -1,0 +1,149 @@
+//! The host's end of one Arm NN connection.
+
+use std::io::Write;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::time::Duration;
+
+use accelwire_core::armnn::host::{Event, Host, Stats};
+use accelwire_socket::armnn as blocking;
+
+use super::Error;
+use crate::background::{
+    Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
+};
+
+/// Profiles one application, which is read promptly whatever you await.
+///
+/// Arm NN can abort if its profiler closes first. So when the last clone is dropped, profiling is
+/// turned off, and the socket stays open until the application closes it. The end of this process
+/// still closes it: to avoid that, await [`close`](Self::close).
+#[derive(Clone, Debug)]
+pub struct Profiler {
+    handle: Handle<Connection>,
+    stream: Waiter<Connection>,
+}
+
+#[derive(Debug)]
+struct Connection {
+    profiler: blocking::Profiler,
+    events: Events<Event, Error>,
+    is_paused: bool,
+    /// Nobody will take another event.
+    is_released: bool,
+}
+
+impl Profiler {
+    /// Takes a connected stream socket, in either blocking mode.
+    pub fn new(socket: impl Into<OwnedFd>, host: Host) -> Result<Self, Error> {
+        let (profiler, events) = (blocking::Profiler::new(socket, host), Events::new(64 << 20));
+        let connection = Connection { profiler, events, is_paused: false, is_released: false };
+        let handle = Handle::spawn(connection)?;
+        Ok(Self { stream: handle.waiter(()), handle })
+    }
+
+    /// Waits for an event. `None` means that the application has closed.
+    ///
+    /// If the future is dropped, no event has been taken.
+    pub async fn next_event(&self) -> Result<Option<Event>, Error> {
+        self.handle.until((), |c| c.events.take()).await?.transpose()
+    }
+
+    /// Gives the machine commands, such as [`Host::select`]. `command` must not use this profiler.
+    pub fn with_machine<T>(&self, command: impl FnOnce(&mut Host) -> T) -> T {
+        self.handle.command(|c| command(c.profiler.machine_mut()))
+    }
+
+    /// Copies the application's bytes to `writer`, which makes a recording and must not block.
+    /// Give it to a profiler whose [`Host`] has yet to acknowledge, or the start may be missing.
+    pub fn copy_to(&self, writer: impl Write + Send + 'static) {
+        self.handle.command(|c| c.profiler.copy_to(writer));
+    }
+
+    /// How much may wait to be taken; 64 MiB by default. Then reading stops until half of it is
+    /// gone, and Arm NN drops what does not fit its socket.
+    pub fn set_max_queued_bytes(&self, bytes: usize) {
+        self.handle.command(|c| c.events.set_max_bytes(bytes));
+    }
+
+    /// Turns profiling off, and discards events until the application closes. To keep them, give
+    /// [`Host::shutdown`] instead and go on with [`next_event`](Self::next_event).
+    ///
+    /// If the future is dropped, profiling stays off.
+    pub async fn close(&self) -> Result<(), Error> {
+        self.with_machine(Host::shutdown);
+        while self.next_event().await?.is_some() {}
+        Ok(())
+    }
+
+    /// What has passed so far.
+    pub fn stats(&self) -> Stats {
+        self.handle.access(|c| c.profiler.stats())
+    }
+}
+
+event_stream!(Profiler, Event, Error, |c| c.events.take());
+
+impl Connection {
+    fn read_events(&mut self) -> Turn {
+        for _ in 0..EVENTS_PER_TURN {
+            if self.events.is_full() {
+                // Commands must still leave.
+                if let Err(error) = self.profiler.flush() {
+                    self.events.push(Err(error), 0);
+                }
+                self.is_paused = true;
+                return Turn::Paused;
+            }
+            let bytes_before = self.profiler.stats().bytes;
+            let next = self.profiler.next_event(Some(Duration::ZERO)).transpose();
+            let is_idle = next.is_none();
+            if let Some(event) = next.filter(|_| !self.is_released) {
+                self.events.push(event, (self.profiler.stats().bytes - bytes_before) as usize);
+            }
+            if self.profiler.is_closed() {
+                self.events.end();
+                return Turn::Done;
+            } else if is_idle {
+                return Turn::Wait(self.profiler.next_wake());
+            }
+        }
+        Turn::Again
+    }
+}
+
+impl Adapter for Connection {
+    type Topic = ();
+
+    fn turn(&mut self, waiters: &mut Waiters<()>) -> Turn {
+        self.is_paused = false;
+        let turn = self.read_events();
+        if self.events.has_news() {
+            waiters.wake(());
+        }
+        turn
+    }
+
+    fn is_due(&self) -> bool {
+        self.is_paused && !self.events.is_full()
+    }
+
+    fn release(&mut self) {
+        self.is_released = true;
+        self.events.clear();
+        self.profiler.machine_mut().shutdown();
+    }
+
+    fn finish(&mut self) {
+        _ = self.profiler.close(Some(Duration::ZERO));
+        if !self.profiler.is_closed() {
+            log::info!("a silenced Arm NN application keeps its socket until this process ends");
+            std::mem::forget(self.profiler.as_fd().try_clone_to_owned());
+        }
+    }
+}
+
+impl AsRawFd for Connection {
+    fn as_raw_fd(&self) -> RawFd {
+        self.profiler.as_raw_fd()
+    }
+}

@@ -1,0 +1,181 @@
+//! The receiving end of any number of CDI connections.
+
+use std::net::SocketAddrV4;
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
+
+use accelwire_core::cdi::endpoint::{Config, Event, PeerStats, Stats};
+use accelwire_os::Wake;
+
+use super::{Error, blocking};
+use crate::background::{
+    Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
+};
+use crate::linger::{LAST_CHANCE, LINGER};
+
+/// Receives payloads from every transmitter that calls one UDP port. It answers their handshakes
+/// and pings whatever you await.
+///
+/// When the last clone is dropped, it [closes](Self::close) in the background.
+#[derive(Clone, Debug)]
+pub struct Receiver {
+    handle: Handle<Payloads>,
+    stream: Waiter<Payloads>,
+}
+
+#[derive(Debug)]
+struct Payloads {
+    receiver: Box<dyn blocking::Receiver>,
+    events: Events<Event, Error>,
+    is_paused: bool,
+}
+
+impl Receiver {
+    /// Binds the control socket. With port 0 the system picks one; see
+    /// [`local_addr`](Self::local_addr).
+    #[doc(alias = "CdiRawRxCreate", alias = "CdiAvmRxCreate")]
+    pub fn bind(address: SocketAddrV4, config: Config) -> Result<Self, Error> {
+        Self::from_blocking(accelwire_socket::cdi::Receiver::bind(address, config)?)
+    }
+
+    /// Takes over a blocking receiver, such as one that has been given a range of fabric ports.
+    pub fn from_blocking(receiver: accelwire_socket::cdi::Receiver) -> Result<Self, Error> {
+        Self::spawn(Box::new(receiver))
+    }
+
+    /// Waits for a payload or other news. `None` means that it has closed.
+    ///
+    /// If the future is dropped, no event has been taken.
+    pub async fn next_event(&self) -> Result<Option<Event>, Error> {
+        self.handle.until((), |p| p.events.take()).await?.transpose()
+    }
+
+    /// Takes back the `data` of a payload from `peer`, to build a later one in it without
+    /// allocating.
+    #[doc(alias = "CdiCoreRxFreeBuffer")]
+    pub fn recycle(&self, peer: SocketAddrV4, buf: Vec<u8>) {
+        self.handle.access(|p| p.receiver.recycle(peer, buf));
+    }
+
+    /// Gives a buffer to build a payload in, for any transmitter. It comes back as a payload's
+    /// `data`. Unlike a recycled buffer, it is always kept.
+    pub fn supply(&self, buf: Vec<u8>) {
+        self.handle.access(|p| p.receiver.supply(buf));
+    }
+
+    /// How much may wait to be taken; 64 MiB by default. Then no payload is read until half of it
+    /// is gone, which holds the transmitters back. One that waits for its `silence_timeout`
+    /// reconnects.
+    pub fn set_max_queued_bytes(&self, bytes: usize) {
+        self.handle.command(|p| p.events.set_max_bytes(bytes));
+    }
+
+    /// Takes no more payloads, lets the transmitters take their completions and hang up, for up to
+    /// 30 s, and tells them. The events that have come can still be taken.
+    ///
+    /// If the future is dropped, the close goes on.
+    #[doc(alias = "CdiCoreConnectionDestroy")]
+    pub async fn close(&self) -> Result<(), Error> {
+        self.handle.command(|p| p.receiver.start_close(Some(LINGER)));
+        Ok(self.handle.until((), |p| p.receiver.is_closed().then_some(())).await?)
+    }
+
+    /// Closes at once. The transmitters are told, but may miss their last completions.
+    pub fn abort(&self) {
+        self.handle.command_now(|p| p.receiver.abort());
+    }
+
+    /// The address that transmitters call.
+    pub fn local_addr(&self) -> SocketAddrV4 {
+        self.handle.access(|p| p.receiver.local_addr())
+    }
+
+    /// Counts since the start.
+    pub fn stats(&self) -> Stats {
+        self.handle.access(|p| p.receiver.stats())
+    }
+
+    /// The queue and the lateness of one transmitter's present connection, if it is up.
+    pub fn peer_stats(&self, peer: SocketAddrV4) -> Option<PeerStats> {
+        self.handle.access(|p| p.receiver.peer_stats(peer))
+    }
+
+    /// Begins a new period for the latencies in every [`peer_stats`](Self::peer_stats).
+    pub fn restart_latencies(&self) {
+        self.handle.access(|p| p.receiver.restart_latencies());
+    }
+
+    fn spawn(receiver: Box<dyn blocking::Receiver>) -> Result<Self, Error> {
+        let payloads = Payloads { receiver, events: Events::new(64 << 20), is_paused: false };
+        let handle = Handle::spawn(payloads)?;
+        Ok(Self { stream: handle.waiter(()), handle })
+    }
+}
+
+event_stream!(Receiver, Event, Error, |p| p.events.take());
+
+impl Payloads {
+    fn read_events(&mut self) -> Turn {
+        for _ in 0..EVENTS_PER_TURN {
+            if self.is_due() {
+                self.is_paused = self.events.is_full();
+                self.receiver.set_paused(self.is_paused);
+            }
+            match self.receiver.next_event(Some(Duration::ZERO)) {
+                Ok(None) => return Turn::Wait(Wake::default()),
+                Ok(Some(event)) => match &event {
+                    Event::Payload { payload, .. } => {
+                        let bytes = payload.data.capacity();
+                        self.events.push(Ok(event), bytes);
+                        // The user takes a large one, and recycles it, while it is in the cache.
+                        if bytes > 1 << 16 {
+                            break;
+                        }
+                    }
+                    _ => self.events.push_or_drop(Ok(event)),
+                },
+                Err(error) => {
+                    if !matches!(error, Error::Closed) {
+                        self.events.push(Err(error), 0);
+                    }
+                    self.events.end();
+                    return Turn::Done;
+                }
+            }
+        }
+        Turn::Again
+    }
+}
+
+impl Adapter for Payloads {
+    type Topic = ();
+
+    fn turn(&mut self, waiters: &mut Waiters<()>) -> Turn {
+        let turn = self.read_events();
+        if self.events.has_news() {
+            waiters.wake(());
+        }
+        turn
+    }
+
+    fn is_due(&self) -> bool {
+        self.is_paused != self.events.is_full()
+    }
+
+    fn release(&mut self) {
+        self.events.clear();
+        self.receiver.start_close(Some(LINGER));
+    }
+
+    fn finish(&mut self) {
+        if let Err(error) = self.receiver.close(Some(LAST_CHANCE)) {
+            log::warn!("the runtime ended before this receiver had closed: {error}");
+        }
+    }
+}
+
+impl AsRawFd for Payloads {
+    fn as_raw_fd(&self) -> RawFd {
+        self.receiver.as_raw_fd()
+    }
+}

@@ -1,0 +1,163 @@
+//! A client for any generic netlink family.
+
+use std::collections::BTreeMap;
+use std::os::fd::{AsRawFd, RawFd};
+use std::time::Duration;
+
+use accelwire_core::netlink::client::{self, Backlog, Config, Event, Request, RequestId, Stats};
+use accelwire_core::netlink::wire::control::Family;
+
+use super::{Error, Socket};
+use crate::background::{Adapter, EVENTS_PER_TURN, Handle, Turn, Waiter, Waiters, event_stream};
+
+/// A client for one generic netlink family. Any number of tasks can make requests at once.
+///
+/// Notifications wait for you up to [`Config::max_backlog_bytes`]. The kernel cannot be slowed, so
+/// past that they are dropped, and an [`Event::NotificationsLost`] marks the gap.
+#[derive(Clone, Debug)]
+pub struct Client {
+    handle: Handle<Requests>,
+    stream: Waiter<Requests>,
+}
+
+#[derive(Debug)]
+struct Requests {
+    client: accelwire_netlink::Client,
+    /// Each request that a future waits for, and its end once that has come.
+    awaited: BTreeMap<RequestId, Option<Event>>,
+    notifications: Backlog,
+    /// A request was withdrawn, and the machine has yet to hear of it.
+    is_due: bool,
+    is_released: bool,
+}
+
+/// The end of a request, or with `None` the notifications.
+type Topic = Option<RequestId>;
+
+impl Client {
+    /// A client for the kernel's family of this name, with the default settings. The family is
+    /// looked up by the first request.
+    pub fn open(family: &str) -> Result<Self, Error> {
+        Self::new(Socket::kernel()?, client::Client::new(family, Config::default()))
+    }
+
+    /// Joins a socket and a machine. It fails if the machine's window cannot fit the socket.
+    pub fn new(socket: Socket, machine: client::Client) -> Result<Self, Error> {
+        let (awaited, notifications) = (BTreeMap::new(), Backlog::new(machine.config()));
+        let client = accelwire_netlink::Client::new(socket, machine)?;
+        let requests =
+            Requests { client, awaited, notifications, is_due: false, is_released: false };
+        let handle = Handle::spawn(requests)?;
+        Ok(Self { stream: handle.waiter(None), handle })
+    }
+
+    /// Sends the attributes in `buf` and waits, for at most [`Config::request_timeout`].
+    /// On success `buf` holds the reply's messages instead. A warning goes to the log.
+    ///
+    /// If the future is dropped, `buf` is as it was. A request that had been sent takes effect, and
+    /// its reply is discarded.
+    pub async fn call(&self, request: Request, buf: &mut Vec<u8>) -> Result<(), Error> {
+        *buf = self.request(|client| client.submit(request, buf.clone())).await?;
+        Ok(())
+    }
+
+    /// Subscribes to one of the family's multicast groups, and waits until that stands.
+    ///
+    /// If the future is dropped, the subscription may still come about.
+    pub async fn subscribe(&self, group: &str) -> Result<(), Error> {
+        self.request(|client| client.submit_subscribe(group)).await.map(drop)
+    }
+
+    /// Ends a subscription. Notifications that have come are still given.
+    pub fn unsubscribe(&self, group: &str) {
+        self.handle.command(|r| r.client.unsubscribe(group));
+    }
+
+    /// Waits for news of a subscription: a notification, a loss, or its end.
+    ///
+    /// If the future is dropped, no event has been taken.
+    pub async fn next_event(&self) -> Result<Event, Error> {
+        Ok(self.handle.until(None, |r| r.notifications.pop()).await?)
+    }
+
+    /// The family as the last lookup described it.
+    pub fn family(&self) -> Option<Family> {
+        self.handle.access(|r| r.client.family().cloned())
+    }
+
+    /// The machine's counters.
+    pub fn stats(&self) -> Stats {
+        self.handle.access(|r| {
+            let mut stats = r.client.stats();
+            stats.dropped_backlog += r.notifications.dropped();
+            stats
+        })
+    }
+
+    async fn request(
+        &self,
+        submit: impl FnOnce(&mut accelwire_netlink::Client) -> RequestId,
+    ) -> Result<Vec<u8>, Error> {
+        let id = self.handle.command_now(|r| {
+            let id = submit(&mut r.client);
+            r.awaited.insert(id, None);
+            id
+        });
+        let take = |r: &mut Requests| match r.awaited.get_mut(&id)?.take()? {
+            Event::Done { buf, result, .. } => r.awaited.remove(&id).map(|_| result.map(|()| buf)),
+            _ => None,
+        };
+        Ok(self.handle.until(Some(id), take).await??)
+    }
+}
+
+event_stream!(Client, Event, Error, |r| r.notifications.pop().map(|event| Some(Ok(event))));
+
+impl Adapter for Requests {
+    type Topic = Topic;
+
+    fn turn(&mut self, waiters: &mut Waiters<Topic>) -> Turn {
+        if self.is_released {
+            return Turn::Done;
+        }
+        self.is_due = false;
+        for _ in 0..EVENTS_PER_TURN {
+            match self.client.next_event(Some(Duration::ZERO)) {
+                Ok(None) => return Turn::Wait(self.client.next_wake()),
+                Ok(Some(event @ Event::Done { request, .. })) => {
+                    self.awaited.entry(request).and_modify(|end| *end = Some(event));
+                    waiters.wake(Some(request));
+                }
+                Ok(Some(Event::Warning { text, .. })) => log::warn!("the kernel warns: {text}"),
+                Ok(Some(event)) => {
+                    self.notifications.push(event);
+                    waiters.wake(None);
+                }
+                // The machine has failed whatever was under way, so the futures hear of it.
+                Err(error) => log::warn!("netlink: {error:?}"),
+            }
+        }
+        Turn::Again
+    }
+
+    fn is_due(&self) -> bool {
+        self.is_due
+    }
+
+    fn abandon(&mut self, topic: Topic) {
+        if let Some(request) = topic {
+            self.awaited.remove(&request);
+            self.is_due |= self.client.cancel(request);
+        }
+    }
+
+    fn release(&mut self) {
+        self.is_released = true;
+    }
+}
+
+impl AsRawFd for Requests {
+    fn as_raw_fd(&self) -> RawFd {
+        self.client.as_raw_fd()
+    }
+}

@@ -1,0 +1,71 @@
+//! What the spawned task does for a rank.
+
+use std::os::fd::{AsRawFd, RawFd};
+
+use accelwire_core::ompi::endpoint::Request;
+use accelwire_os::Wake;
+use accelwire_socket::ompi as blocking;
+
+use crate::background::{Adapter, Turn, Waiters};
+use crate::linger::{LAST_CHANCE, Linger};
+
+/// The blocking endpoint keeps each result until it is taken, and its descriptor signals whenever
+/// there is work, so there is little to add.
+#[derive(Debug)]
+pub(super) struct Requests {
+    pub(super) rank: blocking::Endpoint,
+    linger: Linger,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Topic {
+    End(Request),
+    /// For a probe or a close, which no event names.
+    AnyChange,
+}
+
+impl Requests {
+    pub(super) fn new(rank: blocking::Endpoint) -> Self {
+        Self { rank, linger: Linger::default() }
+    }
+}
+
+impl Adapter for Requests {
+    type Topic = Topic;
+
+    fn turn(&mut self, waiters: &mut Waiters<Topic>) -> Turn {
+        if let Err(error) = self.rank.progress() {
+            log::error!("this rank stops: {error:?}");
+            return Turn::Done;
+        }
+        self.rank.newly_ended().for_each(|request| waiters.wake(Topic::End(request)));
+        waiters.wake(Topic::AnyChange);
+        if self.linger.has_started() && self.rank.is_closed() {
+            return Turn::Done;
+        }
+        self.linger.limit(Wake::default(), || self.rank.timeout_error(None))
+    }
+
+    fn abandon(&mut self, topic: Topic) {
+        if let Topic::End(request) = topic {
+            self.rank.abandon(request);
+        }
+    }
+
+    fn release(&mut self) {
+        self.linger.start();
+        self.rank.start_close();
+    }
+
+    fn finish(&mut self) {
+        if let Err(error) = self.rank.close(Some(LAST_CHANCE)) {
+            log::warn!("the runtime ended before this rank had closed: {error}");
+        }
+    }
+}
+
+impl AsRawFd for Requests {
+    fn as_raw_fd(&self) -> RawFd {
+        self.rank.as_raw_fd()
+    }
+}

@@ -1,0 +1,146 @@
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::time::Duration;
+
+use accelwire_core::ompi::endpoint::{self, Cause};
+use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, Tag};
+use accelwire_socket::ompi as blocking;
+use accelwire_tokio::ompi::{Config, Endpoint, Error};
+use futures_util::StreamExt;
+
+use crate::{cancel_after, eventually, soon};
+
+fn blocking_pair(config: Config) -> [blocking::Endpoint; 2] {
+    let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let addresses = Vec::from_iter(listeners.iter().map(|l| vec![l.local_addr().unwrap()]));
+    let mut names = (0..).map(|n| Name { job: 1, rank: Rank(n) });
+    listeners.map(|listener| {
+        let name = names.next().unwrap();
+        blocking::Endpoint::new(name, vec![listener], addresses.clone(), config.clone()).unwrap()
+    })
+}
+
+fn pair(config: Config) -> [Endpoint; 2] {
+    blocking_pair(config).map(|rank| Endpoint::from_blocking(rank).unwrap())
+}
+
+fn to(rank: u32, tag: i32) -> Envelope {
+    Envelope::new(Rank(rank), Tag(tag))
+}
+
+/// Eager and rendezvous sizes in turn, each filled with its number.
+fn numbered(n: usize) -> Vec<u8> {
+    vec![n as u8; [8, 1000, 300_000, 0, 3_000_000][n % 5]]
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn many_tasks_share_each_rank() {
+    let [first, second] = pair(Config::default());
+    let ping = |rank: Endpoint, tag| async move {
+        for n in 0..20 {
+            rank.send(to(1, tag), numbered(n)).await.unwrap();
+            let (echo, _) = rank.receive_resized(to(1, tag).into(), vec![]).await.unwrap();
+            assert!(echo == numbered(n));
+        }
+    };
+    let tasks = Vec::from_iter((0..8).map(|tag| tokio::spawn(ping(first.clone(), tag))));
+    let echo = tokio::spawn(async move {
+        let mut messages = second.messages(Pattern::ANY);
+        while let Some(Ok((buf, status))) = messages.next().await {
+            second.send(status.envelope, buf).await.unwrap();
+        }
+        assert!(messages.next().await.is_none());
+    });
+    for task in tasks {
+        soon(task).await.unwrap();
+    }
+    drop(first);
+    soon(echo).await.unwrap();
+}
+
+#[tokio::test]
+async fn dropped_sends_and_receives_lose_and_repeat_nothing() {
+    let [sender, receiver] = pair(Config::default());
+    for n in 0..60 {
+        let (send_polls, receive_polls) = (1 + n % 3, n % 4);
+        let send = cancel_after(send_polls, sender.send(to(1, 0), numbered(n)));
+        let receive = async {
+            let mut stream = receiver.messages(Pattern::ANY);
+            match n % 3 {
+                0 => receiver.receive(Pattern::ANY, vec![0; numbered(n).len()]).await,
+                1 => receiver.receive_vec::<u8>(Pattern::ANY).await,
+                _ => stream.next().await.unwrap(),
+            }
+        };
+        let (_, first_try) = tokio::join!(send, cancel_after(receive_polls, receive));
+        let (buf, _) = match first_try {
+            Some(received) => received.unwrap(),
+            None => soon(receiver.receive_resized(Pattern::ANY, vec![])).await.unwrap(),
+        };
+        assert!(buf == numbered(n), "message {n}");
+    }
+    assert!(cancel_after(5, receiver.probe(Pattern::ANY)).await.is_none());
+}
+
+#[tokio::test]
+async fn a_message_of_other_values_stays() {
+    let [sender, receiver] = pair(Config::default());
+    soon(sender.send_slice(to(1, 0), &[1_u16, 2, 3])).await.unwrap();
+    let uneven = soon(receiver.receive_vec::<u32>(Pattern::ANY)).await;
+    assert!(matches!(uneven, Err(Error::Uneven { size: 4, .. })));
+    assert_eq!(soon(receiver.receive_vec::<u16>(Pattern::ANY)).await.unwrap().0, [1, 2, 3]);
+}
+
+#[tokio::test]
+async fn a_rank_that_does_not_receive_holds_its_sender_back() {
+    let mut config = Config::default();
+    config.endpoint.max_unexpected_bytes = 1 << 20;
+    let [sender, receiver] = pair(config);
+    let sends = Vec::from_iter((0..2000).map(|_| sender.start_send(to(1, 0), vec![0; 60_000])));
+    eventually(|| receiver.timeout_error().to_string().contains("from rank 0 is paused")).await;
+    assert!(sender.timeout_error().to_string().contains("rank 1 is not reading"));
+    assert_eq!(soon(receiver.messages(Pattern::ANY).take(2000).count()).await, 2000);
+    for send in sends {
+        soon(send).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_rank_finishes_its_sends_and_says_goodbye() {
+    let [sender, receiver] = pair(Config::default());
+    let frame: Arc<[u8]> = vec![7; 5_000_000].into();
+    drop(sender.start_send_shared(to(1, 0), frame.clone()));
+    assert!(cancel_after(3, sender.close()).await.is_none());
+    drop(sender);
+    assert!(soon(receiver.receive_vec::<u8>(Pattern::ANY)).await.unwrap().0 == *frame);
+    let Err(Error::Failed { error, .. }) = soon(receiver.receive(to(0, 0).into(), vec![])).await
+    else {
+        panic!()
+    };
+    assert!(matches!(error, endpoint::Error::Peer { cause: Cause::Closed, .. }));
+    eventually(|| Arc::strong_count(&frame) == 1).await;
+}
+
+#[tokio::test]
+async fn an_abort_ends_other_tasks_waits_and_later_requests() {
+    let [rank, _peer] = pair(Config::default());
+    let waiting = tokio::spawn(rank.start_receive(Pattern::ANY, vec![1; 3]));
+    tokio::task::yield_now().await;
+    rank.abort();
+    let Err(Error::Failed { buf, .. }) = soon(waiting).await.unwrap() else { panic!() };
+    assert_eq!(buf, [1; 3]);
+    assert!(matches!(soon(rank.send(to(1, 0), buf)).await, Err(Error::Failed { .. })));
+}
+
+#[test]
+fn the_end_of_main_still_delivers_what_was_queued() {
+    let [sender, mut receiver] = blocking_pair(Config::default());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        drop(Endpoint::from_blocking(sender).unwrap().start_send(to(1, 0), vec![7]));
+    });
+    let ending = std::thread::spawn(|| drop(runtime));
+    let received = receiver.receive_vec::<u8>(Pattern::ANY, Some(Duration::from_secs(60)));
+    assert_eq!(received.unwrap().0, [7]);
+    ending.join().unwrap();
+}
