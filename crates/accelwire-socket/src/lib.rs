@@ -33,10 +33,3 @@ pub mod ompi;
 mod links;
 #[cfg(any(feature = "armnn", feature = "cdi", feature = "ompi"))]
 mod nonblocking;
-
-#[cfg(feature = "cdi")]
-impl From<accelwire_core::cdi::endpoint::Error> for cdi::Error {
-    fn from(source: accelwire_core::cdi::endpoint::Error) -> Self {
-        Self::Send { source }
-    }
-}

@@ -4,7 +4,7 @@
 //! | Module | Has |
 //! |---|---|
 //! | `armnn` | A listener and a profiler for Arm NN applications, and a reporter that acts as one |
-//! | `cdi` | An AWS CDI transmitter and receiver; over libfabric with the feature `libfabric` |
+//! | `cdi` | An AWS CDI transmitter and receiver, over TCP or libfabric |
 //! | `ompi` | A rank of an Open MPI job |
 //! | `netlink` | A generic netlink client, and one for Intel's Xe Link |
 //! | `fence` | A fence, or a set of them, as a future |

@@ -1,7 +1,7 @@
 //! AWS CDI: a [`Transmitter`] sends payloads, such as video frames, to a [`Receiver`].
 //!
-//! Both use the built-in TCP framing. With the feature `libfabric`, `from_libfabric` puts either on
-//! real libfabric instead.
+//! Both use the built-in TCP framing. For real libfabric, make a blocking one with
+//! `accelwire-libfabric` and give it to `from_blocking`.
 //!
 //! ```
 //! use accelwire_core::cdi::endpoint::{Config, Event};
@@ -24,7 +24,6 @@
 //! # }
 //! ```
 
-mod blocking;
 mod pending;
 mod receiver;
 mod transmitter;

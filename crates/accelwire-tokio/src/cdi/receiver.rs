@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use accelwire_core::cdi::endpoint::{Config, Event, PeerStats, Stats};
 use accelwire_os::Wake;
+use accelwire_socket::cdi as blocking;
 
-use super::{Error, blocking};
+use super::Error;
 use crate::background::{
     Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
 };
@@ -25,7 +26,7 @@ pub struct Receiver {
 
 #[derive(Debug)]
 struct Payloads {
-    receiver: Box<dyn blocking::Receiver>,
+    receiver: blocking::Receiver,
     events: Events<Event, Error>,
     is_paused: bool,
 }
@@ -35,12 +36,14 @@ impl Receiver {
     /// [`local_addr`](Self::local_addr).
     #[doc(alias = "CdiRawRxCreate", alias = "CdiAvmRxCreate")]
     pub fn bind(address: SocketAddrV4, config: Config) -> Result<Self, Error> {
-        Self::from_blocking(accelwire_socket::cdi::Receiver::bind(address, config)?)
+        Self::from_blocking(blocking::Receiver::bind(address, config)?)
     }
 
-    /// Takes over a blocking receiver, such as one that has been given a range of fabric ports.
-    pub fn from_blocking(receiver: accelwire_socket::cdi::Receiver) -> Result<Self, Error> {
-        Self::spawn(Box::new(receiver))
+    /// Takes over a blocking receiver, such as one over libfabric.
+    pub fn from_blocking(receiver: blocking::Receiver) -> Result<Self, Error> {
+        let payloads = Payloads { receiver, events: Events::new(64 << 20), is_paused: false };
+        let handle = Handle::spawn(payloads)?;
+        Ok(Self { stream: handle.waiter(()), handle })
     }
 
     /// Waits for a payload or other news. `None` means that it has closed.
@@ -103,12 +106,6 @@ impl Receiver {
     /// Begins a new period for the latencies in every [`peer_stats`](Self::peer_stats).
     pub fn restart_latencies(&self) {
         self.handle.access(|p| p.receiver.restart_latencies());
-    }
-
-    fn spawn(receiver: Box<dyn blocking::Receiver>) -> Result<Self, Error> {
-        let payloads = Payloads { receiver, events: Events::new(64 << 20), is_paused: false };
-        let handle = Handle::spawn(payloads)?;
-        Ok(Self { stream: handle.waiter(()), handle })
     }
 }
 

@@ -11,9 +11,9 @@ use accelwire_core::cdi::probe::State;
 use accelwire_core::cdi::stream::StreamId;
 use accelwire_core::cdi::wire::Metadata;
 use accelwire_os::{DropLog, Wake};
-use bytes::Bytes;
+use accelwire_socket::cdi as blocking;
 
-use super::{Error, Pending, SendError, Sent, blocking};
+use super::{Error, Pending, SendError, Sent};
 use crate::background::{
     Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
 };
@@ -37,7 +37,7 @@ pub struct Transmitter {
 
 #[derive(Debug)]
 pub(super) struct Sends {
-    transmitter: Box<dyn blocking::Transmitter>,
+    transmitter: blocking::Transmitter,
     /// Each payload that a future waits for, and its outcome once that has come.
     awaited: BTreeMap<SendId, Option<Result<Sent, SendError>>>,
     events: Events<Event, Error>,
@@ -57,12 +57,17 @@ impl Transmitter {
     /// Starts to call `receiver` from a port that the system picks. It does not wait for an answer.
     #[doc(alias = "CdiRawTxCreate", alias = "CdiAvmTxCreate")]
     pub fn new(receiver: SocketAddrV4, config: Config) -> Result<Self, Error> {
-        Self::from_blocking(accelwire_socket::cdi::Transmitter::new(receiver, config)?)
+        Self::from_blocking(blocking::Transmitter::new(receiver, config)?)
     }
 
-    /// Takes over a blocking transmitter, such as one that is bound to an address of your choice.
-    pub fn from_blocking(transmitter: accelwire_socket::cdi::Transmitter) -> Result<Self, Error> {
-        Self::spawn(Box::new(transmitter))
+    /// Takes over a blocking transmitter, such as one over libfabric.
+    pub fn from_blocking(transmitter: blocking::Transmitter) -> Result<Self, Error> {
+        let (awaited, unseen_failures, close_when_flushed, linger) = Default::default();
+        let events = Events::new(256 << 10);
+        let sends =
+            Sends { transmitter, awaited, events, unseen_failures, close_when_flushed, linger };
+        let handle = Handle::spawn(sends)?;
+        Ok(Self { stream: handle.waiter(Topic::AnyChange), handle })
     }
 
     /// Waits until the connection is up. Meanwhile [`state`](Self::state) says how far it is.
@@ -106,7 +111,6 @@ impl Transmitter {
         metadata: Metadata,
         buf: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<Pending, Error> {
-        let buf = Bytes::from_owner(buf);
         self.queue(|transmitter| transmitter.send_shared(metadata, buf)).await
     }
 
@@ -157,23 +161,14 @@ impl Transmitter {
         self.handle.access(|sends| sends.transmitter.restart_latencies());
     }
 
-    fn spawn(transmitter: Box<dyn blocking::Transmitter>) -> Result<Self, Error> {
-        let (awaited, unseen_failures, close_when_flushed, linger) = Default::default();
-        let events = Events::new(256 << 10);
-        let sends =
-            Sends { transmitter, awaited, events, unseen_failures, close_when_flushed, linger };
-        let handle = Handle::spawn(sends)?;
-        Ok(Self { stream: handle.waiter(Topic::AnyChange), handle })
-    }
-
     async fn queue(
         &self,
-        send: impl FnOnce(&mut dyn blocking::Transmitter) -> Result<SendId, Error>,
+        send: impl FnOnce(&mut blocking::Transmitter) -> Result<SendId, Error>,
     ) -> Result<Pending, Error> {
         let mut send = Some(send);
         // The blocking send writes, and makes its descriptor signal if that leaves work or events.
         let try_send = |sends: &mut Sends| {
-            let id = send.take_if(|_| sends.transmitter.has_room())?(&mut *sends.transmitter);
+            let id = send.take_if(|_| sends.transmitter.has_room())?(&mut sends.transmitter);
             Some(id.inspect(|&id| _ = sends.awaited.insert(id, None)))
         };
         let id = self.handle.until(Topic::AnyChange, try_send).await??;
