@@ -6,6 +6,8 @@
 //! | To | Use |
 //! |---|---|
 //! | Profile an application | [`host`], then [`timeline`] for the time of each layer |
+//! | Add the times up, and see what got slower | [`summary`], then [`compare`] |
+//! | Name and scale counter samples | [`counters`] |
 //! | Report to a profiler from Rust | [`device`] |
 //! | Handle raw packets yourself | [`host::RawHost`], or its parts [`handshake`] and [`framing`] |
 //! | Decode or build one packet | [`wire`] |
@@ -33,10 +35,13 @@
 //! # Ok::<(), device::Error>(())
 //! ```
 
+pub mod compare;
+pub mod counters;
 pub mod device;
 pub mod framing;
 pub mod handshake;
 pub mod host;
+pub mod summary;
 pub mod timeline;
 pub mod wire;
 

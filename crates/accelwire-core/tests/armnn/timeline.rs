@@ -1,7 +1,8 @@
 //! Joining under reordering, loss and limits.
 
+use accelwire_core::armnn::device::Layer;
 use accelwire_core::armnn::host::Event;
-use accelwire_core::armnn::timeline::{Config, Inference, Stats, Timeline};
+use accelwire_core::armnn::timeline::{Config, Inference, Loss, Stats, Timeline};
 use accelwire_core::armnn::wire::{ByteOrder, Guid, Kind, Message, Record, Records, Relationship};
 use accelwire_testkit::armnn::{Chain, host_events, packets};
 
@@ -173,4 +174,35 @@ fn inferences_that_never_end_are_given_out_at_the_limit() {
     let over_limit = timeline.stats().dropped_over_limit;
     assert_eq!(timeline.push([Record::Label { guid: Guid(0), text: &[b'x'; 21] }]).count(), 0);
     assert!(over_limit > 1800 && timeline.stats().dropped_over_limit == over_limit + 1);
+}
+
+fn loss_in<'a>(records: impl IntoIterator<Item = Record<'a>>) -> Option<Loss> {
+    let mut timeline = Timeline::new(1, Config::default());
+    timeline.push(records).for_each(drop);
+    timeline.loss()
+}
+
+#[test]
+fn real_losses_are_told_apart_by_their_cause() {
+    let loss = |name| loss_in(packets_of(&host_events(name)).concat());
+    assert_eq!(loss("stalled-host"), Some(Loss::FullSocket));
+    assert_eq!(loss("no-buffers"), Some(Loss::NoSendBuffers));
+    assert_eq!(["basic", "basic-23.08", "toggle", "late-ack"].map(loss), [None; 4]);
+}
+
+#[test]
+fn building_or_unloading_a_network_while_another_runs_is_no_loss() {
+    let mut device = plain_device(Default::default());
+    let mut stream = command(&mut device, &[Message::Acknowledge]);
+    let running = Chain::load(&mut device, &["in", "out"]);
+    running.run(&mut device, 0);
+    // The optimiser removes two of the three layers that are built here.
+    let built = [(); 3].map(|()| device.new_guid());
+    running.run(&mut device, 100);
+    device.load_network(vec![Layer::new(built[1], "kept", "CpuRef")], 1, 200).unwrap();
+    running.run(&mut device, 300);
+    let _unload_event = [(); 2].map(|()| device.new_guid());
+    running.run(&mut device, 400);
+    stream.extend(command(&mut device, &[]));
+    assert_eq!(loss_in(records_in(&stream)), None);
 }

@@ -1,13 +1,16 @@
 //! Arm NN recordings, and drivers that feed the machines from memory.
 
+mod model;
+
 use accelwire_core::Time;
 use accelwire_core::armnn::device::{self, Device, Layer};
 use accelwire_core::armnn::host::{self, Host};
 use accelwire_core::armnn::timeline::{self, Inference, Timeline};
 use accelwire_core::armnn::wire::{ByteOrder, Guid, Header, Message, Packet};
+pub use model::Model;
 use serde_json::Value;
 
-/// The names of all recordings.
+/// The names of the recordings that say what they decode to.
 pub const RECORDINGS: [&str; 8] = [
     "basic",
     "basic-23.08",

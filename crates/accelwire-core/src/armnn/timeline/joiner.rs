@@ -9,10 +9,13 @@ use core::mem;
 use super::gaps::Gaps;
 use super::recent::Recent;
 use super::structure::{Owner, Structure};
-use super::{Config, Inference, Stats, Workload};
+use super::{Config, Inference, Loss, Stats, Workload};
 use crate::armnn::wire::{Guid, Record, Relation, Relationship};
 use crate::armnn::word::Word;
 use crate::support::{KeyedMap, keyed_map};
+
+/// Each unload leaks one of Arm NN's 15 send buffers, and an inference needs a few at once.
+const LOADS_THAT_STARVE: u64 = 12;
 
 /// The timeline of one device.
 #[derive(Debug)]
@@ -32,6 +35,8 @@ pub struct Timeline {
     gaps: Gaps,
     /// The last record was this entity. The next tells whether a jump before it was a loss.
     untyped_entity: Option<Guid>,
+    /// No inference has begun since the last network was described.
+    ends_with_load: bool,
     stats: Stats,
 }
 
@@ -70,6 +75,7 @@ impl Timeline {
             finished: Vec::new(),
             gaps: Gaps::new(),
             untyped_entity: None,
+            ends_with_load: false,
             stats: Stats::default(),
             config,
         }
@@ -113,6 +119,21 @@ impl Timeline {
         let dropped_over_limit =
             self.stats.dropped_over_limit + forgotten + self.structure.forgotten();
         Stats { missing_guids: self.gaps.missing, dropped_over_limit, ..self.stats }
+    }
+
+    /// Whether records are missing, and why. Ask at the end, since a slower thread fills gaps.
+    pub fn loss(&self) -> Option<Loss> {
+        self.gaps.loss(self.stats.networks)
+    }
+
+    /// For an application that has failed: whether its stream looks as it does when Arm NN runs out
+    /// of send buffers. It then breaks off in a load or an inference, or after many loads. Ask
+    /// after [`finish`](Self::finish).
+    pub fn may_have_run_out_of_buffers(&self) -> bool {
+        self.ends_with_load
+            || self.stats.unfinished > 0
+            || self.stats.networks >= LOADS_THAT_STARVE
+            || self.loss() == Some(Loss::NoSendBuffers)
     }
 
     fn declare_label(&mut self, guid: Guid, text: &[u8]) {
@@ -162,10 +183,17 @@ impl Timeline {
 
     fn join(&mut self, record: Record<'_>) {
         let entity = mem::take(&mut self.untyped_entity);
-        let types_network = matches!(record, Record::Relationship(link)
-            if link.relation == Relation::LABEL
-                && self.word(link.attribute) == Some(Word::Type)
-                && self.word(link.tail) == Some(Word::Network));
+        // The attribute and value of the label that follows an entity say what that entity is.
+        let label = match record {
+            Record::Relationship(link) if link.relation == Relation::LABEL => {
+                (self.word(link.attribute), self.word(link.tail))
+            }
+            _ => (None, None),
+        };
+        let types_network = label == (Some(Word::Type), Some(Word::Network));
+        if let Some(guid) = entity.filter(|_| types_network || label.0 == Some(Word::Name)) {
+            self.gaps.excuse_gap_around(guid);
+        }
         let own_guid = match record {
             Record::Entity { guid } => {
                 self.untyped_entity = Some(guid);
@@ -186,6 +214,9 @@ impl Timeline {
                 self.gaps.expect_jump();
             }
             self.gaps.note(guid);
+        }
+        if let (Some(guid), (Some(Word::Type), Some(Word::Inference))) = (entity, label) {
+            self.gaps.note_inference(guid);
         }
     }
 
@@ -230,7 +261,10 @@ impl Timeline {
 
     fn declare(&mut self, entity: Guid, kind: Option<Word>) {
         match kind {
-            Some(Word::Network) => self.structure.declare_network(entity),
+            Some(Word::Network) => {
+                (self.stats.networks, self.ends_with_load) = (self.stats.networks + 1, true);
+                self.structure.declare_network(entity);
+            }
             Some(Word::Layer) => self.structure.declare_layer(entity, None),
             Some(Word::Workload) => self.structure.declare_workload(entity, None),
             Some(Word::WorkloadExecution) if self.executions.get(entity).is_none() => {
@@ -243,6 +277,7 @@ impl Timeline {
                     self.give_out(oldest);
                 }
                 self.inferences.insert(entity, Default::default());
+                self.ends_with_load = false;
             }
             _ => {}
         }
@@ -262,6 +297,9 @@ impl Timeline {
             return;
         };
         self.stats.inferences += 1;
+        self.stats.unfinished += u64::from(duration_ns.is_none());
+        self.stats.undescribed_workloads +=
+            workloads.iter().filter(|workload| workload.layer.is_none()).count() as u64;
         let network = span.of;
         self.finished.push(Inference {
             guid,

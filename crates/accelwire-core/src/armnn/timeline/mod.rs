@@ -107,12 +107,34 @@ pub struct Stats {
     pub records: u64,
     /// Inferences given out, unfinished ones included.
     pub inferences: u64,
+    /// Those of them whose end never arrived.
+    pub unfinished: u64,
+    /// Descriptions of a network: one for each load, and again when the timeline comes on.
+    pub networks: u64,
+    /// Workloads given out without a layer's name.
+    pub undescribed_workloads: u64,
     /// GUIDs that the device's counter skipped, other than to load a network or while the timeline
     /// was off. They are the only trace of packets that the device dropped. Judge it at the end,
     /// since a slower thread fills gaps. A second runtime in the same process also leaves gaps.
+    /// [`Timeline::loss`] says what they mean.
     pub missing_guids: u64,
     /// Relationships, executions and inferences that lacked a record which they need.
     pub dropped_incomplete: u64,
-    /// Labels, structure and open records that a limit of [`Config`] pushed out.
+    /// Labels, structure and open records that a limit of [`Config`] pushed out. That is how
+    /// unloaded networks go, so it is no loss by itself. If one was needed later, that counts in
+    /// `dropped_incomplete` or `undescribed_workloads`.
     pub dropped_over_limit: u64,
+}
+
+/// Why a stream lacks records, as far as its gaps tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Loss {
+    /// The inferences ran, and Arm NN dropped their packets because the host read too slowly.
+    FullSocket,
+    /// Arm NN ran out of its 15 send buffers, and the application's calls threw.
+    #[doc(alias = "BufferExhaustion")]
+    NoSendBuffers,
+    /// It may be either, or a second runtime in the same process has used the GUIDs.
+    Unexplained,
 }

@@ -1,3 +1,5 @@
+//! The table behind each of the timeline's limits: an LRU cache of two generations.
+
 use core::mem;
 
 use crate::armnn::wire::Guid;
