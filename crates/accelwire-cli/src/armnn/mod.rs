@@ -1,12 +1,10 @@
-//! `accelwire armnn`: record an application's profile, and report on it.
+//! `accelwire armnn`: record an application's profile, report on it, and compare two.
 
+mod compare;
+mod playback;
 mod record;
-mod recording;
 mod report;
-mod session;
-mod spool;
-mod summary;
-mod tracks;
+mod warnings;
 
 use std::process::ExitCode;
 
@@ -26,11 +24,13 @@ pub struct Arguments {
 enum Command {
     /// Save what Arm NN applications report, while COMMAND runs or until Ctrl-C
     Record(record::Arguments),
-    /// Show the time per layer, and the counters, of a recording
+    /// Show the time per layer, kind of layer and backend, and the counters, of recordings
     Report(report::Arguments),
+    /// Show what got slower or faster between two recordings
+    Compare(compare::Arguments),
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, Copy, clap::Args)]
 struct Limits {
     /// The largest packet accepted
     #[arg(long, value_name = "BYTES", default_value_t = Config::default().framing.max_body_bytes)]
@@ -49,5 +49,6 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<ExitCode> {
     match arguments.command {
         Command::Record(arguments) => record::run(&arguments, output),
         Command::Report(arguments) => report::run(&arguments, output).map(|()| ExitCode::SUCCESS),
+        Command::Compare(arguments) => Ok(compare::run(&arguments, output)),
     }
 }

@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use accelwire_core::armnn::wire::{CounterId, Message, Selection};
@@ -14,13 +14,9 @@ use nix::sys::stat::Mode;
 use nix::unistd::{Pid, mkfifo};
 use tempfile::TempDir;
 
-use crate::armnn;
+use crate::{armnn, folder_with, run_in, unique_name};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-
-fn unique_name() -> String {
-    format!("accelwire-test-{:x}", accelwire_os::random_key())
-}
 
 /// `record` around a command that ends, with status 7, when its standard input does.
 struct Recording {
@@ -31,8 +27,12 @@ struct Recording {
 
 impl Recording {
     fn start(folder: TempDir, flags: &[&str]) -> Self {
+        Self::start_with(armnn(&[]), folder, flags)
+    }
+
+    fn start_with(mut command: Command, folder: TempDir, flags: &[&str]) -> Self {
         let socket = unique_name();
-        let mut command = armnn(&["record", "-o", "run.bin", "--socket", &socket]);
+        command.args(["record", "-o", "run.bin", "--socket", &socket]);
         command.args(flags).args(["--", "sh", "-c", "echo started; cat; exit 7"]);
         command.current_dir(&folder).stdin(Stdio::piped());
         let mut process =
@@ -58,6 +58,13 @@ impl Recording {
 
     fn interrupt(&self) {
         kill(Pid::from_raw(self.process.child.id() as i32), Signal::SIGINT).unwrap();
+    }
+
+    /// Ends the command, checks that its status is kept, and gives what `record` said.
+    fn finish(&mut self) -> String {
+        self.end_command();
+        assert_eq!(self.process.wait(PATIENCE).code(), Some(7));
+        fs::read_to_string(self.path("log")).unwrap()
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -158,8 +165,62 @@ fn when_nothing_connects_it_says_how_and_keeps_an_older_file() {
         let mut command = armnn(&["record", "-o", file, "--socket", &unique_name()]);
         let run = Finished::run(command.args(["--", "sh", "-c", script]).current_dir(&folder), b"");
         assert_eq!(run.code, Some(code));
-        assert!(run.stderr.contains("m_EnableProfiling"));
+        assert!(run.stderr.contains("m_EnableProfiling") && run.stderr.contains("--preload"));
     }
     assert_eq!(fs::read(folder.path().join("old.bin")).unwrap(), b"precious");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
+fn recordings_of_an_earlier_run_are_set_aside_and_other_files_are_not() {
+    let old = device_stream("toggle");
+    let files = [("run.bin", &old[..]), ("run.2.bin", &old), ("run.3.bin", b"my own notes")];
+    let mut recording = Recording::start(folder_with(&files), &[]);
+    drop(recording.play("basic", &[]));
+    assert!(recording.finish().contains("run.2.bin was from an earlier run"));
+    assert!(!recording.path("run.2.bin").exists() && recording.path("run.3.bin").exists());
+    assert_eq!(fs::read(recording.path("run.2.bin.old")).unwrap(), old);
+}
+
+#[test]
+fn it_says_what_a_recording_lacks() {
+    let mut recording = Recording::start(TempDir::new().unwrap(), &[]);
+    drop(recording.play("basic", &[]));
+    drop(recording.play("backend-counters", &[]));
+    let log = recording.finish();
+    let warnings = Vec::from_iter(log.lines().filter(|line| line.contains("warning")));
+    assert!(matches!(warnings[..], [only] if only.contains("run.2.bin: it holds no inference")));
+    assert!(log.contains("exited with status 7") && !log.contains("buffers"), "{log}");
+}
+
+#[test]
+fn a_crash_is_called_one() {
+    for (script, code, words) in [
+        ("kill -SEGV $$", 139, "the application crashed (SIGSEGV)"),
+        ("exit 134", 134, "crashed (SIGABRT)"),
+        ("kill -TERM $$", 143, "was killed by SIGTERM"),
+    ] {
+        let arguments = ["record", "--socket", &unique_name(), "--", "sh", "-c", script];
+        let run = run_in(&folder_with(&[]), &arguments);
+        assert!(run.code == Some(code) && run.stderr.contains(words), "{run:?}");
+    }
+}
+
+#[test]
+fn running_out_of_descriptors_loses_no_device() {
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "ulimit -n 16; exec \"$0\" armnn \"$@\"", env!("CARGO_BIN_EXE_accelwire")]);
+    let mut recording = Recording::start_with(limited, TempDir::new().unwrap(), &[]);
+    let _silent: Vec<_> = (0..20).map(|_| connect(&recording.socket).unwrap()).collect();
+    let mut devices: Vec<_> = (0..30).map(|_| connect(&recording.socket).unwrap()).collect();
+    devices.iter_mut().for_each(|device| device.write_all(&device_stream("basic")).unwrap());
+    for mut device in devices {
+        expect(&mut device, &[Message::Acknowledge, Message::ActivateTimeline]);
+    }
+    let log = recording.finish();
+    assert!(log.contains("ulimit -n"), "{log}");
+    for number in 2..=30 {
+        let saved = fs::read(recording.path(&format!("run.{number}.bin"))).unwrap();
+        assert!(saved == device_stream("basic"), "file {number}");
+    }
 }

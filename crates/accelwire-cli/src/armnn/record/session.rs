@@ -2,23 +2,35 @@
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use accelwire_core::armnn::host::{Event, Host};
 use accelwire_core::armnn::wire::{CounterId, Directory, Metadata, Selection};
 use accelwire_os::Watch;
 use accelwire_socket::armnn::{Error, Profiler};
 
-use super::record::Arguments;
-use super::recording::Files;
+use super::files::Files;
 use super::spool::{Drain, Spool, spool};
 use crate::output::note;
 
 /// So that one busy device cannot starve the others.
 const EVENTS_PER_TURN: usize = 256;
 
+/// The flags that choose counters.
+#[derive(clap::Args)]
+pub struct Sampling {
+    /// Counters to sample: ids, names or `all`. Without --preload, that can abort a busy application
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    counters: Vec<String>,
+    /// Microseconds between samples; Arm NN allows no fewer than 10000
+    #[arg(long, value_name = "N", default_value_t = 10_000)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    period_us: u32,
+}
+
 pub struct Session {
     profiler: Profiler,
+    accepted_at: Instant,
     /// The stream so far, until the peer proves to be a device and gets a file.
     unsaved: Option<Drain>,
     may_select: bool,
@@ -39,11 +51,16 @@ impl Session {
         let (copy, unsaved) = spool();
         profiler.copy_to(copy);
         echo.into_iter().for_each(|echo| profiler.echo_to(echo));
-        Self { profiler, unsaved: Some(unsaved), may_select: true, lost_data: false }
+        let (accepted_at, unsaved) = (Instant::now(), Some(unsaved));
+        Self { profiler, accepted_at, unsaved, may_select: true, lost_data: false }
     }
 
     pub fn is_device(&self) -> bool {
         self.unsaved.is_none()
+    }
+
+    pub fn age(&self) -> Duration {
+        self.accepted_at.elapsed()
     }
 
     pub fn watch(&self) -> Watch<'_> {
@@ -56,11 +73,11 @@ impl Session {
     }
 
     /// Handles what has arrived, without waiting.
-    pub fn serve(&mut self, arguments: &Arguments, files: &mut Files) -> Turn {
+    pub fn serve(&mut self, sampling: &Sampling, files: &mut Files) -> Turn {
         for _ in 0..EVENTS_PER_TURN {
             match self.profiler.next_event(Some(Duration::ZERO)) {
                 Ok(Some(Event::Metadata { metadata, .. })) => self.save(files, Some(metadata)),
-                Ok(Some(Event::Directory { directory, .. })) => self.select(&directory, arguments),
+                Ok(Some(Event::Directory { directory, .. })) => self.select(&directory, sampling),
                 Ok(Some(Event::Failed { error, .. })) => {
                     note(format_args!("{error}; saving the rest as it comes"));
                     self.save(files, None);
@@ -90,12 +107,12 @@ impl Session {
         }
     }
 
-    fn select(&mut self, directory: &Directory, arguments: &Arguments) {
-        if !std::mem::take(&mut self.may_select) || arguments.counters.is_empty() {
+    fn select(&mut self, directory: &Directory, sampling: &Sampling) {
+        if !std::mem::take(&mut self.may_select) || sampling.counters.is_empty() {
             return;
         }
         let mut chosen = vec![false; 1 << 16];
-        for wanted in &arguments.counters {
+        for wanted in &sampling.counters {
             let ids = matching(directory, wanted.trim());
             if ids.is_empty() {
                 let names = directory.counters().map(|c| format!("{} ({})", c.name, c.uid.0));
@@ -106,7 +123,7 @@ impl Session {
         }
         let counters =
             (0..=u16::MAX).filter(|&id| chosen[usize::from(id)]).map(CounterId).collect();
-        let selection = Selection { period_us: arguments.period_us, counters };
+        let selection = Selection { period_us: sampling.period_us, counters };
         self.profiler.machine_mut().select(Some(selection));
     }
 }

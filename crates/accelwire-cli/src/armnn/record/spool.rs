@@ -40,14 +40,19 @@ impl Write for Spool {
 }
 
 impl Drain {
-    /// Writes until every [`Spool`] is dropped, and gives the number of bytes.
-    pub fn feed(self, mut writer: impl Write) -> io::Result<u64> {
-        let mut total = 0;
-        for chunk in self.chunks {
-            writer.write_all(&chunk)?;
-            self.backlog.fetch_sub(chunk.len(), Relaxed);
-            total += chunk.len() as u64;
-        }
-        Ok(total)
+    /// Writes until every [`Spool`] is dropped.
+    pub fn feed(mut self, mut writer: impl Write) -> io::Result<()> {
+        self.try_for_each(|chunk| writer.write_all(&chunk))
+    }
+}
+
+/// Waits for each piece, and ends when every [`Spool`] is dropped.
+impl Iterator for Drain {
+    type Item = Vec<u8>;
+
+    fn next(&mut self) -> Option<Vec<u8>> {
+        let chunk = self.chunks.recv().ok()?;
+        self.backlog.fetch_sub(chunk.len(), Relaxed);
+        Some(chunk)
     }
 }

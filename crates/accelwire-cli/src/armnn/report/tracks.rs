@@ -15,8 +15,8 @@ pub struct Tracks {
 }
 
 impl Tracks {
-    pub fn create(path: &Path, recording: &Path) -> Result<Self> {
-        Ok(Self { trace: Trace::create(path, &[recording])?, pid: 0 })
+    pub fn create(path: &Path, recordings: &[&Path]) -> Result<Self> {
+        Ok(Self { trace: Trace::create(path, recordings)?, pid: 0 })
     }
 
     pub fn process(&mut self, metadata: &Metadata) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Debian's Arm NN under `armnn record`, in a network namespace of its own.
+//! An application that turns profiling on itself, and that the test steps through its work.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -10,7 +10,7 @@ use nix::unistd::Pid;
 use serde_json::Value;
 use tempfile::TempDir;
 
-const ACCELWIRE: &str = env!("CARGO_BIN_EXE_accelwire");
+use crate::applications::{self, ACCELWIRE};
 
 struct Application {
     record: Running,
@@ -20,24 +20,9 @@ struct Application {
 impl Application {
     fn start(record_flags: &[&str], device_flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/tiny_device.cpp");
-        let mut compile = Command::new("g++");
-        compile.args([
-            "-std=c++14",
-            "-Wall",
-            "-Wextra",
-            "-Werror",
-            source,
-            "-o",
-            "device",
-            "-larmnn",
-        ]);
-        assert!(compile.current_dir(&folder).status().expect("g++ is installed").success());
-
-        let mut record = Command::new("unshare");
-        record.args(["-Urn", ACCELWIRE, "armnn", "record"]).args(record_flags);
-        record.args(["--", "./device"]).args(device_flags);
-        let mut record = Running::start(record.current_dir(&folder).stdin(Stdio::piped()));
+        let mut record = applications::record(folder.path(), record_flags);
+        record.arg(&*applications::TINY_DEVICE).args(device_flags);
+        let mut record = Running::start(record.stdin(Stdio::piped()));
         assert!(record.line().unwrap().starts_with("ready"));
         Self { record, folder }
     }

@@ -1,0 +1,74 @@
+// The shared object that `accelwire armnn record --preload` puts into LD_PRELOAD.
+//
+// It turns Arm NN's profiling on, and mends the faults by which profiling would harm the
+// application. It does so by defining some of Arm NN's exported C++ functions, which the dynamic
+// linker then calls in place of the originals. It defines nothing of libc's.
+//
+//   hooks.c     the functions that stand in for Arm NN's
+//   releases.c  finds the originals, and tells whether their release is one that we know
+//   runtimes.c  the runtimes of this process, and how many packets each has yet to send
+//   socket.c    writing to the profiler, and waiting for it
+//   notes.c     tells `record` what happened here
+//
+// It is C, since Arm NN's exceptions must unwind through it and every child process loads it.
+
+#pragma once
+
+#include <stdbool.h>
+
+#define EXPORTED __attribute__((visibility("default")))
+
+// The functions of Arm NN that we call.
+enum function {
+    CONFIGURE,
+    WAIT_FOR_ACTIVATION,
+    DESTROY_SERVICE,
+    CREATE_BUFFERS,
+    COMMIT_BUFFER,
+    RELEASE_BUFFER,
+    MARK_BUFFER_READ,
+    COMMIT_TIMELINE_WRITER,
+    DELETE_TIMELINE_WRITER,
+    WRITE_LABEL,
+    FUNCTION_COUNT
+};
+
+// One set of mangled names. Neighbouring releases share them, but their layout is unchecked.
+struct release {
+    const char *symbols[FUNCTION_COUNT];
+    void *_Atomic originals[FUNCTION_COUNT];
+    _Atomic bool is_known;
+};
+
+// releases.c
+
+// Arm NN's own function. It also sets `is_known`; if that is false, a hook must only pass the call on.
+void *original(struct release *release, enum function function);
+
+// runtimes.c. A runtime is known by its BufferManager and its ProfilingService.
+
+void runtime_add(void *buffers);
+// Gives the service to the runtime that this thread added last, and says whether there is one.
+bool runtime_set_service(void *service);
+// Says whether the service may be destroyed, which one inherited through fork() may not.
+bool runtime_remove(void *service);
+bool runtime_exists(void *buffers);
+// Counts a packet, first waiting if too many are queued, and says how many are now. Zero means that
+// nothing would send it.
+unsigned runtime_queue_packet(void *buffers);
+// Counts a packet as sent, and gives its buffer back by calling `mark_read`.
+void runtime_finish_packet(void *buffers, void *buffer, void (*mark_read)(void *, void *));
+
+// socket.c
+
+// How long the profiler may read nothing before packets are dropped.
+enum { STALL_SECONDS = 10 };
+// Until a known release is configured, the socket functions are the plain system calls.
+extern _Atomic bool is_profiling;
+// How many services are being destroyed, and so wait for the threads that read commands.
+extern _Atomic int stopping_services;
+
+// notes.c
+
+// Sends `record` one word and its detail, which may be empty. It never blocks.
+void note(const char *word, const char *detail);

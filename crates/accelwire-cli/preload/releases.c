@@ -1,0 +1,137 @@
+// Finds Arm NN among the loaded objects, however it was loaded, and tells which release it is.
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "preload.h"
+
+// A soname spans several releases, so the version that Arm NN prints in its log must be there too.
+static const struct {
+    const char *soname, *version;
+} KNOWN[] = {
+    {"libarmnn.so.22", "22.0.0"},  // 20.08
+    {"libarmnn.so.33", "33.0.0"},  // 23.08
+};
+
+static const char *soname_of(const struct dl_phdr_info *object) {
+    ElfW(Addr) strings = 0, offset = 0;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        if (object->dlpi_phdr[i].p_type != PT_DYNAMIC) continue;
+        const ElfW(Dyn) *entry = (const void *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
+        for (; entry->d_tag != DT_NULL; entry++) {
+            if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
+            if (entry->d_tag == DT_SONAME) offset = entry->d_un.d_val;
+        }
+    }
+    if (!strings || !offset) return "";
+    // Some dynamic linkers have added the object's base already.
+    return (const char *)(strings < object->dlpi_addr ? object->dlpi_addr : 0) + strings + offset;
+}
+
+static bool contains_text(const struct dl_phdr_info *object, const char *text) {
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        const bool is_constant = segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R;
+        const void *start = (const void *)(object->dlpi_addr + segment->p_vaddr);
+        if (is_constant && memmem(start, segment->p_filesz, text, strlen(text) + 1)) return true;
+    }
+    return false;
+}
+
+static bool is_known(const struct dl_phdr_info *object) {
+    for (size_t i = 0; i < sizeof KNOWN / sizeof *KNOWN; i++) {
+        if (!strcmp(soname_of(object), KNOWN[i].soname)) return contains_text(object, KNOWN[i].version);
+    }
+    return false;
+}
+
+static bool holds(const struct dl_phdr_info *object, const void *address) {
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        const ElfW(Addr) offset = (ElfW(Addr))address - object->dlpi_addr - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && offset < segment->p_memsz) return true;
+    }
+    return false;
+}
+
+static bool report(const struct dl_phdr_info *object) {
+    const bool known = is_known(object);
+    note(known ? "known" : "unknown", object->dlpi_name);
+    return known;
+}
+
+// A dl_iterate_phdr callback. It gives 1 if the object with `address` is known, and -1 if it is not.
+static int judge_owner(struct dl_phdr_info *object, size_t size, void *address) {
+    (void)size;
+    return !holds(object, address) ? 0 : report(object) ? 1 : -1;
+}
+
+struct path_query {
+    int objects_to_skip;
+    char path[PATH_MAX];
+};
+
+// A dl_iterate_phdr callback. It only copies a path, as dlopen() must not be called from one.
+static int copy_path(struct dl_phdr_info *object, size_t size, void *data) {
+    (void)size;
+    struct path_query *query = data;
+    // Looking in the program itself, which has no name here, would find our own hook.
+    if (!object->dlpi_name[0] || holds(object, KNOWN) || query->objects_to_skip-- > 0) return 0;
+    snprintf(query->path, sizeof query->path, "%s", object->dlpi_name);
+    return 1;
+}
+
+// Where to look up `symbol`. RTLD_NEXT misses a library that was opened with RTLD_LOCAL, which is
+// how Python and TensorFlow Lite load Arm NN. The handle stays open, to keep the library loaded.
+static void *scope_of(const char *symbol) {
+    if (dlsym(RTLD_NEXT, symbol)) return RTLD_NEXT;
+    for (int n = 0;; n++) {
+        struct path_query query = {.objects_to_skip = n};
+        if (!dl_iterate_phdr(copy_path, &query)) return RTLD_NEXT;
+        void *library = dlopen(query.path, RTLD_LAZY | RTLD_NOLOAD);
+        if (library && dlsym(library, symbol)) return library;
+        if (library) dlclose(library);
+    }
+}
+
+// Looks all up at once: Arm NN's own threads must not need the dynamic linker's lock, which the
+// application may hold while it waits for them.
+static void find_all(struct release *release, enum function wanted) {
+    void *scope = scope_of(release->symbols[wanted]), *found[FUNCTION_COUNT];
+    bool has_all = true;
+    for (int i = 0; i < FUNCTION_COUNT; i++) {
+        found[i] = dlsym(scope, release->symbols[i]);
+        has_all &= found[i] != NULL;
+    }
+    dlerror();  // The application must not see our failures.
+    if (!found[wanted]) {
+        fprintf(stderr, "accelwire: no library defines %s\n", release->symbols[wanted]);
+        abort();
+    }
+    release->is_known = dl_iterate_phdr(judge_owner, found[wanted]) > 0 && has_all;
+    for (int i = 0; i < FUNCTION_COUNT; i++) {
+        if (found[i]) release->originals[i] = found[i];
+    }
+}
+
+void *original(struct release *release, enum function function) {
+    if (!release->originals[function]) find_all(release, function);
+    return release->originals[function];
+}
+
+// A dl_iterate_phdr callback.
+static int report_if_arm_nn(struct dl_phdr_info *object, size_t size, void *data) {
+    (void)size, (void)data;
+    if (!strncmp(soname_of(object), "libarmnn.so", strlen("libarmnn.so"))) report(object);
+    return 0;
+}
+
+// No hook runs in a release with other names, so look for one at the start, and again at the end
+// in case it came by dlopen().
+__attribute__((constructor, destructor)) static void report_libraries(void) {
+    dl_iterate_phdr(report_if_arm_nn, NULL);
+}

@@ -1,0 +1,5 @@
+//! Debian's Arm NN under `armnn record`, each run in a network namespace of its own.
+
+mod applications;
+mod preload;
+mod stepped;

@@ -1,0 +1,181 @@
+//! Applications that know nothing of profiling, under `--preload`.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{env, fs, thread};
+
+use accelwire_testkit::process::Finished;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::applications::{
+    ACCELWIRE, DEEP_NETWORK, DEEP_NETWORK_23_08, build, libraries_of_23_08, record,
+};
+
+/// One run of `record`.
+struct Run {
+    record: Finished,
+    folder: TempDir,
+}
+
+impl Run {
+    /// `script` is for a shell, in which `$0` is `application`. It has no pause between inferences.
+    fn new(flags: &[&str], application: &Path, script: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut command = record(folder.path(), flags);
+        command.args(["sh", "-c", script]).arg(application).env("PAUSE_US", "0");
+        if application.ends_with("deep_network_23_08") {
+            command.env("BACKENDS", libraries_of_23_08().join("armnn33"));
+        }
+        Self { record: Finished::run(&mut command, b""), folder }
+    }
+
+    fn preloaded(application: &Path, script: &str) -> Self {
+        Self::new(&["--preload"], application, script)
+    }
+
+    /// Checks that the application succeeded and that nothing is missing, and gives the summary.
+    fn assert_whole(&self, layers: usize, inferences: usize) -> Value {
+        assert_eq!(self.record.code, Some(0), "{:?}", self.record);
+        let mut report = Command::new(ACCELWIRE);
+        report.args(["--json", "armnn", "report", "armnn.bin"]).current_dir(&self.folder);
+        let report = Finished::run(&mut report, b"");
+        assert_eq!((report.code, &*report.stderr), (Some(0), ""));
+        let summary: Value = serde_json::from_str(report.stdout.lines().last().unwrap()).unwrap();
+        assert_eq!([&summary["inferences"], &summary["missing_guids"]], [inferences, 0]);
+
+        // 23.08 also runs a layer for each set of weights.
+        let rows = summary["layers"].as_array().unwrap().iter();
+        let rows = Vec::from_iter(rows.filter(|row| row["kind"] != "Constant"));
+        assert_eq!(rows.len(), layers + 2);
+        for (n, row) in rows[1..=layers].iter().enumerate() {
+            let name = format!("{}:0:{n}", ["FullyConnected", "Relu"][n % 2]);
+            assert!(row["layer"].as_str().unwrap().starts_with(&name), "{row}");
+            assert_eq!(row["count"], inferences);
+        }
+        summary
+    }
+}
+
+/// Runs `work` beside a spinning thread for each core.
+fn with_busy_cores(work: impl FnOnce() + Send) {
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| while !is_done.load(Relaxed) {});
+        }
+        let result = scope.spawn(work).join();
+        is_done.store(true, Relaxed);
+        result.unwrap();
+    });
+}
+
+fn both_releases() -> [&'static Path; 2] {
+    [&DEEP_NETWORK, &DEEP_NETWORK_23_08]
+}
+
+fn record_deep_and_often(application: &Path, times: usize) {
+    for _ in 0..times {
+        Run::preloaded(application, "exec $0 450 3").assert_whole(450, 3);
+        Run::preloaded(application, "exec $0 10 2 24").assert_whole(10, 48);
+    }
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn deep_networks_and_many_loads_are_whole_twenty_times_of_twenty_even_on_busy_cores() {
+    record_deep_and_often(&DEEP_NETWORK, 20);
+    with_busy_cores(|| record_deep_and_often(&DEEP_NETWORK, 20));
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn so_they_are_with_release_23_08() {
+    record_deep_and_often(&DEEP_NETWORK_23_08, 3);
+    with_busy_cores(|| record_deep_and_often(&DEEP_NETWORK_23_08, 3));
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn more_loads_than_there_are_buffers_succeed() {
+    Run::preloaded(&DEEP_NETWORK, "exec $0 1 1 3500").assert_whole(1, 3500);
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn a_recorder_that_stops_reading_holds_the_application_up_and_loses_nothing() {
+    let script = "(until [ -s armnn.bin ]; do sleep 0.01; done
+                   kill -STOP $PPID; sleep 2; kill -CONT $PPID) & exec $0 2 5000";
+    for application in both_releases() {
+        Run::new(&["--preload", "--counters", "all"], application, script).assert_whole(2, 5000);
+    }
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn the_application_outlives_a_recorder_that_is_killed() {
+    let script = "(until [ -s armnn.bin ]; do sleep 0.01; done; kill -KILL $PPID) &
+                  PAUSE_US=10000 $0 10 150; echo status $?";
+    for application in both_releases() {
+        let run = Run::preloaded(application, script).record;
+        assert!(run.code.is_none() && run.stdout.ends_with("status 0\n"), "{run:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn forks_early_exits_and_any_layer_name_do_no_harm() {
+    for application in both_releases() {
+        let forked = Run::preloaded(application, "FORK=1500 exec $0 2 3 2");
+        forked.assert_whole(2, 6);
+        assert!(forked.record.stderr.contains("a forked child"));
+        Run::preloaded(application, "LEAK=1 exec $0 100 5").assert_whole(100, 5);
+        Run::preloaded(application, "PROFILE=1 exec $0 450 1").assert_whole(450, 1);
+        Run::preloaded(application, "NAME=$(printf %05000d 1) exec $0 2 1").assert_whole(2, 1);
+        let summary = Run::preloaded(application, "NAME=/größe exec $0 2 1").assert_whole(2, 1);
+        assert!(summary["layers"].to_string().contains("Relu:0:1/größe"));
+    }
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn a_library_that_is_opened_locally_is_found() {
+    let plugin = build("deep_network.cpp", "plugin.so", &["-shared", "-fPIC", "-larmnn"]);
+    let script = format!("exec $0 '{}' 450 2", plugin.display());
+    Run::preloaded(&build("open_locally.c", "open_locally", &[]), &script).assert_whole(450, 2);
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn another_release_runs_untouched_and_is_named() {
+    let path = format!("/usr/lib/{}-linux-gnu/libarmnn.so.22", env::consts::ARCH);
+    let (mut library, folder) = (fs::read(path).unwrap(), TempDir::new().unwrap());
+    let version = library.windows(7).position(|text| text == b"22.0.0\0").unwrap();
+    library[version + 3] = b'1';
+    fs::write(folder.path().join("libarmnn.so.22"), library).unwrap();
+
+    let script = format!("LD_LIBRARY_PATH='{}' exec $0 450 2 2", folder.path().display());
+    let run = Run::preloaded(&DEEP_NETWORK, &script);
+    assert!(run.record.code == Some(0) && !run.folder.path().join("armnn.bin").exists());
+    let said = run.record.stderr;
+    assert!(said.contains("libarmnn.so.22 alone, as it is not Arm NN 20.08 or 23.08"), "{said}");
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn without_the_flag_a_failure_for_lack_of_buffers_points_to_it() {
+    let run = Run::new(&[], &DEEP_NETWORK, "PROFILE=1 PAUSE_US=5000 exec $0 10 1 24").record;
+    assert!(run.code != Some(0) && run.stderr.contains("Record with --preload"), "{run:?}");
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn a_network_loaded_before_the_acknowledgement_is_described_again() {
+    let script = "kill -STOP $PPID; (sleep 5; kill -CONT $PPID) &
+                  PROFILE=1 PAUSE_US=100000 exec $0 6 50";
+    let run = Run::new(&["--json"], &DEEP_NETWORK, script);
+    let recording: Value = serde_json::from_str(run.record.stdout.lines().last().unwrap()).unwrap();
+    assert!((1..50).contains(&recording["inferences"].as_u64().unwrap()), "{recording}");
+    assert!(!run.record.stderr.contains("no name"), "{:?}", run.record);
+}
