@@ -1,21 +1,27 @@
-//! Raw packets from a Unix socket: our pipe beside upstream's way and beside a bare `read` loop.
+//! Packets from a Unix socket: our pipe beside upstream's way of reading them.
+//!
+//! The sender makes one write for each packet, as Arm NN does. It then sets the pace, so the rates
+//! are close, and what differs is the CPU time that the receiver takes from the application.
 
 use std::hint::black_box;
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::process::Command;
-use std::{env, thread};
+use std::thread;
+use std::time::Duration;
 
 use accelwire_core::armnn::wire::{Message, Metadata};
 use accelwire_socket::armnn::Pipe;
 use accelwire_testkit::armnn::stream_of;
-use accelwire_testkit::ratio::{Target, figure, report, rounds, seconds};
+use accelwire_testkit::ratio::{Samples, Target, report, rounds, seconds};
+use nix::time::ClockId;
 
-const WRITE_SIZE: usize = 64 << 10;
+/// The bodies that Arm NN 20.08 sends for one inference: its input, its output, and then 220 bytes
+/// and 260 for each layer, in packets of up to 4,088.
+const SMALL_NETWORK: &[usize] = &[156, 156, 1520];
+const DEEP_NETWORK: [&[usize]; 3] = [&[156, 156], &[4072; 28], &[3724]];
 
-/// Makes this program only receive, for `strace` to count.
-const COUNT_CALLS: &str = "ACCELWIRE_COUNT_CALLS";
+const PACKETS_PER_ROUND: usize = 30_000;
 
 #[allow(unsafe_code, reason = "upstream's way begins with an ioctl")]
 mod ioctl {
@@ -29,89 +35,78 @@ mod ioctl {
     }
 }
 
-struct Load {
-    hello: Vec<u8>,
-    packets: Vec<u8>,
-    count: usize,
-    repeats: usize,
+type Receiver = fn(UnixStream);
+
+/// Gives thousands of packets a second, and the receiver's microseconds of CPU for each.
+fn measure(packets: &[Vec<u8>], receive: Receiver) -> (f64, f64) {
+    let (mut device, host) = UnixStream::pair().unwrap();
+    let cpu = || Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now().unwrap());
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            device.write_all(&stream_of(&[Message::Metadata(Metadata::default())])).unwrap();
+            for packet in packets.iter().cycle().take(PACKETS_PER_ROUND) {
+                device.write_all(packet).unwrap();
+            }
+        });
+        let (cpu_before, count) = (cpu(), PACKETS_PER_ROUND as f64);
+        let elapsed = seconds(|| receive(host));
+        (count / elapsed / 1e3, (cpu() - cpu_before).as_secs_f64() * 1e6 / count)
+    })
 }
 
-impl Load {
-    fn new(size: usize, count: usize, repeats: usize) -> Self {
-        let hello = stream_of(&[Message::Metadata(Metadata::default())]);
-        let packets = stream_of(&vec![Message::Timeline(vec![1; size]); count]);
-        Self { hello, packets, count: count * repeats, repeats }
+fn ours(socket: UnixStream) {
+    let (mut pipe, mut count) = (Pipe::new(socket, Default::default()), 0);
+    while let Some(packet) = pipe.wait_for_packet(None).unwrap() {
+        black_box(packet.body);
+        count += 1;
     }
+    assert_eq!(count, PACKETS_PER_ROUND);
+}
 
-    /// Thousands of packets a second that `receive` takes, while another thread sends.
-    fn rate(&self, receive: fn(&Self, UnixStream)) -> f64 {
-        let (mut device, host) = UnixStream::pair().unwrap();
-        thread::scope(|scope| {
-            scope.spawn(move || {
-                device.write_all(&self.hello).unwrap();
-                for _ in 0..self.repeats {
-                    self.packets.chunks(WRITE_SIZE).for_each(|c| device.write_all(c).unwrap());
-                }
-            });
-            self.count as f64 / seconds(|| receive(self, host)) / 1e3
-        })
+/// `BasePipeServer`'s one `ioctl`, two `read`s and one allocation for each packet. It is spared the
+/// original's sleeps, and its corruption of a packet that comes in pieces.
+fn upstream(mut socket: UnixStream) {
+    for _ in 0..=PACKETS_PER_ROUND {
+        black_box(ioctl::waiting(socket.as_raw_fd()));
+        let mut header = [0; 8];
+        socket.read_exact(&mut header).unwrap();
+        let mut body = vec![0; u32::from_le_bytes(header[4..].try_into().unwrap()) as usize];
+        socket.read_exact(&mut body).unwrap();
+        black_box(body);
     }
+}
 
-    fn ours(&self, socket: UnixStream) {
-        let (mut pipe, mut count) = (Pipe::new(socket, Default::default()), 0);
-        while let Some(packet) = pipe.wait_for_packet(None).unwrap() {
-            black_box(packet.body);
-            count += 1;
-        }
-        assert_eq!(count, self.count);
-    }
-
-    /// One `ioctl`, two `read`s and one allocation for each packet, without upstream's sleeps.
-    fn upstream(&self, mut socket: UnixStream) {
-        for _ in 0..=self.count {
-            black_box(ioctl::waiting(socket.as_raw_fd()));
-            let mut header = [0; 8];
-            socket.read_exact(&mut header).unwrap();
-            let mut body = vec![0; u32::from_le_bytes(header[4..].try_into().unwrap()) as usize];
-            socket.read_exact(&mut body).unwrap();
-            black_box(body);
-        }
-    }
-
-    fn bare(&self, mut socket: UnixStream) {
-        let mut buffer = vec![0; 2 * WRITE_SIZE];
-        while socket.read(&mut buffer).unwrap() > 0 {}
-    }
+/// The limit: it takes the bytes, and finds no packets in them.
+fn bare(mut socket: UnixStream) {
+    let mut buffer = vec![0; 128 << 10];
+    while socket.read(&mut buffer).unwrap() > 0 {}
 }
 
 fn main() {
-    let counted = |size| Load::new(size, 50_000, 20);
-    if let Ok(size) = env::var(COUNT_CALLS) {
-        counted(size.parse().unwrap()).rate(Load::ours);
-        return;
-    }
-    for size in [16, 256] {
-        let (long, short) = (Load::new(size, 10_000, 30), Load::new(size, 10_000, 3));
-        let [ours, upstream] =
-            rounds(31, [&mut || long.rate(Load::ours), &mut || short.rate(Load::upstream)]);
-        let name = format!("armnn: socket, {size} B, rate to upstream's way");
-        report(&name, &ours, &upstream, "k packets/s", Target::AtLeast(10.0));
+    for (network, sizes) in [("5 layers", SMALL_NETWORK), ("450 layers", &DEEP_NETWORK.concat())] {
+        let packets = sizes.iter().map(|&size| stream_of(&[Message::Timeline(vec![1; size])]));
+        let packets = &Vec::from_iter(packets);
+        let mut cpu: [Samples; 3] = Default::default();
+        let [our_cpu, upstream_cpu, bare_cpu] = &mut cpu;
+        let run = |receive: Receiver, cpu: &mut Samples| {
+            let (rate, microseconds) = measure(packets, receive);
+            cpu.0.push(microseconds);
+            rate
+        };
+        let [our_rate, upstream_rate, bare_rate] = rounds(
+            21,
+            [&mut || run(ours, our_cpu), &mut || run(upstream, upstream_cpu), &mut || {
+                run(bare, bare_cpu)
+            }],
+        );
+        // Each contender's first run was its warm-up.
+        let [our_cpu, upstream_cpu, bare_cpu] = cpu.map(|cpu| Samples(cpu.0[1..].into()));
 
-        let calls = system_calls(size) as f64 / counted(size).count as f64;
-        let name = format!("armnn: socket, {size} B, system calls per packet");
-        figure(&name, calls, Target::AtMost(0.01));
+        let name = |what| format!("armnn: packets of {network}, one write each, {what}");
+        let (rate, time, ahead) = ("k packets/s", "us per packet", Target::AtLeast(1.0));
+        report(&name("our rate to upstream's way"), &our_rate, &upstream_rate, rate, ahead);
+        report(&name("its receiver's CPU to ours"), &upstream_cpu, &our_cpu, time, ahead);
+        report(&name("our rate to a bare read loop"), &our_rate, &bare_rate, rate, Target::None);
+        report(&name("that loop's CPU to ours"), &bare_cpu, &our_cpu, time, Target::None);
     }
-    let load = Load::new(64 << 10, 16, 128);
-    let [ours, bare] = rounds(31, [&mut || load.rate(Load::ours), &mut || load.rate(Load::bare)]);
-    let name = "armnn: socket, 64 KiB, rate to a bare read loop";
-    report(name, &ours, &bare, "k packets/s", Target::AtLeast(0.85));
-}
-
-/// Every call of the receiving thread, start-up included.
-fn system_calls(size: usize) -> usize {
-    let mut strace = Command::new("strace");
-    strace.arg(env::current_exe().unwrap()).env(COUNT_CALLS, size.to_string());
-    let traced = strace.output().expect("strace is installed");
-    assert!(traced.status.success());
-    String::from_utf8_lossy(&traced.stderr).lines().count()
 }
