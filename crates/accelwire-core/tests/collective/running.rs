@@ -251,6 +251,21 @@ fn a_collective_that_we_do_not_call_is_reported_once() {
 }
 
 #[test]
+fn ranks_in_different_collectives_hear_of_it_after_a_longer_while() {
+    let mut job = job(2);
+    barrier(&mut job.ranks[1]);
+    start(&mut job.ranks[0], SUM, vec![1_u64]);
+    job.settle();
+    let rank = &mut job.ranks[0];
+    assert_eq!(rank.endpoint.stages()[0].to_string(), "MPI_Allreduce waits for rank 1");
+    let first_report = (1..=40).find(|_| {
+        rank.wait(Duration::from_secs(1));
+        reported_strays(rank).concat().contains("MPI_Barrier")
+    });
+    assert_eq!((first_report, rank.deadline), (Some(30), None));
+}
+
+#[test]
 fn a_message_that_is_only_early_is_no_stray() {
     let mut job = connected(4);
     // Ranks 2 and 3 finish the first round, and rank 0 hears from 2 while it waits for 1.

@@ -23,6 +23,7 @@
 //! ```
 
 mod background;
+mod collectives;
 mod pending;
 
 use std::net::{SocketAddr, TcpListener};
@@ -34,6 +35,7 @@ pub use accelwire_socket::ompi::{Config, Done, Error};
 use bytemuck::Pod;
 
 use self::background::{Requests, Topic};
+pub use self::collectives::Collectives;
 pub use self::pending::{Messages, Pending};
 use crate::background::Handle;
 

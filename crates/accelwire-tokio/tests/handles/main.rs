@@ -2,6 +2,7 @@
 
 mod armnn;
 mod cdi;
+mod collectives;
 mod fence;
 mod netlink;
 mod ompi;

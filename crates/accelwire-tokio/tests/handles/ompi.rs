@@ -20,7 +20,7 @@ fn blocking_pair(config: Config) -> [blocking::Endpoint; 2] {
     })
 }
 
-fn pair(config: Config) -> [Endpoint; 2] {
+pub(crate) fn pair(config: Config) -> [Endpoint; 2] {
     blocking_pair(config).map(|rank| Endpoint::from_blocking(rank).unwrap())
 }
 

@@ -57,7 +57,7 @@ impl Communicator {
 
     /// A communicator for testing your own code. No endpoint knows it.
     #[cfg(feature = "test-util")]
-    pub fn for_test(context: Context, rank: Rank, size: u32) -> Self {
+    pub fn new(context: Context, rank: Rank, size: u32) -> Self {
         Self { context, rank, size, serial: u32::MAX }
     }
 }

@@ -88,7 +88,7 @@ impl Communicators {
         let entry =
             self.entries.get_mut(usize::from(handle.context.0)).and_then(Option::as_deref_mut);
         let entry = entry.filter(|entry| entry.handle == handle && entry.state == State::Live);
-        entry.ok_or_else(|| collective::Error::Freed)
+        entry.ok_or(collective::Error::Freed)
     }
 
     #[inline]

@@ -283,8 +283,9 @@ impl Endpoint {
     /// rank. These are what hold up a [`shutdown`](Self::shutdown).
     pub fn stages(&self) -> Vec<Stage> {
         let stages = self.peers.stages().map(|stage| self.connector.explain(stage));
-        let mut stages: Vec<Stage> = stages.chain(self.links.stages()).collect();
-        stages.sort_unstable_by_key(Stage::peer);
+        let mut stages: Vec<Stage> =
+            stages.chain(self.links.stages()).chain(self.awaited_in_collectives()).collect();
+        stages.sort_by_key(Stage::peer);
         stages.dedup();
         stages
     }

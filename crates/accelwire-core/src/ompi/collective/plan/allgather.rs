@@ -46,7 +46,7 @@ impl Builder<'_> {
         let exchange = match algorithm {
             Algorithm::Doubling if self.size.is_power_of_two() => Self::allgather_by_doubling,
             Algorithm::Doubling | Algorithm::Bruck => return self.allgather_by_bruck(all),
-            Algorithm::Neighbours if self.size % 2 == 0 => Self::allgather_with_neighbours,
+            Algorithm::Neighbours if self.size.is_multiple_of(2) => Self::allgather_with_neighbours,
             _ => Self::allgather_round_ring,
         };
         self.copy(self.input(), self.share(self.rank));

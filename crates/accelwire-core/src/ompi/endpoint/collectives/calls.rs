@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use super::run::Phase;
 use super::{Command, Start, Stray};
 use crate::Time;
 use crate::ompi::collective::{Call, Error, Kind, Values};
@@ -101,6 +102,17 @@ impl Endpoint {
         Some(Stage::Collective { kind: run.kind, peer })
     }
 
+    /// A [`Stage::Collective`] for each transfer that a running collective waits for.
+    pub(in crate::ompi::endpoint) fn awaited_in_collectives(&self) -> impl Iterator<Item = Stage> {
+        let running =
+            self.mailbox.collectives.runs.iter().filter(|run| run.phase == Phase::Running);
+        running.flat_map(|run| {
+            let awaited = run.transfers.iter().filter(|transfer| !transfer.has_ended);
+            awaited
+                .map(|transfer| Stage::Collective { kind: run.kind, peer: transfer.envelope.rank })
+        })
+    }
+
     /// Lets every collective go on as far as it can.
     pub(in crate::ompi::endpoint) fn run_collectives(&mut self) {
         while let Some(command) = self.mailbox.collectives.next_command() {
@@ -133,20 +145,19 @@ impl Endpoint {
     /// Reports new strays if it is time to, and says whether it was.
     #[inline]
     pub(in crate::ompi::endpoint) fn watch_strays(&mut self, now: Time) -> bool {
-        let expired = self.mailbox.collectives.strays.expired(now);
-        expired.inspect(|&was_busy| self.report_strays(was_busy)).is_some()
+        let has_expired = self.mailbox.collectives.strays.has_expired(now);
+        if has_expired {
+            self.report_strays();
+        }
+        has_expired
     }
 
     #[cold]
-    fn report_strays(&mut self, was_busy: bool) {
-        let collectives = &self.mailbox.collectives;
-        // While we wait in one collective, faster ranks may rightly be in the next.
-        let is_busy = was_busy || collectives.unused.len() < collectives.runs.len();
+    fn report_strays(&mut self) {
+        let is_in_collective = self.awaited_in_collectives().next().is_some();
         for stray in self.strays() {
             let watch = &mut self.mailbox.collectives.strays;
-            if is_busy && watch.is_news(&stray) {
-                return watch.watch();
-            } else if watch.mark_reported(&stray) {
+            if watch.is_due(stray.kind, is_in_collective) {
                 self.mailbox.report(Event::Stray { stray });
             }
         }

@@ -6,6 +6,8 @@
 mod calls;
 mod run;
 mod strays;
+#[cfg(feature = "test-util")]
+mod test_util;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;

@@ -4,8 +4,8 @@
 //! for a while, during which no collective began or ended here.
 
 use alloc::collections::BTreeSet;
+use core::fmt;
 use core::time::Duration;
-use core::{fmt, mem};
 
 use crate::Time;
 use crate::ompi::collective::Kind;
@@ -24,12 +24,18 @@ pub struct Stray {
     pub context: Context,
 }
 
+/// While we wait in one collective, faster ranks may rightly be in the next. So there a stray must
+/// lie this many times as long.
+const PERIODS_IN_A_COLLECTIVE: u32 = 30;
+
 pub(in crate::ompi::endpoint) struct StrayWatch {
     timeout: Duration,
     timer: Timers<()>,
     is_watching: bool,
     /// A collective has begun or ended since the timer started.
     was_busy: bool,
+    /// How many times in a row the timer has run out without that.
+    quiet_periods: u32,
     /// Each kind is reported once, since a slow rank may be late for it in every round.
     reported: BTreeSet<Kind>,
 }
@@ -37,15 +43,15 @@ pub(in crate::ompi::endpoint) struct StrayWatch {
 impl StrayWatch {
     pub(super) fn new(timeout: Duration) -> Self {
         let (timer, reported) = (Timers::new(), BTreeSet::new());
-        Self { timeout, timer, is_watching: false, was_busy: false, reported }
+        Self { timeout, timer, is_watching: false, was_busy: false, quiet_periods: 0, reported }
     }
 
     /// A message of a collective has found no receive.
     #[inline]
     pub(in crate::ompi::endpoint) fn watch(&mut self) {
-        if !mem::replace(&mut self.is_watching, true) {
-            self.was_busy = false;
-            self.timer.start((), self.timeout);
+        if !self.is_watching {
+            self.quiet_periods = 0;
+            self.start_period();
         }
     }
 
@@ -64,23 +70,31 @@ impl StrayWatch {
         self.was_busy = true;
     }
 
-    /// If the timer has run out, it says whether this rank was busy with collectives meanwhile.
+    /// If so, ask [`is_due`](Self::is_due) about each stray.
     #[inline]
-    pub(super) fn expired(&mut self, now: Time) -> Option<bool> {
-        if !self.is_watching {
-            return None;
+    pub(super) fn has_expired(&mut self, now: Time) -> bool {
+        let has_expired = self.is_watching && self.timer.expired(now).is_some();
+        if has_expired {
+            self.is_watching = false;
+            self.quiet_periods = if self.was_busy { 0 } else { self.quiet_periods + 1 };
         }
-        self.timer.expired(now)?;
-        self.is_watching = false;
-        Some(self.was_busy)
+        has_expired
     }
 
-    pub(super) fn is_news(&self, stray: &Stray) -> bool {
-        !self.reported.contains(&stray.kind)
+    /// Whether to report a stray now. If it is too soon, the watch goes on.
+    pub(super) fn is_due(&mut self, kind: Kind, is_in_collective: bool) -> bool {
+        if self.quiet_periods >= if is_in_collective { PERIODS_IN_A_COLLECTIVE } else { 1 } {
+            return self.reported.insert(kind);
+        }
+        if !self.reported.contains(&kind) {
+            self.start_period();
+        }
+        false
     }
 
-    pub(super) fn mark_reported(&mut self, stray: &Stray) -> bool {
-        self.reported.insert(stray.kind)
+    fn start_period(&mut self) {
+        (self.is_watching, self.was_busy) = (true, false);
+        self.timer.start((), self.timeout);
     }
 }
 

@@ -1,0 +1,54 @@
+//! A job that stays up and asleep, and runs one test whenever it is asked.
+
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::thread::available_parallelism;
+use std::time::Duration;
+
+use accelwire_testkit::ompi::mpirun;
+use accelwire_testkit::process::Running;
+
+/// Ranks that wait for orders on a Unix socket, whose path is their last argument.
+pub struct Job {
+    mpirun: Running,
+    ranks: Vec<BufReader<UnixStream>>,
+}
+
+impl Job {
+    /// The ranks are pinned to the cores in turn. Open MPI's yield only if they must share one.
+    pub fn start(size: usize, program: &[&OsStr]) -> Self {
+        let folder = tempfile::tempdir().expect("a temporary folder");
+        let path = folder.path().join("control");
+        let listener = UnixListener::bind(&path).expect("a new socket");
+        let cores = available_parallelism().map_or(1, usize::from);
+        let mut command = mpirun::command("");
+        command.args(["--mca", "btl_tcp_if_include", "lo", "--mca", "mpi_yield_when_idle"]);
+        command.arg(if size > cores { "1" } else { "0" });
+        for rank in 0..size {
+            command.args((rank > 0).then_some(":")).args(["-np", "1", "taskset", "-c"]);
+            command.arg((rank % cores).to_string()).args(program).arg(&path);
+        }
+        let mpirun = Running::start(&mut command);
+        let ranks =
+            listener.incoming().take(size).map(|rank| BufReader::new(rank.expect("a rank")));
+        Self { mpirun, ranks: ranks.collect() }
+    }
+
+    /// Has every rank run a test, and gives rank 0's figure.
+    pub fn ask(&mut self, order: &str) -> f64 {
+        for rank in &mut self.ranks {
+            rank.get_mut().write_all(format!("{order}\n").as_bytes()).expect("the rank runs");
+        }
+        let answers: Vec<String> =
+            self.ranks.iter_mut().flat_map(|rank| rank.lines().next()).flatten().collect();
+        answers.iter().find_map(|line| line.strip_prefix("0 ")?.parse().ok()).expect("a figure")
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.ranks.clear();
+        self.mpirun.wait(Duration::from_secs(30));
+    }
+}
