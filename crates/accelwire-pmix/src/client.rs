@@ -3,26 +3,32 @@
 #![allow(unsafe_code, reason = "this is the boundary with a C library")]
 
 use std::error::Error as _;
-use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
 use std::{ptr, slice};
 
 use accelwire_core::ompi::Rank;
+use accelwire_core::ompi::mca::Fence;
 use libloading::Library;
 
-use crate::Error;
+use crate::{Error, library};
 
 const SUCCESS: c_int = 0;
 const TYPE_MISMATCH: c_int = -18;
+/// A non-blocking call has finished at once, and will not call back.
+const OPERATION_SUCCEEDED: c_int = -157;
 const RANK_WILDCARD: u32 = u32::MAX - 1;
 const SCOPE_GLOBAL: u8 = 3;
 const TYPE_BOOL: u16 = 1;
+const TYPE_STRING: u16 = 3;
 const TYPE_INT: u16 = 6;
 const TYPE_UINT32: u16 = 14;
 const TYPE_BYTE_OBJECT: u16 = 27;
 
-/// Every rank has published before we ask, so this bounds only a lookup.
-const GET_TIMEOUT_SECONDS: c_int = 30;
+/// For a value that exists already, though perhaps on another host.
+pub(crate) const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A second membership would put this process's fences out of step with the job's.
 static CONNECTED: AtomicBool = AtomicBool::new(false);
@@ -47,6 +53,7 @@ union Data {
     flag: bool,
     int: c_int,
     number: u32,
+    string: *const c_char,
     bytes: ByteObject,
     /// The members that set the union's size and alignment: `pmix_envar_t` and `uint64_t`.
     widest: [usize; 3],
@@ -69,12 +76,20 @@ struct Info {
     value: Value,
 }
 
+/// A loaded `libpmix`.
 #[derive(Debug)]
-struct Functions {
+pub(crate) struct Functions {
     init: unsafe extern "C" fn(*mut Proc, *const Info, usize) -> c_int,
     put: unsafe extern "C" fn(u8, *const c_char, *const Value) -> c_int,
     commit: unsafe extern "C" fn() -> c_int,
-    fence: unsafe extern "C" fn(*const Proc, usize, *const Info, usize) -> c_int,
+    start_fence: unsafe extern "C" fn(
+        *const Proc,
+        usize,
+        *const Info,
+        usize,
+        extern "C" fn(c_int, *mut c_void),
+        *mut c_void,
+    ) -> c_int,
     get: unsafe extern "C" fn(
         *const Proc,
         *const c_char,
@@ -93,28 +108,21 @@ pub(crate) struct Client {
     us: Proc,
 }
 
+/// What a fence needs until the library calls back.
+struct PendingFence {
+    ranks: Proc,
+    option: Info,
+    status: Sender<c_int>,
+}
+
 /// A value that the library allocated for us.
-struct Owned(*mut Value);
+struct OwnedValue(*mut Value);
 
 unsafe extern "C" {
     fn free(pointer: *mut c_void);
 }
 
 impl Client {
-    pub(crate) fn connect(library: &OsStr) -> Result<Self, Error> {
-        let functions = Functions::load(library).map_err(|error| Error::NoLibrary {
-            reason: error.source().map_or(error.to_string(), ToString::to_string),
-        })?;
-        if CONNECTED.swap(true, Ordering::Relaxed) {
-            return Err(Error::AlreadyJoined);
-        }
-        let mut client = Self { functions, us: Proc { namespace: [0; 256], rank: 0 } };
-        // SAFETY: it fills in one `pmix_proc_t`, and an empty list of options may be null.
-        let status = unsafe { (client.functions.init)(&raw mut client.us, ptr::null(), 0) };
-        client.check("PMIx_Init", status)?;
-        Ok(client)
-    }
-
     pub(crate) fn rank(&self) -> Rank {
         Rank(self.us.rank)
     }
@@ -132,26 +140,41 @@ impl Client {
         self.check("PMIx_Commit", unsafe { (self.functions.commit)() })
     }
 
-    /// Waits for every rank of the job. With `collect`, it also fetches what they have published.
-    pub(crate) fn fence(&self, collect: bool) -> Result<(), Error> {
-        let all = Proc { rank: RANK_WILDCARD, ..self.us };
+    /// Enters a fence of the whole job. Its status arrives once every rank has, for [`Self::check`].
+    pub(crate) fn start_fence(&self, fence: Fence) -> Receiver<c_int> {
+        let (status, receiver) = mpsc::channel();
         let mut option = Info::new(c"pmix.collect", TYPE_BOOL);
-        option.value.data.flag = collect;
-        // SAFETY: each list has the one element that its count says, and outlives the call.
-        let status = unsafe { (self.functions.fence)(&raw const all, 1, &raw const option, 1) };
-        self.check("PMIx_Fence", status)
+        option.value.data.flag = fence == Fence::Collect;
+        let ranks = Proc { rank: RANK_WILDCARD, ..self.us };
+        let pending = Box::into_raw(Box::new(PendingFence { ranks, option, status }));
+        // SAFETY: each list has the one element that its count says, and lives until the callback.
+        let status = unsafe {
+            let (ranks, option) = (&raw const (*pending).ranks, &raw const (*pending).option);
+            (self.functions.start_fence)(ranks, 1, option, 1, fence_ended, pending.cast())
+        };
+        match status {
+            SUCCESS => {}
+            OPERATION_SUCCEEDED => fence_ended(SUCCESS, pending.cast()),
+            error => fence_ended(error, pending.cast()),
+        }
+        receiver
     }
 
     /// A number that the launcher gives for the whole job.
     pub(crate) fn job_number(&self, key: &CStr) -> Result<u32, Error> {
-        let value =
-            self.get(RANK_WILDCARD, key).map_err(|status| self.error("PMIx_Get", status))?;
-        value.number().ok_or_else(|| self.error("PMIx_Get", TYPE_MISMATCH))
+        self.fact(RANK_WILDCARD, key, OwnedValue::number)
     }
 
-    /// What `rank` published under `key`.
-    pub(crate) fn bytes(&self, rank: Rank, key: &CStr) -> Option<Vec<u8>> {
-        Some(self.get(rank.0, key).ok()?.bytes()?.to_vec())
+    /// The name of `rank`'s host. `pmix.nodeid` would be simpler, but a 4.2 library cannot get that
+    /// from a 5.0 launcher for ranks on other hosts.
+    pub(crate) fn host_name(&self, rank: Rank) -> Result<CString, Error> {
+        self.fact(rank.0, c"pmix.hname", |value| value.string().map(CStr::to_owned))
+    }
+
+    /// What `rank` published under `key`. The launcher may have to ask another host, and waits for
+    /// up to `timeout` for what has not been published.
+    pub(crate) fn bytes(&self, rank: Rank, key: &CStr, timeout: Duration) -> Option<Vec<u8>> {
+        Some(self.get(rank.0, key, timeout).ok()?.bytes()?.to_vec())
     }
 
     pub(crate) fn finalize(self) -> Result<(), Error> {
@@ -159,10 +182,21 @@ impl Client {
         self.check("PMIx_Finalize", unsafe { (self.functions.finalize)(ptr::null(), 0) })
     }
 
-    fn get(&self, rank: u32, key: &CStr) -> Result<Owned, c_int> {
-        // It may have to ask another host, but would wait for ever for what was never published.
+    /// Something that the launcher knew before any rank started.
+    fn fact<T>(
+        &self,
+        rank: u32,
+        key: &CStr,
+        read: impl FnOnce(&OwnedValue) -> Option<T>,
+    ) -> Result<T, Error> {
+        let value = self.get(rank, key, LOOKUP_TIMEOUT);
+        let value = value.map_err(|status| self.error("PMIx_Get", status))?;
+        read(&value).ok_or_else(|| self.error("PMIx_Get", TYPE_MISMATCH))
+    }
+
+    fn get(&self, rank: u32, key: &CStr, timeout: Duration) -> Result<OwnedValue, c_int> {
         let mut option = Info::new(c"pmix.timeout", TYPE_INT);
-        option.value.data.int = GET_TIMEOUT_SECONDS;
+        option.value.data.int = timeout.as_secs().max(1).try_into().unwrap_or(c_int::MAX);
         let (whose, mut value) = (Proc { rank, ..self.us }, ptr::null_mut());
         // SAFETY: all four pointers are to live values of the declared types.
         let status = unsafe {
@@ -174,10 +208,10 @@ impl Client {
                 &raw mut value,
             )
         };
-        if status == SUCCESS && !value.is_null() { Ok(Owned(value)) } else { Err(status) }
+        if status == SUCCESS && !value.is_null() { Ok(OwnedValue(value)) } else { Err(status) }
     }
 
-    fn check(&self, call: &'static str, status: c_int) -> Result<(), Error> {
+    pub(crate) fn check(&self, call: &'static str, status: c_int) -> Result<(), Error> {
         if status == SUCCESS { Ok(()) } else { Err(self.error(call, status)) }
     }
 
@@ -189,16 +223,47 @@ impl Client {
 }
 
 impl Functions {
-    fn load(name: &OsStr) -> Result<Self, libloading::Error> {
-        // SAFETY: the library is a PMIx, whose initialisers are harmless and whose functions have
-        // these signatures. It is never unloaded, so the pointers and its thread stay valid.
+    /// Loads the first of `libraries` that can be loaded.
+    pub(crate) fn load_first(libraries: &[&OsStr]) -> Result<Self, Error> {
+        let mut reasons = Vec::new();
+        let mut load = |name| Self::load(name).map_err(|reason| reasons.push(reason)).ok();
+        let functions = libraries.iter().find_map(|name| load(name));
+        functions.ok_or_else(|| Error::NoLibrary { reason: reasons.join("; ") })
+    }
+
+    pub(crate) fn connect(self) -> Result<Client, Error> {
+        if CONNECTED.swap(true, Ordering::Relaxed) {
+            return Err(Error::AlreadyJoined);
+        }
+        let mut client = Client { functions: self, us: Proc { namespace: [0; 256], rank: 0 } };
+        // SAFETY: it fills in one `pmix_proc_t`, and an empty list of options may be null.
+        let status = unsafe { (client.functions.init)(&raw mut client.us, ptr::null(), 0) };
+        client.check("PMIx_Init", status)?;
+        Ok(client)
+    }
+
+    /// The error is the reason, with the library's name in it.
+    fn load(name: &OsStr) -> Result<Self, String> {
+        library::check(name)
+            .map_err(|why| format!("{}: {why}", name.to_string_lossy().escape_debug()))?;
+        // SAFETY: we have just checked that.
+        let loaded = unsafe { Self::load_unchecked(name) };
+        loaded.map_err(|error| error.source().map_or(error.to_string(), ToString::to_string))
+    }
+
+    /// # Safety
+    ///
+    /// `name` must be a `libpmix.so.2`.
+    unsafe fn load_unchecked(name: &OsStr) -> Result<Self, libloading::Error> {
+        // SAFETY: its initialisers are harmless and its functions have these signatures. It is
+        // never unloaded, so the pointers and its thread stay valid.
         unsafe {
             let library = Box::leak(Box::new(Library::new(name)?));
             Ok(Self {
                 init: *library.get("PMIx_Init")?,
                 put: *library.get("PMIx_Put")?,
                 commit: *library.get("PMIx_Commit")?,
-                fence: *library.get("PMIx_Fence")?,
+                start_fence: *library.get("PMIx_Fence_nb")?,
                 get: *library.get("PMIx_Get")?,
                 finalize: *library.get("PMIx_Finalize")?,
                 error_string: *library.get("PMIx_Error_string")?,
@@ -221,7 +286,7 @@ impl Info {
     }
 }
 
-impl Owned {
+impl OwnedValue {
     fn value(&self) -> &Value {
         // SAFETY: `PMIx_Get` gave us this value, and it lives until we drop it.
         unsafe { &*self.0 }
@@ -230,6 +295,13 @@ impl Owned {
     fn number(&self) -> Option<u32> {
         // SAFETY: the type says which member of the union is set.
         (self.value().kind == TYPE_UINT32).then(|| unsafe { self.value().data.number })
+    }
+
+    fn string(&self) -> Option<&CStr> {
+        // SAFETY: the type says which member of the union is set.
+        let start = (self.value().kind == TYPE_STRING).then(|| unsafe { self.value().data.string });
+        // SAFETY: the value owns this C string until we drop it.
+        Some(unsafe { CStr::from_ptr(start.filter(|start| !start.is_null())?) })
     }
 
     fn bytes(&self) -> Option<&[u8]> {
@@ -242,14 +314,23 @@ impl Owned {
     }
 }
 
-impl Drop for Owned {
+impl Drop for OwnedValue {
     fn drop(&mut self) {
-        let bytes = self.bytes().map_or(ptr::null(), <[u8]>::as_ptr);
+        let contents = self.bytes().or_else(|| self.string().map(CStr::to_bytes));
+        let contents = contents.map_or(ptr::null(), <[u8]>::as_ptr);
         // SAFETY: both came from `malloc`, and this is what `PMIX_VALUE_RELEASE` does with them.
         // Older libraries have that only as a macro.
         unsafe {
-            free(bytes.cast_mut().cast());
+            free(contents.cast_mut().cast());
             free(self.0.cast());
         }
     }
+}
+
+/// Runs once for each fence, usually on the library's thread.
+extern "C" fn fence_ended(status: c_int, pending: *mut c_void) {
+    // SAFETY: `start_fence` leaked this box, and the library has finished with it.
+    let pending = unsafe { Box::from_raw(pending.cast::<PendingFence>()) };
+    // After a timeout, nobody listens.
+    _ = pending.status.send(status);
 }

@@ -43,7 +43,9 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `full` | Every protocol |
+//! | `tokio` | An `async` handle for each protocol that is on |
+//! | `libfabric` | `cdi::Provider`, which runs CDI over a libfabric that it loads at run time |
+//! | `full` | Every protocol, and `libfabric` |
 //! | `test-util` | A constructor for each event, to test a handler alone |
 //! | `arbitrary` | `Arbitrary` for the wire values and the settings, for your fuzzers |
 
@@ -51,12 +53,12 @@
 
 #[cfg(feature = "ompi")]
 pub mod ompi;
+#[cfg(feature = "tokio")]
+pub mod tokio;
 
 pub use accelwire_core as sans_io;
 pub use accelwire_core::{Driven, Time};
 pub use accelwire_os as os;
-#[cfg(feature = "tokio")]
-pub use accelwire_tokio as tokio;
 
 /// Arm NN's profiling protocol. A [`Listener`](armnn::Listener) accepts an application, and a
 /// [`Profiler`](armnn::Profiler) gives its events. A [`Reporter`](armnn::Reporter) is the other end.
@@ -84,6 +86,8 @@ pub mod cdi {
     pub use accelwire_core::cdi::endpoint::{Config, Event, SendId};
     pub use accelwire_core::cdi::wire::Metadata;
     pub use accelwire_core::cdi::*;
+    #[cfg(feature = "libfabric")]
+    pub use accelwire_libfabric::{LoadError, Provider};
     pub use accelwire_socket::cdi::*;
 }
 

@@ -26,6 +26,7 @@ mod envelope;
 mod handles;
 mod ids;
 pub mod matching;
+pub mod mca;
 #[cfg(feature = "ompi-observer")]
 pub mod observer;
 pub mod reassembly;

@@ -9,6 +9,7 @@ mod dialing;
 mod failures;
 mod flows;
 mod matching;
+mod mca;
 mod ptl_defects;
 mod recordings;
 mod script;

@@ -1,0 +1,120 @@
+//! Starts the tests' jobs. A job gets no option but those that its test gives.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex};
+
+use accelwire_testkit::ompi::mpirun::{Hosts, OpenMpi};
+use accelwire_testkit::process::{self, Finished};
+
+/// What `echo_client.c` checks for each echo, besides the small messages.
+const FIXED_MESSAGES: usize = 13 * 4 + 8;
+
+/// One release of Open MPI on hosts of its own.
+pub struct Cluster {
+    pub open_mpi: OpenMpi,
+    pub hosts: Hosts,
+    pub is_v5: bool,
+}
+
+/// A program and its arguments.
+pub type Program = Vec<OsString>;
+
+impl Cluster {
+    /// A cluster of `hosts` hosts for each release in turn.
+    pub fn each(hosts: usize) -> impl Iterator<Item = Self> {
+        OpenMpi::both().into_iter().zip([false, true]).map(move |(open_mpi, is_v5)| {
+            println!("with {open_mpi:?}");
+            Self { open_mpi, hosts: Hosts::new(hosts), is_v5 }
+        })
+    }
+
+    /// A path in the hosts' home folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.hosts.folder().join(name)
+    }
+
+    /// The C program `name` from `tests/open_mpi`.
+    pub fn c(&self, name: &str, arguments: &[&str]) -> Program {
+        if !self.path(name).exists() {
+            let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/open_mpi");
+            self.open_mpi.compile(&folder.join(name).with_extension("c"), self.hosts.folder());
+        }
+        with_arguments(self.path(name), arguments)
+    }
+
+    /// `mpirun`, with `options` split at spaces. One of the form `NAME=VALUE` goes to each rank's
+    /// environment.
+    ///
+    /// `layout` has a word for each host, in which `c` is a rank of the program `c`, and `r` one of
+    /// the program `rust`. So `"c rc"` has ours as rank 1 of 3, on the second host.
+    pub fn command(&self, options: &str, layout: &str, c: &Program, rust: &Program) -> Command {
+        let mut mpirun = self.hosts.mpirun(&self.open_mpi);
+        let (variables, options): (Vec<_>, Vec<_>) =
+            options.split_whitespace().partition(|word| word.contains('='));
+        mpirun.args(options);
+        let hosts = layout.split(' ').enumerate();
+        let ranks = hosts.flat_map(|(host, word)| word.chars().map(move |kind| (host, kind)));
+        for (rank, (host, kind)) in ranks.enumerate() {
+            mpirun.args(self.hosts.rank(rank, host)).arg("env").args(&variables);
+            mpirun.args(if kind == 'r' { rust } else { c });
+        }
+        mpirun
+    }
+
+    /// Runs a [job](Self::command) that must succeed.
+    pub fn run(&self, options: &str, layout: &str, c: &Program, rust: &Program) -> Finished {
+        let job = Finished::run(&mut self.command(options, layout, c, rust), b"");
+        assert_eq!(job.code, Some(0), "{layout:?} with {options:?}: {}", job.stderr);
+        job
+    }
+
+    /// Runs a [job](Self::command) that must fail with all of `words` in one line.
+    pub fn refuse(&self, options: &str, layout: &str, programs: [&Program; 2], words: &[&str]) {
+        let job = Finished::run(&mut self.command(options, layout, programs[0], programs[1]), b"");
+        let has_them = |line: &str| words.iter().all(|word| line.contains(word));
+        assert!(job.stderr.lines().any(has_them), "{options:?} lacks {words:?}: {}", job.stderr);
+        assert!(job.code != Some(0) && !job.stderr.contains("time limit"), "{}", job.stderr);
+    }
+
+    /// The C ranks dial `echo_rank` and check what it returns, from 0 B to 24 MiB.
+    pub fn echo(&self, options: &str, layout: &str, small_messages: usize) -> Finished {
+        let kinds = layout.replace(' ', "");
+        let arguments = [small_messages, kinds.find('r').unwrap()].map(|n| n.to_string());
+        let client = self.c("echo_client", &[&arguments[0], &arguments[1]]);
+        let job = self.run(options, layout, &client, &example("echo_rank", &[]));
+        let line = format!("checked {}\n", FIXED_MESSAGES + small_messages);
+        assert_eq!(job.stdout, line.repeat(kinds.len() - 1), "{layout:?} with {options:?}");
+        job
+    }
+
+    /// Every rank sends to every rank. If the C ranks `"receive"` first, ours is the one to dial.
+    /// If they `"send"`, the dials race.
+    pub fn exchange(&self, options: &str, layout: &str, first: &str) {
+        let rust = this_test("messages::dials_real_ranks");
+        let job = self.run(options, layout, &self.c("exchange", &[first]), &rust);
+        assert_eq!(job.stdout.matches("exchanged").count(), layout.replace(' ', "").len());
+    }
+}
+
+/// One of our examples, built once.
+pub fn example(name: &'static str, arguments: &[&str]) -> Program {
+    static BUILT: LazyLock<Mutex<HashMap<&str, PathBuf>>> = LazyLock::new(Mutex::default);
+    let path = BUILT.lock().unwrap().entry(name).or_insert_with(|| process::example(name)).clone();
+    with_arguments(path, arguments)
+}
+
+/// The test `name` of this very program, which acts as a rank if it finds that it [`is_a_rank`].
+pub fn this_test(name: &str) -> Program {
+    with_arguments(std::env::current_exe().unwrap(), &["--ignored", "--nocapture", "--exact", name])
+}
+
+pub fn is_a_rank() -> bool {
+    std::env::var_os("PMIX_RANK").is_some()
+}
+
+fn with_arguments(program: PathBuf, arguments: &[&str]) -> Program {
+    [program.into()].into_iter().chain(arguments.iter().map(Into::into)).collect()
+}
