@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "this is the boundary with a C library")]
 
 use std::error::Error as _;
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
@@ -224,7 +224,7 @@ impl Client {
 
 impl Functions {
     /// Loads the first of `libraries` that can be loaded.
-    pub(crate) fn load_first(libraries: &[&OsStr]) -> Result<Self, Error> {
+    pub(crate) fn load_first(libraries: &[OsString]) -> Result<Self, Error> {
         let mut reasons = Vec::new();
         let mut load = |name| Self::load(name).map_err(|reason| reasons.push(reason)).ok();
         let functions = libraries.iter().find_map(|name| load(name));

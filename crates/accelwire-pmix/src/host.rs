@@ -15,6 +15,8 @@ use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use nix::net::if_::{InterfaceFlags, if_nametoindex};
 use nix::sys::socket::SockaddrStorage;
 
+use crate::library::SONAME;
+
 /// The programs that start ranks: `mpirun` and its daemon on other hosts, in 4.1 and in 5.0.
 const LAUNCHERS: [&str; 5] = ["orterun", "orted", "mpirun", "prte", "prted"];
 
@@ -61,7 +63,7 @@ pub(crate) fn installation() -> Installation {
 
 /// The one beside the launcher that started us comes first, since `PATH` may lead to another.
 fn find_ompi_info() -> PathBuf {
-    let beside_launcher = launcher().map(|launcher| launcher.with_file_name("ompi_info"));
+    let beside_launcher = launcher().map(|(_, program)| program.with_file_name("ompi_info"));
     let in_prefix = env::var_os("OPAL_PREFIX").map(|path| Path::new(&path).join("bin/ompi_info"));
     let near_library =
         env::var_os("OMPI_LIBDIR_LOC").map(|path| Path::new(&path).join("../bin/ompi_info"));
@@ -69,15 +71,33 @@ fn find_ompi_info() -> PathBuf {
     candidates.find(|path| path.is_file()).unwrap_or("ompi_info".into())
 }
 
-/// The nearest of our ancestors that is a launcher. A script or a debugger may lie between.
-fn launcher() -> Option<PathBuf> {
-    let parent_of = |process: &String| {
-        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        status.lines().find_map(|line| Some(line.strip_prefix("PPid:")?.trim().to_owned()))
+/// The libraries to try when the caller has named none, the best first.
+///
+/// The launcher's own is best. When a 4.2 library connects to a 5.0 launcher, that at times gives
+/// the real ranks job data which they cannot read, and their `MPI_Init` fails.
+pub(crate) fn pmix_libraries(installation: &Installation) -> Vec<OsString> {
+    let loaded_by_launcher = launcher().and_then(|(process, _)| {
+        let maps = fs::read_to_string(process.join("maps")).ok()?;
+        let mut paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+        paths.find(|path| path.contains("/libpmix.so.2")).map(PathBuf::from)
+    });
+    let bundled = installation.library_folder.as_ref().map(|folder| Path::new(folder).join(SONAME));
+    let paths = [loaded_by_launcher, bundled].into_iter().flatten().filter(|path| path.exists());
+    paths.map(OsString::from).chain([SONAME.into()]).collect()
+}
+
+/// The folder in `/proc` and the program of the nearest of our ancestors that is a launcher. A
+/// script or a debugger may lie between.
+fn launcher() -> Option<(PathBuf, PathBuf)> {
+    let parent_of = |process: &PathBuf| {
+        let status = fs::read_to_string(process.join("status")).ok()?;
+        let id = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+        Some(Path::new("/proc").join(id.trim()))
     };
-    let ancestors = iter::successors(Some("self".to_owned()), parent_of);
-    let mut programs = ancestors.filter_map(|id| fs::read_link(format!("/proc/{id}/exe")).ok());
-    programs.find(|program| LAUNCHERS.iter().any(|name| program.ends_with(name)))
+    iter::successors(Some("/proc/self".into()), parent_of).find_map(|process| {
+        let program = fs::read_link(process.join("exe")).ok()?;
+        LAUNCHERS.iter().any(|name| program.ends_with(name)).then_some((process, program))
+    })
 }
 
 fn run_ompi_info(program: &Path) -> io::Result<Installation> {

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::env;
 use std::ffi::CStr;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use accelwire_core::ompi::mca::{Fence, Site};
@@ -42,12 +41,11 @@ impl Launcher {
         let known = Release::of_namespace(&namespace);
         let (release, job) = known.ok_or(Error::UnknownLauncher { namespace })?;
         let installation = host::installation();
-
-        let folder = installation.library_folder.as_ref();
-        let bundled = folder.filter(|_| config.library == library::SONAME);
-        let bundled = bundled.map(|folder| Path::new(folder).join(library::SONAME));
-        let mut libraries = vec![config.library.as_os_str()];
-        libraries.extend(bundled.as_deref().map(Path::as_os_str));
+        let libraries = if config.library == library::SONAME {
+            host::pmix_libraries(&installation)
+        } else {
+            vec![config.library]
+        };
         let pmix = Functions::load_first(&libraries)?;
 
         let site = Site::new(release, host::params(&installation), installation);

@@ -47,8 +47,8 @@ use self::launcher::Launcher;
 #[non_exhaustive]
 pub struct Config {
     /// The PMIx library: one of its own file names, such as `libpmix.so`, or a path to a file whose
-    /// `SONAME` is `libpmix.so.2`. Anything else is refused before it is loaded. The default is
-    /// `libpmix.so.2`, and if the loader finds none, the one in Open MPI's library folder.
+    /// `SONAME` is `libpmix.so.2`. Anything else is refused before it is loaded. The default,
+    /// `libpmix.so.2`, means the launcher's own, and failing that the one that the loader finds.
     ///
     /// That check stops a mistake, not a forgery. Trust this value as you do `LD_LIBRARY_PATH`.
     pub library: OsString,

@@ -34,9 +34,7 @@ pub mod ompi {
     use tokio::task::{JoinError, JoinHandle, spawn, spawn_blocking};
 
     use crate::ompi as blocking;
-    pub use crate::ompi::{
-        Communicator, Envelope, JobError, Op, Pattern, Rank, Status, Tag, pmix,
-    };
+    pub use crate::ompi::{Communicator, Envelope, JobError, Op, Pattern, Rank, Status, Tag, pmix};
 
     /// This process as a rank of an `mpirun` job. It has all the methods of its [`Endpoint`], and
     /// `clone` gives you one of those for another task.

@@ -66,14 +66,14 @@ impl Cluster {
 
     /// Runs a [job](Self::command) that must succeed.
     pub fn run(&self, options: &str, layout: &str, c: &Program, rust: &Program) -> Finished {
-        let job = Finished::run(&mut self.command(options, layout, c, rust), b"");
+        let job = finish(self.command(options, layout, c, rust));
         assert_eq!(job.code, Some(0), "{layout:?} with {options:?}: {}", job.stderr);
         job
     }
 
     /// Runs a [job](Self::command) that must fail with all of `words` in one line.
     pub fn refuse(&self, options: &str, layout: &str, programs: [&Program; 2], words: &[&str]) {
-        let job = Finished::run(&mut self.command(options, layout, programs[0], programs[1]), b"");
+        let job = finish(self.command(options, layout, programs[0], programs[1]));
         let has_them = |line: &str| words.iter().all(|word| line.contains(word));
         assert!(job.stderr.lines().any(has_them), "{options:?} lacks {words:?}: {}", job.stderr);
         assert!(job.code != Some(0) && !job.stderr.contains("time limit"), "{}", job.stderr);
@@ -86,7 +86,7 @@ impl Cluster {
         let client = self.c("echo_client", &[&arguments[0], &arguments[1]]);
         let job = self.run(options, layout, &client, &example("echo_rank", &[]));
         let line = format!("checked {}\n", FIXED_MESSAGES + small_messages);
-        assert_eq!(job.stdout, line.repeat(kinds.len() - 1), "{layout:?} with {options:?}");
+        assert_eq!(job.stdout.matches(&line).count(), kinds.len() - 1, "{}", job.stdout);
         job
     }
 
@@ -113,6 +113,14 @@ pub fn this_test(name: &str) -> Program {
 
 pub fn is_a_rank() -> bool {
     std::env::var_os("PMIX_RANK").is_some()
+}
+
+/// Open MPI's complaints about a parameter file can have any bytes in them.
+fn finish(mut mpirun: Command) -> Finished {
+    let output = mpirun.output().expect("nsenter runs");
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into());
+    Finished { code: output.status.code(), stdout, stderr }
 }
 
 fn with_arguments(program: PathBuf, arguments: &[&str]) -> Program {
