@@ -226,7 +226,6 @@ const ALLTOALLV: Table = &[
 
 #[cfg(test)]
 mod tests {
-    use alloc::string::String;
     use alloc::vec::Vec;
 
     use super::*;
@@ -261,7 +260,8 @@ mod tests {
 
     #[test]
     fn each_row_of_upstreams_table_holds_up_to_the_next() {
-        let table = String::from_utf8(accelwire_testkit::recording("ompi/tuned-choices.tsv"));
+        let table =
+            include_str!("../../../../../accelwire-testkit/recordings/ompi/tuned-choices.tsv");
         let parse = |line: &str| {
             let fields: Vec<&str> = line.split('\t').collect();
             let mut kinds = (-26..=-10).filter_map(|tag| Kind::of_tag(crate::ompi::Tag(tag)));
@@ -270,7 +270,7 @@ mod tests {
             let [ranks, bytes] = [1, 2].map(|at| fields[at].parse::<usize>().unwrap());
             (kind.unwrap(), ranks, bytes, algorithm(kind.unwrap(), fields[3]))
         };
-        let rows: Vec<_> = table.unwrap().lines().skip(1).map(parse).collect();
+        let rows: Vec<_> = table.lines().skip(1).map(parse).collect();
         assert!(rows.len() > 200);
         for (at, &(kind, ranks, bytes, expected)) in rows.iter().enumerate() {
             let later = || rows[at + 1..].iter().filter(|row| row.0 == kind);
