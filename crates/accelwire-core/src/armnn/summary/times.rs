@@ -13,6 +13,14 @@ const MIN_STRETCHES: usize = 5;
 /// From this many stretches on, the fastest and the slowest can be ignored at no greater risk.
 const MIN_STRETCHES_TO_TRIM: usize = 8;
 
+/// A stretch is an outlier if it lies this many median absolute deviations from the middle one,
+/// which for a normal distribution is 3.4 standard deviations. So few values can make that
+/// deviation tiny by chance, so it must also be off by a quarter.
+const OUTLIER_DEVIATIONS: u64 = 5;
+
+/// Of ten stretches, at most this many at each end are outliers. More are the machine's other speed.
+const MAX_OUTLIERS: usize = 3;
+
 /// The durations of something that ran many times. It keeps them all, at 8 bytes each.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Times {
@@ -54,8 +62,8 @@ impl Times {
     /// Where the median of a longer run would probably lie. `None` with fewer than five durations.
     ///
     /// The series is cut into ten stretches, and this is the range of their medians without the
-    /// lowest and the highest. Unlike an interval from single durations, it stays wide when the
-    /// machine's speed drifts, and it assumes nothing about their distribution.
+    /// lowest and the highest, or without up to three at an end if they lie far out. Unlike an
+    /// interval from single durations, it stays wide when the machine's speed drifts.
     pub fn median_range_ns(&self) -> Option<RangeInclusive<u64>> {
         let (count, stretches) = (self.count(), self.count().min(STRETCHES));
         if stretches < MIN_STRETCHES {
@@ -65,8 +73,16 @@ impl Times {
         let mut medians: Vec<_> =
             (0..stretches).filter_map(|n| percentile(stretch(n), 50)).collect();
         medians.sort_unstable();
-        let trim = usize::from(stretches >= MIN_STRETCHES_TO_TRIM);
-        Some(medians[trim]..=medians[stretches - 1 - trim])
+        let middle = medians[(stretches - 1) / 2];
+        let deviations: Vec<_> = medians.iter().map(|median| median.abs_diff(middle)).collect();
+        let limit = percentile(&deviations, 50)?.saturating_mul(OUTLIER_DEVIATIONS).max(middle / 4);
+        let [low, high] =
+            [&deviations[..stretches / 2], &deviations[stretches / 2..]].map(|half| {
+                let outliers = half.iter().filter(|&&deviation| deviation > limit).count();
+                let at_least = usize::from(stretches >= MIN_STRETCHES_TO_TRIM);
+                outliers.clamp(at_least, stretches * MAX_OUTLIERS / STRETCHES)
+            });
+        Some(medians[low]..=medians[stretches - 1 - high])
     }
 
     /// The nanoseconds, in the order in which they were measured.
