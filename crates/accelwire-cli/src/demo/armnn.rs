@@ -25,10 +25,10 @@ pub fn run(output: &mut Output) -> Result<()> {
     });
     output.text("A recording of a real Arm NN application, played into our host's socket:")?;
 
-    let patience = Some(Duration::from_secs(30));
-    let mut profiler = Profiler::new(listener.accept(patience)?, Host::new(Default::default()));
+    let timeout = Some(Duration::from_secs(30));
+    let mut profiler = Profiler::new(listener.accept(timeout)?, Host::new(Default::default()));
     let mut report = Report::new();
-    while let Some(event) = profiler.next_event(patience)? {
+    while let Some(event) = profiler.next_event(timeout)? {
         report.add(event, output)?;
     }
     drop(profiler);

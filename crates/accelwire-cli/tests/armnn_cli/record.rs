@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use crate::{armnn, folder_with, run_in, unique_name};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// `record` around a command that ends, with status 7, when its standard input does.
 struct Recording {
@@ -63,7 +63,7 @@ impl Recording {
     /// Ends the command, checks that its status is kept, and gives what `record` said.
     fn finish(&mut self) -> String {
         self.end_command();
-        assert_eq!(self.process.wait(PATIENCE).code(), Some(7));
+        assert_eq!(self.process.wait(TIMEOUT).code(), Some(7));
         fs::read_to_string(self.path("log")).unwrap()
     }
 
@@ -75,7 +75,7 @@ impl Recording {
 fn expect(device: &mut UnixStream, commands: &[Message]) {
     let wanted = stream_of(commands);
     let mut received = vec![0; wanted.len()];
-    device.set_read_timeout(Some(PATIENCE)).unwrap();
+    device.set_read_timeout(Some(TIMEOUT)).unwrap();
     device.read_exact(&mut received).unwrap();
     assert_eq!(received, wanted);
 }
@@ -96,7 +96,7 @@ fn each_runtime_gets_its_own_file_and_strangers_get_none() {
     assert_open_and_silent(&mut first);
     drop(first);
 
-    assert_eq!(recording.process.wait(PATIENCE).code(), Some(7));
+    assert_eq!(recording.process.wait(TIMEOUT).code(), Some(7));
     assert_eq!(fs::read(recording.path("run.bin")).unwrap(), device_stream("basic"));
     assert_eq!(fs::read(recording.path("run.2.bin")).unwrap(), device_stream("toggle"));
     assert_eq!(std::iter::from_fn(|| recording.process.line()).count(), 2);
@@ -109,7 +109,7 @@ fn counters_are_selected_by_id_or_name() {
     let selection = Selection { period_us: 20_000, counters: (4..=8).map(CounterId).collect() };
     drop(recording.play("backend-counters", &[Message::Selection(Some(selection))]));
     recording.end_command();
-    recording.process.wait(PATIENCE);
+    recording.process.wait(TIMEOUT);
     let log = fs::read_to_string(recording.path("log")).unwrap();
     assert!(log.contains("no counter \"Nothing\"") && log.contains("TX Data 14 bytes"), "{log}");
 }
@@ -122,7 +122,7 @@ fn ctrl_c_silences_the_device_and_only_a_second_one_closes() {
     expect(&mut device, &[Message::DeactivateTimeline, Message::Selection(None)]);
     assert_open_and_silent(&mut device);
     recording.interrupt();
-    assert_eq!(recording.process.wait(PATIENCE).code(), Some(1));
+    assert_eq!(recording.process.wait(TIMEOUT).code(), Some(1));
     assert_eq!(fs::read(recording.path("run.bin")).unwrap(), device_stream("basic"));
     recording.end_command();
 }
@@ -135,7 +135,7 @@ fn a_stalled_disk_does_not_stop_the_reading() {
     let opener = std::thread::spawn(|| File::open(fifo).unwrap());
     let mut recording = Recording::start(folder, &[]);
     let mut device = recording.play("basic", &[]);
-    device.set_write_timeout(Some(PATIENCE)).unwrap();
+    device.set_write_timeout(Some(TIMEOUT)).unwrap();
     let more = stream_of(&vec![Message::Timeline(vec![]); 1 << 17]);
     device.write_all(&more).unwrap();
     drop(device);
@@ -154,7 +154,7 @@ fn a_disk_that_is_full_fails_the_run() {
     process.line().unwrap();
     connect(&socket).unwrap().write_all(&device_stream("basic")).unwrap();
     process.child.stdin.take();
-    assert_eq!(process.wait(PATIENCE).code(), Some(1));
+    assert_eq!(process.wait(TIMEOUT).code(), Some(1));
 }
 
 #[test]

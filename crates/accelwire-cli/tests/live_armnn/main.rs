@@ -1,5 +1,6 @@
 //! Debian's Arm NN under `armnn record`, each run in a network namespace of its own.
 
 mod applications;
+mod asynchronous;
 mod preload;
 mod stepped;

@@ -46,4 +46,4 @@ pub mod timeline;
 pub mod wire;
 
 mod stream;
-mod word;
+mod well_known;

@@ -12,6 +12,7 @@ use super::Error;
 use crate::nonblocking::attempt;
 
 /// The name that is compiled into Arm NN.
+#[doc(alias = "gatord_namespace")]
 pub const SOCKET_NAME: &str = "gatord_namespace";
 
 /// The length of `sun_path`, less the NUL that marks a name as abstract.
@@ -19,6 +20,7 @@ const PADDED_LENGTH: usize = 107;
 
 /// Where devices connect. Any process in the network namespace can, as there are no permissions.
 #[derive(Debug)]
+#[doc(alias = "ConnectionHandler")]
 pub struct Listener {
     socket: UnixListener,
 }
@@ -39,6 +41,7 @@ impl Listener {
     }
 
     /// Waits for the next connection.
+    #[doc(alias = "GetNewBasePipeServer")]
     pub fn accept(&self, timeout: Option<Duration>) -> Result<UnixStream, Error> {
         let clock = Clock::new();
         let deadline = clock.after(timeout);

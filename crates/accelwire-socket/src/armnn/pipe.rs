@@ -1,4 +1,4 @@
-//! Drives a host of raw packets.
+//! The profiler's end, with undecoded packets: drives the core's `RawHost` over a socket.
 
 use std::io::Write;
 use std::os::fd::OwnedFd;
@@ -83,6 +83,7 @@ impl Pipe {
 
     /// Silences the device and discards its input until it closes. After that, dropping the pipe
     /// harms nothing. After a timeout, call it again; so a zero timeout is its non-blocking form.
+    #[doc(alias = "Close")]
     pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
         self.link.machine.close();
         let call = self.begin(timeout)?;

@@ -1,4 +1,4 @@
-//! Drives a host.
+//! The profiler's end of a connection: drives the core's `Host` over a socket.
 
 use std::io::Write;
 use std::os::fd::OwnedFd;

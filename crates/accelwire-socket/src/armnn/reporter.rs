@@ -1,4 +1,4 @@
-//! Drives a device.
+//! The application's end of a connection: drives the core's `Device` over a socket.
 
 use std::os::fd::OwnedFd;
 use std::time::Duration;
@@ -13,6 +13,7 @@ use super::link::{CallDeadline, Link};
 /// [`machine_mut`](Self::machine_mut), then calls [`next_event`](Self::next_event) with a zero
 /// timeout.
 #[derive(Debug)]
+#[doc(alias = "SocketProfilingConnection")]
 pub struct Reporter {
     link: Link<Device>,
     drops_logged: u64,

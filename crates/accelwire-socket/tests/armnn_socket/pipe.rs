@@ -12,7 +12,7 @@ use accelwire_socket::armnn::{Error, Pipe};
 use accelwire_testkit::armnn::{device_stream, packets, stream_of};
 use accelwire_testkit::split;
 
-use crate::{AT_ONCE, PATIENCE, Shared};
+use crate::{AT_ONCE, Shared, TIMEOUT};
 
 const ACKNOWLEDGE: Packet<'_> = Packet { kind: Kind::ACKNOWLEDGE, body: &[] };
 
@@ -38,12 +38,12 @@ fn short_reads_over_tcp_lose_nothing_even_if_the_peer_then_closes() {
             device.set_nodelay(true).unwrap();
             split(stream, 7, 1).for_each(|piece| device.write_all(piece).unwrap());
         });
-        assert_eq!(pipe.wait_for_metadata(PATIENCE).unwrap().process_name, "tiny_device");
+        assert_eq!(pipe.wait_for_metadata(TIMEOUT).unwrap().process_name, "tiny_device");
         for packet in packets(stream, ByteOrder::Little).skip(1) {
-            assert_eq!(pipe.wait_for_packet(PATIENCE).unwrap(), Some(packet));
+            assert_eq!(pipe.wait_for_packet(TIMEOUT).unwrap(), Some(packet));
         }
     });
-    assert_eq!(pipe.wait_for_packet(PATIENCE).unwrap(), None);
+    assert_eq!(pipe.wait_for_packet(TIMEOUT).unwrap(), None);
     assert_eq!(pipe.stats().bytes, stream.len() as u64);
     assert!(pipe.into_parts().1.unwrap().is_finished());
 }
@@ -73,14 +73,14 @@ fn non_blocking_calls_return_at_once_and_keep_half_a_packet() {
 fn bad_streams_are_typed_errors() {
     let (mut stranger, mut pipe) = pair();
     stranger.write_all(b"GET / HTTP/1.1\r\n").unwrap();
-    let refused = pipe.wait_for_metadata(PATIENCE);
+    let refused = pipe.wait_for_metadata(TIMEOUT);
     assert!(matches!(refused, Err(Error::Handshake { source: handshake::Error::BadMagic, .. })));
 
     let fault = |bytes: &[u8]| {
         let (mut device, mut pipe) = introduced();
         device.write_all(bytes).unwrap();
         drop(device);
-        match pipe.wait_for_packet(PATIENCE) {
+        match pipe.wait_for_packet(TIMEOUT) {
             Err(Error::Framing { source, .. }) => source,
             other => panic!("{other:?}"),
         }
@@ -100,22 +100,22 @@ fn sending_uses_the_devices_order_and_survives_short_writes() {
         device.read_exact(&mut received).unwrap();
         received
     });
-    pipe.send_packet(ACKNOWLEDGE, PATIENCE).unwrap();
+    pipe.send_packet(ACKNOWLEDGE, TIMEOUT).unwrap();
     assert!(packets(&reader.join().unwrap(), ByteOrder::Big).eq([large, ACKNOWLEDGE]));
-    assert!(matches!(pipe.send_packet(ACKNOWLEDGE, PATIENCE), Err(Error::Closed)));
-    assert_eq!(pipe.wait_for_packet(PATIENCE).unwrap().unwrap().kind, Kind::DIRECTORY);
+    assert!(matches!(pipe.send_packet(ACKNOWLEDGE, TIMEOUT), Err(Error::Closed)));
+    assert_eq!(pipe.wait_for_packet(TIMEOUT).unwrap().unwrap().kind, Kind::DIRECTORY);
 }
 
 #[test]
 fn closing_silences_the_device_and_waits_for_it() {
     let (mut device, mut pipe) = introduced();
-    pipe.wait_for_metadata(PATIENCE).unwrap();
+    pipe.wait_for_metadata(TIMEOUT).unwrap();
     assert!(matches!(pipe.close(AT_ONCE), Err(Error::TimedOut)));
     let mut commands = [0; 16];
     device.read_exact(&mut commands).unwrap();
     assert_eq!(commands[..], stream_of(&[Message::DeactivateTimeline, Message::Selection(None)]));
     let flood = thread::spawn(move || device.write_all(&vec![0xee; 1 << 20]));
-    pipe.close(PATIENCE).unwrap();
+    pipe.close(TIMEOUT).unwrap();
     flood.join().unwrap().unwrap();
     assert!(matches!(pipe.wait_for_metadata(AT_ONCE), Err(Error::Closed)));
 }
@@ -124,11 +124,11 @@ fn closing_silences_the_device_and_waits_for_it() {
 fn the_echo_shows_each_packet_in_each_direction() {
     let ((mut device, mut pipe), echo) = (introduced(), Shared::default());
     pipe.echo_to(echo.clone());
-    pipe.send_packet(ACKNOWLEDGE, PATIENCE).unwrap();
+    pipe.send_packet(ACKNOWLEDGE, TIMEOUT).unwrap();
     device.write_all(&stream_of(&[Message::Timeline((1..=11).collect())])).unwrap();
     device.write_all(&[0xab]).unwrap();
     drop(device);
-    pipe.close(PATIENCE).unwrap();
+    pipe.close(TIMEOUT).unwrap();
     let echo = String::from_utf8(echo.bytes()).unwrap();
     assert!(
         echo.starts_with("RX Header 8 bytes:\n0x00 0x00 0x00 0x00 0x98 0x00 0x00 0x00\nRX Data")

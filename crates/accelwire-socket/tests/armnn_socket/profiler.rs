@@ -12,7 +12,7 @@ use accelwire_core::armnn::host::{self, Config, Event, Host};
 use accelwire_socket::armnn::{Error, Listener, Profiler, Reporter, connect};
 use accelwire_testkit::armnn::{Chain, device_stream, host_events, join};
 
-use crate::{AT_ONCE, PATIENCE, Shared};
+use crate::{AT_ONCE, Shared, TIMEOUT};
 
 fn pair(config: Config) -> (UnixStream, Profiler) {
     let (device, host) = UnixStream::pair().unwrap();
@@ -20,7 +20,7 @@ fn pair(config: Config) -> (UnixStream, Profiler) {
 }
 
 fn all_events(profiler: &mut Profiler) -> Vec<Event> {
-    let events = iter::from_fn(|| profiler.next_event(PATIENCE).unwrap()).collect();
+    let events = iter::from_fn(|| profiler.next_event(TIMEOUT).unwrap()).collect();
     assert!(profiler.is_closed());
     events
 }
@@ -34,7 +34,7 @@ fn the_name_is_padded_and_a_second_listener_is_told_why_it_fails() {
     let dial = |name: &str| UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?);
     dial(&name).unwrap_err();
     dial(&format!("{name:\0<107}")).unwrap();
-    listener.accept(PATIENCE).unwrap();
+    listener.accept(TIMEOUT).unwrap();
     assert!(Listener::bind(&name).unwrap_err().to_string().contains(&name));
     assert!(matches!(Listener::bind(&"x".repeat(108)), Err(Error::Bind { .. })));
 }
@@ -56,7 +56,7 @@ fn a_failing_copy_is_reported_once_and_the_connection_goes_on() {
     profiler.copy_to(Cursor::new([0; 10]));
     device.write_all(&device_stream("basic")).unwrap();
     drop(device);
-    assert!(matches!(profiler.next_event(PATIENCE), Err(Error::Writer { .. })));
+    assert!(matches!(profiler.next_event(TIMEOUT), Err(Error::Writer { .. })));
     assert_eq!(all_events(&mut profiler), host_events("basic"));
 }
 
@@ -75,10 +75,10 @@ fn more_than_the_socket_holds_arrives_whole() {
     let device = Device::new(Default::default(), Default::default(), Default::default()).unwrap();
     let mut reporter = Reporter::new(socket, device);
     let application = thread::spawn(move || {
-        assert_eq!(reporter.next_event(PATIENCE).unwrap(), Some(device::Event::Acknowledged));
+        assert_eq!(reporter.next_event(TIMEOUT).unwrap(), Some(device::Event::Acknowledged));
         let chain = Chain::load(reporter.machine_mut(), &["in", "blur", "out"]);
         (0..1000).for_each(|start_ns| chain.run(reporter.machine_mut(), start_ns));
-        reporter.close(PATIENCE).unwrap();
+        reporter.close(TIMEOUT).unwrap();
         reporter.into_parts().1.stats().bytes
     });
     let (inferences, stats) = join(Default::default(), &all_events(&mut profiler));
@@ -92,11 +92,11 @@ fn closing_turns_the_device_off_and_lets_it_leave_first() {
     let device = Device::new(Default::default(), Default::default(), Default::default()).unwrap();
     let mut reporter = Reporter::new(socket, device);
     let application = thread::spawn(move || {
-        let events = [(); 3].map(|()| reporter.next_event(PATIENCE).unwrap().unwrap());
+        let events = [(); 3].map(|()| reporter.next_event(TIMEOUT).unwrap().unwrap());
         assert!(matches!(events[1], device::Event::Timeline { on: false, .. }));
         assert_eq!(reporter.next_event(Some(Duration::from_millis(20))).unwrap(), None);
         assert!(!reporter.is_closed());
     });
-    profiler.close(PATIENCE).unwrap();
+    profiler.close(TIMEOUT).unwrap();
     application.join().unwrap();
 }

@@ -87,7 +87,7 @@ impl Preload {
              itself, with m_ProfilingOptions.m_EnableProfiling and m_TimelineEnabled"
         } else if self.has("known") {
             "The application loaded Arm NN and created no runtime; or that library was linked with \
-             -Bsymbolic, so that --preload cannot reach into it"
+             -Bsymbolic or libc++, so that --preload cannot reach into it"
         } else {
             "--preload found no libarmnn.so in it: the application does not use Arm NN, has it \
              linked statically, or was started without our LD_PRELOAD or network namespace (as by \

@@ -1,4 +1,4 @@
-//! One connection of a `record` run.
+//! One connection of a `record` run: turns the timeline and counters on, and passes the bytes to a file.
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;

@@ -4,10 +4,10 @@
 use alloc::vec::Vec;
 
 use super::Error;
+use crate::armnn::well_known::WellKnown;
 use crate::armnn::wire::{
     self, ByteOrder, Guid, Header, Kind, Packet, Record, Relation, Relationship, ThreadIdSize,
 };
-use crate::armnn::word::Word;
 
 /// The records of one operation. After an error, none of them is sent.
 #[derive(Debug)]
@@ -56,10 +56,10 @@ impl Encoder {
 
     /// The well-known labels and the two event classes.
     pub(super) fn well_known_labels(&mut self) {
-        for (word, text) in Word::ALL {
+        for (known, text) in WellKnown::ALL {
             let name = self.label(text);
-            if let Word::StartOfLife | Word::EndOfLife = word {
-                self.record(Record::EventClass { guid: event_class(word), name });
+            if let WellKnown::StartOfLife | WellKnown::EndOfLife = known {
+                self.record(Record::EventClass { guid: event_class(known), name });
             }
         }
         self.end_packet();
@@ -70,26 +70,32 @@ impl Encoder {
     }
 
     /// Declares `guid` and says what it is.
-    pub(super) fn typed_entity(&mut self, guid: Guid, kind: Word) {
+    pub(super) fn typed_entity(&mut self, guid: Guid, kind: WellKnown) {
         self.entity(guid);
         self.set_type(guid, kind);
     }
 
-    pub(super) fn set_type(&mut self, entity: Guid, kind: Word) {
-        self.relate(Relation::LABEL, entity, label_of(kind), label_of(Word::Type));
+    pub(super) fn set_type(&mut self, entity: Guid, kind: WellKnown) {
+        self.relate(Relation::LABEL, entity, label_of(kind), label_of(WellKnown::Type));
     }
 
-    pub(super) fn set_text(&mut self, entity: Guid, attribute: Word, text: &str) {
+    pub(super) fn set_text(&mut self, entity: Guid, attribute: WellKnown, text: &str) {
         let label = self.label(text);
         self.relate(Relation::LABEL, entity, label, label_of(attribute));
     }
 
-    pub(super) fn link(&mut self, head: Guid, tail: Guid, attribute: Word) {
+    pub(super) fn link(&mut self, head: Guid, tail: Guid, attribute: WellKnown) {
         self.relate(Relation::RETENTION, head, tail, label_of(attribute));
     }
 
     /// Marks the start or end of an entity's life.
-    pub(super) fn event(&mut self, entity: Guid, class: Word, thread_id: u32, timestamp_ns: u64) {
+    pub(super) fn event(
+        &mut self,
+        entity: Guid,
+        class: WellKnown,
+        thread_id: u32,
+        timestamp_ns: u64,
+    ) {
         let guid = self.new_guid();
         self.record(Record::Event { guid, timestamp_ns, thread_id: thread_id.into() });
         self.relate(Relation::EXECUTION, entity, guid, event_class(class));
@@ -123,11 +129,11 @@ impl Encoder {
     }
 }
 
-fn label_of(word: Word) -> Guid {
-    Guid::of_text(word.text())
+fn label_of(known: WellKnown) -> Guid {
+    Guid::of_text(known.text())
 }
 
-fn event_class(word: Word) -> Guid {
-    let start = word == Word::StartOfLife;
+fn event_class(known: WellKnown) -> Guid {
+    let start = known == WellKnown::StartOfLife;
     Guid::of_text(if start { "ARMNN_PROFILING_SOL" } else { "ARMNN_PROFILING_EOL" })
 }

@@ -20,6 +20,7 @@ use crate::{Failure, Time};
 ///
 /// A report that the host has not asked for is dropped and counted, so report regardless.
 #[derive(Debug)]
+#[doc(alias = "ProfilingService")]
 pub struct Device {
     config: Config,
     state: State,

@@ -7,8 +7,8 @@ use core::ops::Range;
 
 use super::Error;
 use super::encoder::Encoder;
+use crate::armnn::well_known::WellKnown;
 use crate::armnn::wire::Guid;
-use crate::armnn::word::Word;
 
 /// One named step of a network.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,9 +35,9 @@ impl Layer {
     }
 
     fn declare_workload(&self, workload: Guid, encoder: &mut Encoder) {
-        encoder.typed_entity(workload, Word::Workload);
-        encoder.set_text(workload, Word::BackendId, &self.backend);
-        encoder.link(self.guid, workload, Word::Child);
+        encoder.typed_entity(workload, WellKnown::Workload);
+        encoder.set_text(workload, WellKnown::BackendId, &self.backend);
+        encoder.link(self.guid, workload, WellKnown::Child);
     }
 }
 
@@ -64,18 +64,18 @@ impl Network {
 
     /// Describes the network as it loads, or again, without `load`, when the timeline comes on.
     pub(super) fn describe(&mut self, load: Option<Load>, encoder: &mut Encoder) {
-        encoder.typed_entity(self.guid, Word::Network);
+        encoder.typed_entity(self.guid, WellKnown::Network);
         if let Some(load) = &load {
-            encoder.event(self.guid, Word::StartOfLife, load.thread_id, load.timestamp_ns);
-            encoder.set_text(self.guid, Word::ProcessId, &load.pid.to_string());
+            encoder.event(self.guid, WellKnown::StartOfLife, load.thread_id, load.timestamp_ns);
+            encoder.set_text(self.guid, WellKnown::ProcessId, &load.pid.to_string());
         }
         for (layer, workload) in &mut self.layers {
             encoder.entity(layer.guid);
-            encoder.set_text(layer.guid, Word::Name, &layer.name);
-            encoder.set_type(layer.guid, Word::Layer);
-            encoder.link(self.guid, layer.guid, Word::Child);
+            encoder.set_text(layer.guid, WellKnown::Name, &layer.name);
+            encoder.set_type(layer.guid, WellKnown::Layer);
+            encoder.link(self.guid, layer.guid, WellKnown::Child);
             for &input in &layer.inputs {
-                encoder.link(input, layer.guid, Word::Connection);
+                encoder.link(input, layer.guid, WellKnown::Connection);
             }
             if !layer.is_boundary {
                 if load.is_some() {
@@ -88,8 +88,8 @@ impl Network {
     }
 
     pub(super) fn check_spans(&self, spans: &[(Guid, Range<u64>)]) -> Result<(), Error> {
-        let stranger = spans.iter().find(|(layer, _)| !self.positions.contains_key(layer));
-        stranger.map_or(Ok(()), |&(guid, _)| Err(Error::NotLoaded { guid }))
+        let unknown = spans.iter().find(|(layer, _)| !self.positions.contains_key(layer));
+        unknown.map_or(Ok(()), |&(guid, _)| Err(Error::NotLoaded { guid }))
     }
 
     /// The spans must have passed [`check_spans`](Self::check_spans).
@@ -103,18 +103,18 @@ impl Network {
         let workloads: Vec<Guid> =
             spans.iter().map(|span| self.workload(span.0, encoder)).collect();
         let inference = encoder.new_guid();
-        encoder.typed_entity(inference, Word::Inference);
-        encoder.link(self.guid, inference, Word::ExecutionOf);
-        encoder.event(inference, Word::StartOfLife, thread_id, time.start);
+        encoder.typed_entity(inference, WellKnown::Inference);
+        encoder.link(self.guid, inference, WellKnown::ExecutionOf);
+        encoder.event(inference, WellKnown::StartOfLife, thread_id, time.start);
         for (workload, (_, time)) in workloads.into_iter().zip(spans) {
             let execution = encoder.new_guid();
-            encoder.typed_entity(execution, Word::WorkloadExecution);
-            encoder.link(inference, execution, Word::Child);
-            encoder.link(workload, execution, Word::ExecutionOf);
-            encoder.event(execution, Word::StartOfLife, thread_id, time.start);
-            encoder.event(execution, Word::EndOfLife, thread_id, time.end);
+            encoder.typed_entity(execution, WellKnown::WorkloadExecution);
+            encoder.link(inference, execution, WellKnown::Child);
+            encoder.link(workload, execution, WellKnown::ExecutionOf);
+            encoder.event(execution, WellKnown::StartOfLife, thread_id, time.start);
+            encoder.event(execution, WellKnown::EndOfLife, thread_id, time.end);
         }
-        encoder.event(inference, Word::EndOfLife, thread_id, time.end);
+        encoder.event(inference, WellKnown::EndOfLife, thread_id, time.end);
     }
 
     fn workload(&self, layer: Guid, encoder: &mut Encoder) -> Guid {

@@ -17,6 +17,7 @@ const REPEATS_WHEN_LATE: u64 = 3;
 ///
 /// A device ignores commands until it is acknowledged, so earlier ones wait here until then.
 #[derive(Debug)]
+#[doc(alias("gatord", "GatordMockService"))]
 pub struct Host {
     config: Config,
     state: State,
@@ -127,6 +128,7 @@ impl Host {
 
     /// Accepts the device, if [`Config::acknowledge_at_once`] is off. Calling it early or twice
     /// does no harm.
+    #[doc(alias = "SendConnectionAck")]
     pub fn acknowledge(&mut self) {
         self.config.acknowledge_at_once = true;
         if let State::Active = self.state
@@ -138,6 +140,7 @@ impl Host {
     }
 
     /// Asks for both directories again.
+    #[doc(alias = "SendRequestCounterDir")]
     pub fn request_directory(&mut self) {
         self.send(Message::RequestDirectory);
     }
@@ -146,6 +149,7 @@ impl Host {
     ///
     /// Select counters only when they are wanted: if Arm NN runs out of buffers while sampling,
     /// it can abort the application.
+    #[doc(alias = "SendPeriodicCounterSelectionList")]
     pub fn select(&mut self, selection: Option<Selection>) {
         self.send(Message::Selection(selection));
     }
@@ -159,6 +163,7 @@ impl Host {
     ///
     /// A network that was loaded before a late acknowledgement is described only when the timeline
     /// goes from off to on. So in that case, this first turns it off.
+    #[doc(alias("SendActivateTimelinePacket", "SendDeactivateTimelinePacket"))]
     pub fn set_timeline(&mut self, on: bool) {
         self.wants_timeline = on;
         if on && mem::take(&mut self.was_late) {

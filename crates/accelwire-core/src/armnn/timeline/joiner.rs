@@ -1,4 +1,5 @@
-//! Follows relationships from events to executions to inferences.
+//! Rebuilds inferences from a flat stream of records. Arm NN sends a timestamp as an event, then a
+//! relationship that ties it to a workload's execution, and others that tie that to its inference.
 
 use alloc::collections::BTreeMap;
 use alloc::string::String;
@@ -7,11 +8,11 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::gaps::Gaps;
-use super::recent::Recent;
+use super::lru::LruMap;
 use super::structure::{Owner, Structure};
 use super::{Config, Inference, Loss, Stats, Workload};
+use crate::armnn::well_known::WellKnown;
 use crate::armnn::wire::{Guid, Record, Relation, Relationship};
-use crate::armnn::word::Word;
 use crate::support::{KeyedMap, keyed_map};
 
 /// Each unload leaks one of Arm NN's 15 send buffers, and an inference needs a few at once.
@@ -19,16 +20,17 @@ const LOADS_THAT_STARVE: u64 = 12;
 
 /// The timeline of one device.
 #[derive(Debug)]
+#[doc(alias = "TimelineModel")]
 pub struct Timeline {
     config: Config,
     /// Well-known labels and event classes, which are never forgotten.
-    words: KeyedMap<Guid, Word>,
-    labels: Recent<Arc<str>>,
+    meanings: KeyedMap<Guid, WellKnown>,
+    labels: LruMap<Arc<str>>,
     /// A running application's records can overtake the well-known labels. They wait here.
     early: Option<Vec<Record<'static>>>,
     structure: Structure,
-    events: Recent<Moment>,
-    executions: Recent<Span>,
+    events: LruMap<EventTime>,
+    executions: LruMap<Span>,
     /// By GUID, which is by age.
     inferences: BTreeMap<Guid, (Span, Vec<Guid>)>,
     finished: Vec<Inference>,
@@ -41,7 +43,7 @@ pub struct Timeline {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Moment {
+struct EventTime {
     timestamp_ns: u64,
     thread_id: u64,
 }
@@ -50,12 +52,12 @@ struct Moment {
 #[derive(Debug, Default)]
 struct Span {
     of: Option<Guid>,
-    start: Option<Moment>,
+    start: Option<EventTime>,
     end_ns: Option<u64>,
 }
 
 impl Span {
-    fn times(&self) -> Option<(Moment, Option<u64>)> {
+    fn times(&self) -> Option<(EventTime, Option<u64>)> {
         let start = self.start?;
         Some((start, self.end_ns.and_then(|end| end.checked_sub(start.timestamp_ns))))
     }
@@ -65,12 +67,12 @@ impl Timeline {
     /// The device chooses the keys of the tables, so `hash_key` should be random.
     pub fn new(hash_key: u64, config: Config) -> Self {
         Self {
-            words: keyed_map(hash_key),
-            labels: Recent::new(config.max_described, hash_key),
+            meanings: keyed_map(hash_key),
+            labels: LruMap::new(config.max_described, hash_key),
             early: Some(Vec::new()),
             structure: Structure::new(&config, hash_key),
-            events: Recent::new(config.max_open_records, hash_key),
-            executions: Recent::new(config.max_open_records, hash_key),
+            events: LruMap::new(config.max_open_records, hash_key),
+            executions: LruMap::new(config.max_open_records, hash_key),
             inferences: BTreeMap::new(),
             finished: Vec::new(),
             gaps: Gaps::new(),
@@ -107,7 +109,7 @@ impl Timeline {
     pub fn finish(&mut self) -> impl Iterator<Item = Inference> {
         self.release_early();
         while let Some(&oldest) = self.inferences.keys().next() {
-            self.give_out(oldest);
+            self.end_inference(oldest);
         }
         self.stats.dropped_incomplete += self.executions.clear() as u64;
         self.finished.drain(..)
@@ -141,8 +143,8 @@ impl Timeline {
             self.stats.dropped_over_limit += 1;
             return;
         }
-        if let Some(word) = Word::parse(text) {
-            self.declare_word(guid, word);
+        if let Some(meaning) = WellKnown::parse(text) {
+            self.declare_meaning(guid, meaning);
         }
         if self.labels.get(guid).is_none_or(|known| known.as_bytes() != text) {
             self.labels.insert(guid, String::from_utf8_lossy(text).into());
@@ -150,18 +152,18 @@ impl Timeline {
     }
 
     fn declare_class(&mut self, guid: Guid, name: Guid) {
-        let Some(&word) = self.words.get(&name) else { return };
-        self.declare_word(guid, word);
+        let Some(&meaning) = self.meanings.get(&name) else { return };
+        self.declare_meaning(guid, meaning);
         // This is the last of what a device declares when its timeline comes on.
-        if word == Word::EndOfLife {
+        if meaning == WellKnown::EndOfLife {
             self.release_early();
             self.gaps.expect_jump();
         }
     }
 
-    fn declare_word(&mut self, guid: Guid, word: Word) {
-        if self.words.len() < self.config.max_described.max(2 * Word::ALL.len()) {
-            self.words.insert(guid, word);
+    fn declare_meaning(&mut self, guid: Guid, meaning: WellKnown) {
+        if self.meanings.len() < self.config.max_described.max(2 * WellKnown::ALL.len()) {
+            self.meanings.insert(guid, meaning);
         } else {
             self.stats.dropped_over_limit += 1;
         }
@@ -186,12 +188,12 @@ impl Timeline {
         // The attribute and value of the label that follows an entity say what that entity is.
         let label = match record {
             Record::Relationship(link) if link.relation == Relation::LABEL => {
-                (self.word(link.attribute), self.word(link.tail))
+                (self.meaning(link.attribute), self.meaning(link.tail))
             }
             _ => (None, None),
         };
-        let types_network = label == (Some(Word::Type), Some(Word::Network));
-        if let Some(guid) = entity.filter(|_| types_network || label.0 == Some(Word::Name)) {
+        let types_network = label == (Some(WellKnown::Type), Some(WellKnown::Network));
+        if let Some(guid) = entity.filter(|_| types_network || label.0 == Some(WellKnown::Name)) {
             self.gaps.excuse_gap_around(guid);
         }
         let own_guid = match record {
@@ -200,7 +202,7 @@ impl Timeline {
                 None
             }
             Record::Event { guid, timestamp_ns, thread_id } => {
-                self.events.insert(guid, Moment { timestamp_ns, thread_id });
+                self.events.insert(guid, EventTime { timestamp_ns, thread_id });
                 Some(guid)
             }
             Record::Relationship(link) => {
@@ -215,7 +217,7 @@ impl Timeline {
             }
             self.gaps.note(guid);
         }
-        if let (Some(guid), (Some(Word::Type), Some(Word::Inference))) = (entity, label) {
+        if let (Some(guid), (Some(WellKnown::Type), Some(WellKnown::Inference))) = (entity, label) {
             self.gaps.note_inference(guid);
         }
     }
@@ -223,33 +225,33 @@ impl Timeline {
     /// `None` if the relationship is of a kind that matters, and refers to something unknown.
     fn relate(&mut self, link: Relationship) -> Option<()> {
         let Relationship { relation, head, tail, attribute, .. } = link;
-        match (relation, self.word(attribute)) {
-            (Relation::LABEL, Some(Word::Type)) => self.declare(head, self.word(tail)),
-            (Relation::LABEL, Some(Word::Name)) => {
+        match (relation, self.meaning(attribute)) {
+            (Relation::LABEL, Some(WellKnown::Type)) => self.declare(head, self.meaning(tail)),
+            (Relation::LABEL, Some(WellKnown::Name)) => {
                 self.structure.declare_layer(head, Some(self.labels.get(tail)?.clone()));
             }
-            (Relation::LABEL, Some(Word::BackendId)) => {
+            (Relation::LABEL, Some(WellKnown::BackendId)) => {
                 self.structure.declare_workload(head, Some(self.labels.get(tail)?.clone()));
             }
-            (Relation::RETENTION, Some(Word::Child)) => match self.inferences.get_mut(&head) {
+            (Relation::RETENTION, Some(WellKnown::Child)) => match self.inferences.get_mut(&head) {
                 Some((_, children)) if children.len() < self.config.max_open_records => {
                     children.push(tail);
                 }
                 Some(_) => self.stats.dropped_over_limit += 1,
                 None => self.structure.link(head, tail).then_some(())?,
             },
-            (Relation::RETENTION, Some(Word::ExecutionOf)) => {
+            (Relation::RETENTION, Some(WellKnown::ExecutionOf)) => {
                 self.span(tail)?.of = Some(head);
                 self.structure.network_ran(head);
             }
             (Relation::EXECUTION, class) => {
-                let moment = self.events.remove(tail)?;
+                let time = self.events.remove(tail)?;
                 // A network's life has events too, and no span.
                 match (class, self.span(head)) {
-                    (Some(Word::StartOfLife), Some(span)) => span.start = Some(moment),
-                    (Some(Word::EndOfLife), Some(span)) => {
-                        span.end_ns = Some(moment.timestamp_ns);
-                        self.give_out(head);
+                    (Some(WellKnown::StartOfLife), Some(span)) => span.start = Some(time),
+                    (Some(WellKnown::EndOfLife), Some(span)) => {
+                        span.end_ns = Some(time.timestamp_ns);
+                        self.end_inference(head);
                     }
                     _ => {}
                 }
@@ -259,22 +261,22 @@ impl Timeline {
         Some(())
     }
 
-    fn declare(&mut self, entity: Guid, kind: Option<Word>) {
+    fn declare(&mut self, entity: Guid, kind: Option<WellKnown>) {
         match kind {
-            Some(Word::Network) => {
+            Some(WellKnown::Network) => {
                 (self.stats.networks, self.ends_with_load) = (self.stats.networks + 1, true);
                 self.structure.declare_network(entity);
             }
-            Some(Word::Layer) => self.structure.declare_layer(entity, None),
-            Some(Word::Workload) => self.structure.declare_workload(entity, None),
-            Some(Word::WorkloadExecution) if self.executions.get(entity).is_none() => {
+            Some(WellKnown::Layer) => self.structure.declare_layer(entity, None),
+            Some(WellKnown::Workload) => self.structure.declare_workload(entity, None),
+            Some(WellKnown::WorkloadExecution) if self.executions.get(entity).is_none() => {
                 self.executions.insert(entity, Span::default());
             }
-            Some(Word::Inference) if !self.inferences.contains_key(&entity) => {
+            Some(WellKnown::Inference) if !self.inferences.contains_key(&entity) => {
                 if self.inferences.len() >= self.config.max_open_inferences
                     && let Some(&oldest) = self.inferences.keys().next()
                 {
-                    self.give_out(oldest);
+                    self.end_inference(oldest);
                 }
                 self.inferences.insert(entity, Default::default());
                 self.ends_with_load = false;
@@ -284,7 +286,7 @@ impl Timeline {
     }
 
     /// Ends the inference `guid`, if there is one.
-    fn give_out(&mut self, guid: Guid) {
+    fn end_inference(&mut self, guid: Guid) {
         let Some((span, children)) = self.inferences.remove(&guid) else { return };
         let mut workloads = Vec::with_capacity(children.len());
         for child in &children {
@@ -292,7 +294,8 @@ impl Timeline {
         }
         workloads.sort_by_key(|workload| workload.start_ns);
         self.stats.dropped_incomplete += (children.len() - workloads.len()) as u64;
-        let Some((Moment { timestamp_ns: start_ns, thread_id }, duration_ns)) = span.times() else {
+        let Some((EventTime { timestamp_ns: start_ns, thread_id }, duration_ns)) = span.times()
+        else {
             self.stats.dropped_incomplete += 1;
             return;
         };
@@ -313,7 +316,7 @@ impl Timeline {
 
     fn take_workload(&mut self, execution: Guid) -> Option<Workload> {
         let span = self.executions.remove(execution)?;
-        let (Moment { timestamp_ns: start_ns, .. }, duration_ns) = span.times()?;
+        let (EventTime { timestamp_ns: start_ns, .. }, duration_ns) = span.times()?;
         let Owner { layer, layer_guid, backend } =
             span.of.map(|workload| self.structure.owner(workload)).unwrap_or_default();
         Some(Workload { layer, layer_guid, backend, start_ns, duration_ns })
@@ -323,7 +326,7 @@ impl Timeline {
         self.executions.get(guid).or_else(|| Some(&mut self.inferences.get_mut(&guid)?.0))
     }
 
-    fn word(&self, guid: Guid) -> Option<Word> {
-        self.words.get(&guid).copied()
+    fn meaning(&self, guid: Guid) -> Option<WellKnown> {
+        self.meanings.get(&guid).copied()
     }
 }

@@ -22,7 +22,7 @@
 
 mod gaps;
 mod joiner;
-mod recent;
+mod lru;
 mod structure;
 
 use alloc::sync::Arc;

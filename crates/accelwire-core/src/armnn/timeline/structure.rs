@@ -1,4 +1,5 @@
-//! Which layer owns which workload.
+//! Works out which layer each workload belongs to, and so its name. A workload is the code that a
+//! backend runs for a layer; a network's *description* is the records that list both.
 //!
 //! At load, Arm NN links each layer to its own workload. When the timeline comes on later, it
 //! links every layer to all of the network's workloads. Both lists are in execution order, so
@@ -7,17 +8,18 @@
 use alloc::sync::Arc;
 
 use super::Config;
-use super::recent::Recent;
+use super::lru::LruMap;
 use crate::armnn::wire::Guid;
 
 #[derive(Debug)]
 pub(super) struct Structure {
-    descriptions: Recent<Description>,
+    descriptions: LruMap<Description>,
     descriptions_begun: u64,
-    layers: Recent<Layer>,
-    described: Recent<Workload>,
-    /// Kept apart, so that a busy network's inputs and outputs cannot push out an idle network.
-    loose: Recent<Workload>,
+    layers: LruMap<Layer>,
+    described: LruMap<Workload>,
+    /// Workloads that no description lists: each input and output of each inference has its own.
+    /// They are kept apart, so that those of a busy network cannot push out an idle network.
+    loose: LruMap<Workload>,
 }
 
 /// How far the latest description of a network has come.
@@ -42,7 +44,8 @@ struct Layer {
 struct Workload {
     layer: Option<Guid>,
     backend: Option<Arc<str>>,
-    /// It is repeated with each link and is that layer's, so it counts only with the right link.
+    /// A late description states the linking layer's backend before each link. It is this
+    /// workload's only if that layer turns out to own it.
     backend_of_next_link: Option<Arc<str>>,
     /// The description that listed it last, and its place there.
     listed: Option<(u64, u64)>,
@@ -59,11 +62,11 @@ pub(super) struct Owner {
 impl Structure {
     pub(super) fn new(config: &Config, hash_key: u64) -> Self {
         Self {
-            descriptions: Recent::new(config.max_described, hash_key),
+            descriptions: LruMap::new(config.max_described, hash_key),
             descriptions_begun: 0,
-            layers: Recent::new(config.max_described, hash_key),
-            described: Recent::new(config.max_described, hash_key),
-            loose: Recent::new(config.max_loose_workloads, hash_key),
+            layers: LruMap::new(config.max_described, hash_key),
+            described: LruMap::new(config.max_described, hash_key),
+            loose: LruMap::new(config.max_loose_workloads, hash_key),
         }
     }
 

@@ -15,6 +15,7 @@ pub struct CounterId(pub u16);
 /// Which counters to sample, and how often.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[doc(alias = "PeriodicCounterSelection")]
 pub struct Selection {
     /// Microseconds between samples. Zero stops them, and Arm NN raises any other to 10,000.
     pub period_us: u32,
@@ -25,6 +26,7 @@ pub struct Selection {
 /// Which counters to read before and after a job. Arm NN advertises this and ignores it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[doc(alias = "PerJobCounterSelection")]
 pub struct JobSelection {
     /// The job.
     pub object: u64,
@@ -35,6 +37,7 @@ pub struct JobSelection {
 /// One sample of some counters. Each backend's counters come in a capture of their own.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[doc(alias = "PeriodicCounterCapture")]
 pub struct Capture {
     /// When, on the clock of the timeline.
     pub timestamp_ns: u64,

@@ -11,6 +11,7 @@ use crate::support::{Reader, Truncated, before_nul};
 /// The device chooses it, and both directions use it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[doc(alias = "TargetEndianness")]
 pub enum ByteOrder {
     /// What Arm NN writes on every processor.
     #[default]

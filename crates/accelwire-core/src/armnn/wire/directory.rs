@@ -13,6 +13,7 @@ const MAX_EXPANSION: usize = 8;
 /// Every counter that a device offers.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[doc(alias = "CounterDirectory")]
 pub struct Directory {
     /// What counters can belong to. Upstream calls these "devices".
     pub hardware: Vec<Hardware>,

@@ -1,3 +1,5 @@
+//! Why a packet's body cannot be decoded or encoded.
+
 use super::Kind;
 
 /// Why bytes did not decode, or a value did not encode. `at` counts from the start of the body.

@@ -59,6 +59,7 @@ impl fmt::Display for Version {
 /// Who the device is. The default has Arm NN's versions and sizes, and no names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[doc(alias = "StreamMetadata")]
 pub struct Metadata {
     /// The version of this packet.
     pub version: Version,

@@ -17,6 +17,7 @@ const EVENT: u32 = 4;
 /// Names a label, entity, event or relationship within one process. Zero is a real one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[doc(alias = "ProfilingGuid")]
 pub struct Guid(pub u64);
 
 impl Guid {
@@ -60,6 +61,7 @@ pub enum ThreadIdSize {
 /// The kind of a [`Relationship`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[doc(alias = "ProfilingRelationshipType")]
 pub struct Relation(pub u32);
 
 impl Relation {
@@ -174,6 +176,7 @@ impl Record<'_> {
 
 /// The records of one timeline packet. They carry no lengths, so an error is the last item.
 #[derive(Clone, Debug)]
+#[doc(alias = "TimelineDecoder")]
 pub struct Records<'a> {
     reader: Reader<'a>,
     thread_id_size: ThreadIdSize,

@@ -7,14 +7,14 @@ use crate::support::{KeyedMap, keyed_map};
 
 /// A map that keeps what was used lately. When the young half is full, the old half is forgotten.
 #[derive(Debug)]
-pub(super) struct Recent<V> {
+pub(super) struct LruMap<V> {
     young: KeyedMap<Guid, V>,
     old: KeyedMap<Guid, V>,
     limit: usize,
     pub(super) forgotten: u64,
 }
 
-impl<V> Recent<V> {
+impl<V> LruMap<V> {
     pub(super) fn new(limit: usize, hash_key: u64) -> Self {
         Self { young: keyed_map(hash_key), old: keyed_map(hash_key), limit, forgotten: 0 }
     }
