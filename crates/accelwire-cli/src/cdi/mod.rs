@@ -1,14 +1,20 @@
-//! `accelwire cdi`: a test transmitter and a receiver.
+//! `accelwire cdi`: a transmitter of media files or test payloads, and a receiver.
 
+mod formats;
+mod live_line;
 pub mod pattern;
+mod play;
+mod recording;
 mod report;
 mod rx;
+mod session;
+mod track;
 mod tx;
 
 use std::net::{SocketAddr, SocketAddrV4, ToSocketAddrs};
-use std::time::Duration;
 
 use accelwire_core::cdi::endpoint::Config;
+use accelwire_libfabric::Provider;
 use anyhow::Result;
 
 use crate::output::Output;
@@ -23,8 +29,8 @@ pub struct Arguments {
 enum Command {
     /// Receive payloads from any number of transmitters
     Rx(rx::Arguments),
-    /// Connect to a receiver and send test payloads
-    Tx(tx::Arguments),
+    /// Connect to a receiver and send video, audio or test payloads
+    Tx(Box<tx::Arguments>),
 }
 
 /// The flags of both roles.
@@ -36,6 +42,10 @@ struct Mode {
     /// Use the SDK's plain UDP mode, which has no connection
     #[arg(long, conflicts_with = "fast")]
     udp: bool,
+    /// Use libfabric with this provider: sockets, 'tcp;ofi_rxm', 'udp;ofi_rxd', or efa, which has
+    /// never run [default: the built-in framing, which talks to sockets]
+    #[arg(long, value_name = "NAME", conflicts_with = "udp")]
+    provider: Option<String>,
     /// The longest payload to allow, in bytes
     #[arg(long, value_name = "BYTES", default_value_t = Config::default().payload.max_payload_bytes)]
     max_payload_bytes: usize,
@@ -51,12 +61,8 @@ impl Mode {
         config
     }
 
-    /// An SDK's application learns of a packet some time after its fabric has confirmed it, and a
-    /// goodbye in between spoils the last payload.
-    fn pause_before_goodbye(&self) {
-        if !self.fast {
-            std::thread::sleep(Duration::from_millis(250));
-        }
+    fn provider(&self) -> Result<Option<Provider>> {
+        Ok(self.provider.as_deref().map(Provider::load).transpose()?)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use accelwire_core::Time;
 use accelwire_core::cdi::media::{
     AncillaryPacket, AncillaryPayload, Audio, ChannelGroup, Colorimetry, Custom, Error, Format,
-    Pacer, Rate, Rectangle, Timestamp, Video,
+    Meter, Pacer, Rate, Rectangle, Timestamp, Video,
 };
 use accelwire_core::cdi::wire::{AvmConfig, Metadata};
 
@@ -152,4 +152,17 @@ fn tai_is_the_hosts_own_or_utc_plus_37() {
     let at = |tai| Timestamp::from_clocks(Duration::from_secs(1000), tai, Timestamp::UTC_OFFSET).0;
     assert_eq!(at(Duration::new(1000, 80)), Duration::from_secs(1037));
     assert_eq!(at(Duration::new(1038, 80)), Duration::new(1038, 80));
+}
+
+#[test]
+fn audio_beside_video_adds_bits_but_no_frames() {
+    let (video, audio) = (full_hd().into(), Audio::new(ChannelGroup::Stereo).into());
+    let mut meter = Meter::new(Time(0));
+    (0..50).for_each(|_| meter.record(Some(&video), 1000));
+    (0..200).for_each(|_| meter.record(Some(&audio), 10));
+    let both = meter.take(Time(2_000_000_000));
+    assert_eq!((both.frames_per_second, both.bits_per_second), (25.0, 208_000.0));
+    meter.record(None, 1);
+    assert_eq!(meter.take(Time(3_000_000_000)).frames_per_second, 1.0);
+    assert_eq!(meter.take(Time(3_000_000_000)).bits_per_second, 0.0);
 }

@@ -95,6 +95,13 @@ keywords! {
 }
 
 impl ChannelGroup {
+    /// The usual group of this many channels, if there is one.
+    pub fn with_channels(channels: usize) -> Option<Self> {
+        use ChannelGroup::{Mono, SdiGroup, Stereo, Surround51, Surround71, Surround222};
+        let usual = [Mono, Stereo, SdiGroup, Surround51, Surround71, Surround222];
+        usual.into_iter().find(|group| group.channels() == channels)
+    }
+
     /// How many channels it has.
     pub fn channels(self) -> usize {
         match self {

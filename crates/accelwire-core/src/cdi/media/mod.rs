@@ -5,6 +5,7 @@
 //! |---|---|
 //! | Say what a stream carries, or learn it | [`Format`]: a [`Video`], [`Audio`], [`Ancillary`] or [`Custom`] |
 //! | Send at a frame rate, with time stamps | [`Pacer`] |
+//! | Measure the frame rate and the bit rate | [`Meter`] |
 //! | Pack or unpack captions, time code and the like | [`AncillaryPayload`] |
 //!
 //! ```
@@ -24,6 +25,7 @@
 
 mod ancillary;
 mod audio;
+mod meter;
 mod pacing;
 mod text;
 mod video;
@@ -32,6 +34,7 @@ use alloc::string::{String, ToString};
 
 pub use ancillary::{Ancillary, AncillaryPacket, AncillaryPayload, Field};
 pub use audio::{Audio, ChannelGroup, SampleRate};
+pub use meter::{Meter, Throughput};
 pub use pacing::{Pacer, Rate, Timestamp};
 pub use video::{Colorimetry, Depth, Range, Rectangle, Sampling, Transfer, Video};
 

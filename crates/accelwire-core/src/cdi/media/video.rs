@@ -1,6 +1,7 @@
 //! The baseline video profile: uncompressed frames of SMPTE ST 2110-20 pixel groups.
 
 use core::fmt;
+use core::str::FromStr;
 
 use super::text::{Entries, Writer, keywords, number};
 use super::{Error, ProfileVersion, Rate};
@@ -121,8 +122,11 @@ impl Video {
             range: entries.or_default("RANGE")?,
             pixel_aspect: entries.optional("PAR")?.map_or(Ok((1, 1)), read_aspect)?,
             alpha: entries.optional("alpha_included")?.map_or(Ok(false), read_alpha)?,
-            partial_frame: (entries.optional("partial_frame")?.map(Rectangle::read).transpose()?)
-                .filter(|&part| part != Rectangle::default()),
+            partial_frame: (entries
+                .optional("partial_frame")?
+                .map(Rectangle::from_str)
+                .transpose()?)
+            .filter(|&part| part != Rectangle::default()),
         };
         video.check_geometry().map(|()| video)
     }
@@ -217,8 +221,11 @@ pub struct Rectangle {
     pub y: u16,
 }
 
-impl Rectangle {
-    fn read(text: &str) -> Result<Self, Error> {
+/// Reads `WxH+X+Y`.
+impl FromStr for Rectangle {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
         let read = || {
             let (width, rest) = text.split_once('x')?;
             let (height, rest) = rest.split_once('+')?;
