@@ -5,15 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::task::Poll;
 use std::time::Duration;
 
-use accelwire_core::Time;
-use accelwire_core::fence::{Readiness, Set, Stats};
+use accelwire_core::fence::{Readiness, Stats};
 use accelwire_os::{Interest, Reactor, Token};
 use nix::errno::Errno;
 
-use crate::{AsFence, Error, Fence, all_signalled, feed};
+use crate::{AsFence, Error, Fence, all_signalled, inspect};
 
 /// Owns fences under keys of your choice, and gives each back when it has finished, in that order.
 ///
@@ -159,8 +157,10 @@ impl<K: Clone + Eq + Hash> FenceSet<K> {
             }
         };
         self.tokens.remove(&key);
-        let result = match readiness {
-            Some(bits) => result_of(&fence, Readiness(bits)),
+        let result = match readiness.map(Readiness).zip(fence.as_fence()) {
+            Some((seen, fd)) => {
+                inspect::result(fd, false, seen | inspect::kind_of_readable(fd, seen))
+            }
             None => all_signalled(&[&fence]).map(drop),
         };
         self.stats.signalled += u64::from(result.is_ok());
@@ -182,15 +182,6 @@ impl<K: Clone + Eq + Hash> FenceSet<K> {
 
 fn is_unpollable(error: &io::Error) -> bool {
     [Errno::EPERM, Errno::EBADF].map(|errno| Some(errno as i32)).contains(&error.raw_os_error())
-}
-
-fn result_of(fence: &Fence, readiness: Readiness) -> Result<(), Error> {
-    let mut set = Set::new(1);
-    feed(&mut set, 0, fence, readiness);
-    match set.all(Time(0), Some(Time(0))) {
-        Poll::Ready(result) => Ok(result?),
-        Poll::Pending => unreachable!("the deadline has passed"),
-    }
 }
 
 impl<K> AsFd for FenceSet<K> {

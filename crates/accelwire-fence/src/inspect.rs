@@ -1,16 +1,19 @@
 //! Finds out how one readable descriptor has finished: whether it is a fence at all, whether it is
 //! a sync file that failed, and whether its producer has gone.
 
+use std::io;
 use std::os::fd::BorrowedFd;
+use std::task::Poll;
 use std::time::Duration;
 
+use accelwire_core::Time;
 use accelwire_core::fence::{Need, Readiness, Set};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::stat::{SFlag, fstat};
 
-use crate::ioctl;
+use crate::{Error, ioctl};
 
 /// The events to sleep on. `POLLRDNORM` tells a pipe from a sync file with no further call.
 pub(crate) const FINISHED: PollFlags = PollFlags::POLLIN.union(PollFlags::POLLRDNORM);
@@ -46,6 +49,16 @@ pub(crate) fn report(
     }
 }
 
+/// The result of a wait on one fence that has finished. `seen` is as for [`report`].
+pub(crate) fn result(fd: BorrowedFd<'_>, plain: bool, seen: Readiness) -> Result<(), Error> {
+    let mut set = Set::new(1);
+    report(&mut set, 0, fd, plain, seen);
+    match set.all(Time(0), Some(Time(0))) {
+        Poll::Ready(result) => Ok(result?),
+        Poll::Pending => unreachable!("the deadline has passed"),
+    }
+}
+
 /// The bits that tell what kind of descriptor a readable one is.
 pub(crate) fn kind_of_readable(fd: BorrowedFd<'_>, seen: Readiness) -> Readiness {
     let is_readable = seen.0 & Readiness::READABLE.0 != 0;
@@ -74,12 +87,21 @@ pub(crate) fn readiness(entry: &PollFd<'_>) -> Readiness {
     entry.revents().map_or(Readiness::ERROR, |flags| Readiness(flags.bits().cast_unsigned().into()))
 }
 
+#[inline]
+pub(crate) fn poll_one(
+    fd: BorrowedFd<'_>,
+    events: PollFlags,
+    timeout: Option<Duration>,
+) -> io::Result<Readiness> {
+    let mut entries = [PollFd::new(fd, events)];
+    poll(&mut entries, timeout)?;
+    Ok(readiness(&entries[0]))
+}
+
 fn look_again(fd: BorrowedFd<'_>) -> Readiness {
-    let mut entries = [PollFd::new(fd, FINISHED_AND_KIND)];
-    if let Err(error) = poll(&mut entries, Some(Duration::ZERO)) {
-        log::warn!("cannot look at a fence again: {error}");
-    }
-    readiness(&entries[0])
+    poll_one(fd, FINISHED_AND_KIND, Some(Duration::ZERO))
+        .inspect_err(|error| log::warn!("cannot look at a fence again: {error}"))
+        .unwrap_or_default()
 }
 
 /// Whether a descriptor that is readable and writable now could ever have been unreadable.

@@ -133,7 +133,9 @@ impl<'a> Batch<'a> {
             if wakes(place, entry) { FINISHED } else { PollFlags::empty() }
         };
         self.poll(set, timeout, events)?;
-        if skips_some { self.look(set) } else { Ok(()) }
+        // The next sleep looks at a last fence anyway, unless a deadline ends the wait first.
+        let is_last = self.count == 1 && timeout.is_none();
+        if skips_some && !is_last { self.look(set) } else { Ok(()) }
     }
 
     #[inline]

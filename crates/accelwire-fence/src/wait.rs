@@ -1,5 +1,6 @@
 //! Waiting for all of some fences, or for any one.
 
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -7,14 +8,15 @@ use accelwire_core::Time;
 use accelwire_core::fence::{self, Set, State};
 use accelwire_os::{Clock, Watch, earliest};
 
+use crate::inspect::{self, FINISHED, FINISHED_AND_KIND};
 use crate::poll::{BATCH, Batch, look_at_all};
 use crate::watcher::Watcher;
 use crate::{AsFence, Error};
 
-/// A wait on a large set looks at every fence again after this long for each fence in the set, and
-/// then whenever it has lasted twice as long. That keeps the cost of those sweeps small.
-const FIRST_SWEEP_PER_FENCE: Duration = Duration::from_millis(1);
-const LATEST_FIRST_SWEEP: Duration = Duration::from_secs(1);
+/// A wait on a large set sleeps on one fence, so it must check now and then whether another has
+/// failed. It first does after this long for each fence, then whenever it has lasted twice as long.
+const FIRST_CHECK_PER_FENCE: Duration = Duration::from_millis(1);
+const LATEST_FIRST_CHECK: Duration = Duration::from_secs(1);
 
 /// Waits until every fence has signalled, or until `timeout` has passed (`None` is for ever).
 ///
@@ -28,7 +30,32 @@ const LATEST_FIRST_SWEEP: Duration = Duration::from_secs(1);
 /// is noticed at once. With more, it may take 1 ms for each fence (a second at most) or as long
 /// again as the wait had lasted, but never past the timeout.
 #[doc(alias = "WaitForAllFds", alias = "sync_wait")]
+#[inline]
 pub fn wait_all<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(), Error> {
+    if let [fence] = fences
+        && let Some(fd) = fence.as_fence().filter(|fd| fd.as_raw_fd() >= 0)
+    {
+        return wait_for_one(fd, fence.is_plain(), timeout);
+    }
+    wait_for_several(fences, timeout)
+}
+
+/// The commonest wait. It sleeps only once, so even a `Set`'s allocations would show in its cost.
+#[inline]
+fn wait_for_one(fd: BorrowedFd<'_>, plain: bool, timeout: Option<Duration>) -> Result<(), Error> {
+    let mut timeout = Timeout::new(timeout);
+    // The first look's bits stay, as they tell what kind of descriptor it is.
+    let mut seen = inspect::poll_one(fd, FINISHED_AND_KIND, Some(Duration::ZERO))?;
+    while !seen.has_finished() {
+        if timeout.has_passed() {
+            return Err(Error::TimedOut { index: 0, pending: 1 });
+        }
+        seen = seen | inspect::poll_one(fd, FINISHED, timeout.left())?;
+    }
+    if seen.is_success() { Ok(()) } else { inspect::result(fd, plain, seen) }
+}
+
+fn wait_for_several<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(), Error> {
     let (mut set, mut timeout) = (Set::new(fences.len()), Timeout::new(timeout));
     let mut batch = if fences.len() <= BATCH {
         Batch::look_at(&mut set, |i| &fences[i], 0..fences.len())?
@@ -39,8 +66,8 @@ pub fn wait_all<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(
     // Fences mostly signal in the slice's order, or else in the reverse, so we try each end in turn.
     let mut on_last = true;
     loop {
-        if let Poll::Ready(verdict) = timeout.decide(|now, deadline| set.all(now, deadline)) {
-            return Ok(verdict?);
+        if let Poll::Ready(result) = timeout.decide(|now, deadline| set.all(now, deadline)) {
+            return Ok(result?);
         }
         batch.sleep_for_all(&mut set, timeout.left(), on_last)?;
         on_last = !on_last;
@@ -54,13 +81,13 @@ fn wait_until_few_are_pending<F: AsFence>(
     timeout: &mut Timeout,
 ) -> Result<Vec<usize>, Error> {
     look_at_all(set, fences)?;
-    if let Poll::Ready(verdict) = timeout.decide(|now, deadline| set.all(now, deadline)) {
-        return Ok(verdict.map(|()| Vec::new())?);
+    if let Poll::Ready(result) = timeout.decide(|now, deadline| set.all(now, deadline)) {
+        return Ok(result.map(|()| Vec::new())?);
     }
     let clock = timeout.start();
     let count = u32::try_from(fences.len()).unwrap_or(u32::MAX);
-    let mut sweep = Time(0) + (FIRST_SWEEP_PER_FENCE * count).min(LATEST_FIRST_SWEEP);
-    let (mut later, mut next) = (scattered(set), Vec::new());
+    let mut next_check = Time(0) + (FIRST_CHECK_PER_FENCE * count).min(LATEST_FIRST_CHECK);
+    let (mut later, mut next) = (in_scattered_order(set), Vec::new());
     loop {
         let is_pending = |index: &usize| set.state(*index) == Some(State::Pending);
         next.retain(is_pending);
@@ -70,12 +97,12 @@ fn wait_until_few_are_pending<F: AsFence>(
         }
         // Every fence must signal anyway, so one is enough to sleep on.
         let mut watch = fences[next[0]].as_fence().map(|fd| Watch::new(fd, true, false));
-        let wake = earliest(timeout.deadline, Some(sweep));
+        let wake = earliest(timeout.deadline, Some(next_check));
         accelwire_os::poll(watch.as_mut_slice(), &clock, wake)?;
         let now = clock.now();
         if wake.is_some_and(|wake| wake <= now) {
             look_at_all(set, fences)?;
-            sweep = Time(now.0.saturating_mul(2));
+            next_check = Time(now.0.saturating_mul(2));
         } else {
             Batch::look_at(set, |i| &fences[i], next.iter().copied().take(BATCH))?;
         }
@@ -116,8 +143,8 @@ pub fn wait_any<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<u
         look_at_all(&mut set, fences)?;
     }
     loop {
-        if let Poll::Ready(verdict) = timeout.decide(|now, deadline| set.any(now, deadline)) {
-            return Ok(verdict?);
+        if let Poll::Ready(result) = timeout.decide(|now, deadline| set.any(now, deadline)) {
+            return Ok(result?);
         }
         match (&mut few, &mut many) {
             (Some(batch), _) => batch.sleep_for_any(&mut set, timeout.left())?,
@@ -152,7 +179,17 @@ impl Timeout {
         &self,
         ask: impl FnOnce(Time, Option<Time>) -> Poll<Result<T, fence::Error>>,
     ) -> Poll<Result<T, fence::Error>> {
-        ask(self.clock.map_or(Time(0), |clock| clock.now()), self.deadline)
+        ask(self.now(), self.deadline)
+    }
+
+    #[inline]
+    fn has_passed(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= self.now())
+    }
+
+    #[inline]
+    fn now(&self) -> Time {
+        self.clock.map_or(Time(0), |clock| clock.now())
     }
 
     fn start(&mut self) -> Clock {
@@ -162,7 +199,7 @@ impl Timeout {
 
 /// The pending fences in an order unrelated to their indices, by Fibonacci hashing. Fences often
 /// signal in index order, and to sleep on them in that order would be to wake for each.
-fn scattered(set: &Set) -> std::vec::IntoIter<usize> {
+fn in_scattered_order(set: &Set) -> std::vec::IntoIter<usize> {
     let mut pending = Vec::from_iter(set.pending());
     pending.sort_unstable_by_key(|&index| (index as u32).wrapping_mul(0x9e37_79b9));
     pending.into_iter()

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use accelwire_fence::{Completions, Error, Fence, Producer, wait_all, wait_any};
 use accelwire_testkit::process::{open_descriptors, status};
 
-const IMPATIENT: Option<Duration> = Some(Duration::from_millis(1));
+const BRIEFLY: Option<Duration> = Some(Duration::from_millis(1));
 
 #[test]
 #[ignore = "takes a minute"]
@@ -54,7 +54,7 @@ fn churn(length: Duration) -> (usize, usize) {
         assert!(verdict.err().is_none_or(|error| !fates[error.index().unwrap()]));
         let mut completions = Completions::new(&fences).unwrap();
         loop {
-            match completions.wait(IMPATIENT) {
+            match completions.wait(BRIEFLY) {
                 Ok(Some(done)) => assert_eq!(done.result.is_ok(), fates[done.index]),
                 Ok(None) => break,
                 Err(Error::TimedOut { .. }) => timeouts += 1,

@@ -24,7 +24,7 @@ fn work(fabric: &mut Fabric) -> Result<(), Error> {
 fn recover(fabric: &mut Fabric) {
     let start = Instant::now();
     while let Err(error) = work(fabric) {
-        assert!(error.is_retryable() && start.elapsed() < emulated::PATIENCE, "{error}");
+        assert!(error.is_retryable() && start.elapsed() < emulated::TIMEOUT, "{error}");
     }
 }
 

@@ -1,7 +1,10 @@
 //! `accelwire fabric` against `accelwire fabric emulate`, and `accelwire netlink` against the
 //! kernel.
 
-use std::process::{Command, Output};
+mod health;
+mod live;
+
+use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
 use accelwire_netlink::Socket;
@@ -39,8 +42,8 @@ fn failure(arguments: &str, status: i32) -> String {
 
 /// The emulator, and the start of a command that reaches it.
 fn emulate(arguments: &str) -> (Running, String) {
-    let mut emulator =
-        Running::start(&mut accelwire(&format!("--json fabric emulate {arguments}")));
+    let mut command = accelwire(&format!("--json fabric emulate {arguments}"));
+    let mut emulator = Running::start(command.stdin(Stdio::piped()));
     let ready: Value = serde_json::from_str(&emulator.line().unwrap()).unwrap();
     (emulator, format!("fabric --timeout 60 --usersock {}", ready["port_id"]))
 }

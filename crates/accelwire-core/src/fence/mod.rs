@@ -2,7 +2,7 @@
 //!
 //! A fence is a descriptor that becomes readable, once and for good, when some work has finished.
 //! Finished is not the same as succeeded, so a [`Set`] takes each fence's [`Readiness`], says what
-//! more it [`Need`]s to know, and gives the verdicts that `accelwire-fence` gives.
+//! more it [`Need`]s to know, and gives the results that `accelwire-fence` gives.
 //!
 //! ```
 //! use accelwire_core::Time;
@@ -18,8 +18,8 @@
 //! // epoll reports fence 2. It is a sync file, and one of its two members failed with EIO.
 //! assert_eq!(set.ready(2, Readiness::READABLE), Need::Status);
 //! set.status(2, [1, -5]);
-//! let verdict = set.all(Time(900), deadline);
-//! assert!(matches!(verdict, Poll::Ready(Err(Error::Failed { index: 2, errno: 5, .. }))));
+//! let result = set.all(Time(900), deadline);
+//! assert!(matches!(result, Poll::Ready(Err(Error::Failed { index: 2, errno: 5, .. }))));
 //! ```
 
 mod readiness;

@@ -23,6 +23,22 @@ impl Readiness {
     /// `POLLRDNORM`. A pipe, socket or pidfd shows it with `POLLIN`; a sync file never does.
     pub const READ_NORMAL: Self = Self(0x40);
 
+    /// Whether it shows that a fence has finished, in whatever way.
+    #[inline]
+    pub fn has_finished(self) -> bool {
+        self.has_any(Self::READABLE | Self::ERROR | Self::HANGUP | Self::INVALID)
+    }
+
+    /// Whether this alone proves success, with no status to ask for and no doubt that the
+    /// descriptor is a fence. Otherwise it takes a [`Set`](super::Set) to tell.
+    #[inline]
+    pub fn is_success(self) -> bool {
+        self.has_any(Self::READABLE)
+            && !self.has_any(Self::ERROR | Self::INVALID)
+            && !self.may_be_sync_file()
+            && !self.may_be_unpollable()
+    }
+
     /// Whether a sync file could have shown this. If not, the fence has no status to ask for.
     #[inline]
     pub fn may_be_sync_file(self) -> bool {

@@ -16,7 +16,7 @@ const EIO: i32 = 5;
 /// [`no_fence`](Self::no_fence). After each batch of facts ask [`all`](Self::all),
 /// [`any`](Self::any) or [`next_finished`](Self::next_finished), and on `Poll::Pending` sleep until
 /// a [`pending`](Self::pending) fence is readable or the deadline comes. What is known counts
-/// before the deadline does. Facts and verdicts take amortised constant time.
+/// before the deadline does. Facts and results take amortised constant time.
 #[derive(Clone, Debug)]
 pub struct Set {
     slots: Vec<Slot>,

@@ -134,3 +134,17 @@ proptest! {
         model::check(&script);
     }
 }
+
+#[test]
+fn the_bits_that_prove_success_alone_agree_with_the_set() {
+    for bits in (0..0x80).map(Readiness) {
+        let mut set = Set::new(1);
+        let need = set.ready(0, bits);
+        assert_eq!(bits.has_finished(), need != Need::Nothing || set.pending().count() == 0);
+        if need == Need::Status && !bits.may_be_sync_file() {
+            set.status(0, []);
+        }
+        let signalled = set.state(0) == Some(State::Signalled);
+        assert_eq!(bits.is_success(), signalled && !bits.may_be_unpollable(), "{bits:?}");
+    }
+}

@@ -12,6 +12,7 @@ enum Outcome {
     Failed(i32),
     Abandoned,
     Bad,
+    NotAFence,
     TimedOut { pending: usize },
     Empty,
 }
@@ -50,6 +51,10 @@ pub fn check(script: &[u8]) {
                 let error = members.iter().find(|&&status| status < 0);
                 let outcome = error.map_or(Outcome::Signalled, |status| Outcome::Failed(-status));
                 model.finish(index, outcome, model.needs.get(index) == Some(&Need::Status));
+            }
+            6 if action >= 128 => {
+                set.not_a_fence(index);
+                model.finish(index, Outcome::NotAFence, true);
             }
             6 => {
                 set.no_fence(index);
@@ -94,6 +99,7 @@ fn verdict(poll: Poll<Result<usize, Error>>) -> Verdict {
         Err(Error::Failed { index, errno, .. }) => (index, Outcome::Failed(errno)),
         Err(Error::Abandoned { index, .. }) => (index, Outcome::Abandoned),
         Err(Error::BadDescriptor { index, .. }) => (index, Outcome::Bad),
+        Err(Error::NotAFence { index, .. }) => (index, Outcome::NotAFence),
         Err(Error::TimedOut { index, pending, .. }) => (index, Outcome::TimedOut { pending }),
         Err(Error::Empty) => (0, Outcome::Empty),
         Err(other) => panic!("{other}"),

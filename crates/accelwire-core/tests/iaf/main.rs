@@ -4,6 +4,7 @@
 mod bad_replies;
 mod changes;
 mod emulator;
+mod health;
 mod intel_client;
 mod jobs;
 mod listed_values;

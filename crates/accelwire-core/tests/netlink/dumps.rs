@@ -3,7 +3,7 @@
 use accelwire_core::netlink::client::{Config, Error, Request};
 use accelwire_core::netlink::wire::Message;
 
-use crate::script::{Script, config, query};
+use crate::script::{ID, Script, config, query};
 
 const MULTI: u16 = Message::MULTI;
 const INTERRUPTED: u16 = MULTI | Message::DUMP_INTERRUPTED;
@@ -104,4 +104,33 @@ fn a_dump_with_a_gap_is_never_passed_off_as_whole() {
     script.client.overrun();
     script.feed(&sent.done(0));
     assert_eq!(script.result(), Err(Error::Lost));
+}
+
+/// The kernel would refuse the second dump with `EBUSY` until the first has been read to its end.
+#[test]
+fn a_dump_that_timed_out_is_read_to_its_end_before_the_next_is_sent() {
+    let mut script = Script::resolved(Config::default());
+    let abandoned = script.send(Request::dump(7, 1));
+    script.feed(&abandoned.reply(MULTI, b"a"));
+    script.expire();
+    assert_eq!(script.result(), Err(Error::timed_out(true)));
+
+    script.client.request(Request::dump(7, 1), vec![]);
+    for part in [abandoned.reply(MULTI, b"b"), abandoned.reply(MULTI, b"c"), abandoned.done(0)] {
+        let lookup = script.one_sent();
+        script.feed(&part);
+        script.feed(&lookup.family("test", ID));
+    }
+    let next = script.one_sent();
+    script.feed(&[next.reply(MULTI, b"new"), next.done(0)].concat());
+    assert_eq!(script.replies(), [b"new"]);
+}
+
+#[test]
+fn a_dump_whose_end_was_lost_is_not_waited_for() {
+    let mut script = Script::resolved(Config::default());
+    script.send(Request::dump(7, 1));
+    script.expire();
+    assert_eq!(script.result(), Err(Error::timed_out(true)));
+    script.assert_usable();
 }

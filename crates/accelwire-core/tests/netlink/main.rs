@@ -1,7 +1,10 @@
 //! Generic netlink: the byte formats, and the client against a scripted kernel.
 
+mod driving;
 mod dumps;
 mod failures;
+mod notifications;
 mod requests;
 mod script;
+mod values;
 mod wire;

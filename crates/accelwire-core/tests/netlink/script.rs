@@ -1,7 +1,9 @@
 //! A client whose peer is the test.
 
 use accelwire_core::Time;
-use accelwire_core::netlink::client::{Client, Config, Error, Event, Request, RequestId, Step};
+use accelwire_core::netlink::client::{
+    Client, Config, Error, Event, GroupId, Request, RequestId, Step,
+};
 use accelwire_core::netlink::wire::control::{self, Family};
 use accelwire_core::netlink::wire::{Ack, Generic, Message};
 use accelwire_testkit::iaf::messages;
@@ -85,10 +87,14 @@ impl Script {
     }
 
     pub fn feed(&mut self, datagram: &[u8]) {
+        self.feed_from(None, datagram);
+    }
+
+    pub fn feed_from(&mut self, group: Option<GroupId>, datagram: &[u8]) {
         let buf = self.client.read_buf().unwrap();
         let fits = datagram.len().min(buf.len());
         buf[..fits].copy_from_slice(&datagram[..fits]);
-        self.client.read_done(datagram.len());
+        self.client.read_done_from(group, datagram.len());
         self.run();
     }
 

@@ -13,7 +13,7 @@ use accelwire_fence::{AsFence, Completions, Error, Fence, all_signalled, wait_al
 use nix::libc;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
-use crate::{BRIEFLY, PATIENCE, alone, eventfd, limit_descriptors, signal, while_asleep};
+use crate::{BRIEFLY, TIMEOUT, alone, eventfd, limit_descriptors, signal, while_asleep};
 
 #[test]
 fn a_pipe_closed_without_a_write_is_abandoned() {
@@ -110,7 +110,7 @@ fn signals_neither_end_a_wait_nor_restart_its_timeout() {
                 if done.load(Relaxed) {
                     break;
                 }
-                assert!(Some(start.elapsed()) < PATIENCE, "each signal restarts the timeout");
+                assert!(Some(start.elapsed()) < TIMEOUT, "each signal restarts the timeout");
             }
         };
         let (error, took) = while_asleep(interrupt, || {
@@ -131,7 +131,7 @@ fn more_fences_than_the_descriptor_limit_are_polled_in_chunks() {
         limit_descriptors(32);
         assert!(!all_signalled(&fences).unwrap());
         assert!(matches!(wait_any(&fences, BRIEFLY), Err(Error::TimedOut { pending: 5000, .. })));
-        while_asleep(|| signal(&fd), || wait_all(&fences, PATIENCE)).unwrap();
+        while_asleep(|| signal(&fd), || wait_all(&fences, TIMEOUT)).unwrap();
     });
 }
 
@@ -178,7 +178,7 @@ fn fences_that_signal_one_at_a_time_are_each_touched_a_few_times() {
                 thread::sleep(Duration::from_micros(100));
             }
         };
-        while_asleep(produce, || wait_all(&fences, PATIENCE)).unwrap();
+        while_asleep(produce, || wait_all(&fences, TIMEOUT)).unwrap();
         // Index order is the worst case. To poll all after each would be 400 to 800 for each.
         assert!(touches.load(Relaxed) < 800 * 60, "{touches:?}");
     });

@@ -1,6 +1,8 @@
 //! Waiting on real eventfds, pipes and files. Real sync files are in `live_fence`.
 
+mod changing_set;
 mod defects;
+mod kinds;
 mod order;
 mod ownership;
 mod waiting;
@@ -13,7 +15,7 @@ use std::{env, fs, thread};
 use accelwire_fence::{Fence, Producer};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
+const TIMEOUT: Option<Duration> = Some(Duration::from_secs(60));
 const BRIEFLY: Option<Duration> = Some(Duration::from_millis(10));
 
 /// Sets on either side of the size at which the way of waiting changes.

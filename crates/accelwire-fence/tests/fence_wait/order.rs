@@ -9,7 +9,7 @@ use accelwire_core::fence::{Readiness, Set};
 use accelwire_fence::{AsFence, Completions, Error, Plain, all_signalled, feed};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
-use crate::{BRIEFLY, PATIENCE, alone, eventfd, pairs, signal, while_asleep};
+use crate::{BRIEFLY, TIMEOUT, alone, eventfd, pairs, signal, while_asleep};
 
 /// Each index, and whether it signalled, until nothing more has finished.
 fn drain<F: AsFence>(completions: &mut Completions<'_, F>) -> Vec<(usize, bool)> {
@@ -34,7 +34,7 @@ fn a_timeout_loses_nothing_and_the_descriptor_shows_news() {
     let fences = [eventfd(0), eventfd(0)];
     let mut completions = Completions::new(&fences).unwrap();
     assert!(matches!(completions.wait(BRIEFLY), Err(Error::TimedOut { pending: 2, .. })));
-    let next = while_asleep(|| signal(&fences[1]), || completions.wait(PATIENCE));
+    let next = while_asleep(|| signal(&fences[1]), || completions.wait(TIMEOUT));
     assert_eq!(next.unwrap().unwrap().index, 1);
 
     assert!(!all_signalled(&[Plain(&completions)]).unwrap());

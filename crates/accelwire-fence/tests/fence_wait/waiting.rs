@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use accelwire_fence::{Error, Fence, Plain, all_signalled, wait_all, wait_any};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 
-use crate::{BRIEFLY, PATIENCE, SIZES, alone, eventfd, pairs, signal, while_asleep};
+use crate::{BRIEFLY, SIZES, TIMEOUT, alone, eventfd, pairs, signal, while_asleep};
 
 #[test]
 fn slices_arrays_and_vectors_of_every_kind_are_taken() {
@@ -45,12 +45,12 @@ fn all_waits_for_the_last_fence_wherever_it_is() {
 #[test]
 fn all_notices_a_failure_behind_fences_that_never_signal() {
     alone(|| {
-        for (count, timeout) in SIZES.into_iter().flat_map(|n| [(n, None), (n, PATIENCE)]) {
+        for (count, timeout) in SIZES.into_iter().flat_map(|n| [(n, None), (n, TIMEOUT)]) {
             let (fences, mut producers) = pairs(count);
             let (last, start) = (producers.pop(), Instant::now());
             let verdict = while_asleep(|| drop(last), || wait_all(&fences, timeout));
             assert!(matches!(verdict, Err(Error::Abandoned { index, .. }) if index == count - 1));
-            assert!(Some(start.elapsed()) < PATIENCE);
+            assert!(Some(start.elapsed()) < TIMEOUT);
         }
     });
 }
@@ -74,7 +74,7 @@ fn any_reports_a_failure_unless_a_fence_has_signalled() {
         for count in SIZES {
             let (fences, mut producers) = pairs(count);
             let first = producers.remove(0);
-            let verdict = while_asleep(|| drop(first), || wait_any(&fences, PATIENCE));
+            let verdict = while_asleep(|| drop(first), || wait_any(&fences, TIMEOUT));
             assert!(matches!(verdict, Err(Error::Abandoned { index: 0, .. })));
             producers.pop().unwrap().signal().unwrap();
             assert_eq!(wait_any(&fences, None).unwrap(), count - 1);

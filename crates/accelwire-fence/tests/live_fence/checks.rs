@@ -7,7 +7,7 @@ use std::time::Duration;
 use accelwire_core::fence::State;
 use accelwire_fence::dma_buf::{Access, export, import};
 use accelwire_fence::sync_file::{self, Info, merge};
-use accelwire_fence::{AsFence, Completions, Error, Fence, Plain};
+use accelwire_fence::{AsFence, Completions, Error, Fence, FenceSet, Plain};
 use accelwire_fence::{all_signalled, wait_all, wait_any};
 use accelwire_testkit::process::open_descriptors;
 use nix::libc::{ECANCELED, EIO};
@@ -15,8 +15,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::vgem::{Gpu, Job};
 
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(5));
-const BRIEFLY: Option<Duration> = Some(Duration::from_millis(20));
+pub const TIMEOUT: Option<Duration> = Some(Duration::from_secs(5));
+pub const BRIEFLY: Option<Duration> = Some(Duration::from_millis(20));
 
 pub fn run(has_deadlines: bool) {
     let gpu = Gpu::open();
@@ -45,7 +45,7 @@ fn waiting(gpu: &Gpu) {
     let jobs = jobs(gpu, 3);
     assert!(!all_signalled(&jobs).unwrap());
     jobs[1].signal();
-    assert_eq!(wait_any(&jobs, PATIENCE).unwrap(), 1);
+    assert_eq!(wait_any(&jobs, TIMEOUT).unwrap(), 1);
     assert!(matches!(wait_all(&jobs, BRIEFLY), Err(Error::TimedOut { index: 0, pending: 2, .. })));
     thread::scope(|scope| {
         scope.spawn(|| {
@@ -53,7 +53,7 @@ fn waiting(gpu: &Gpu) {
             jobs[2].signal();
             jobs[0].signal();
         });
-        wait_all(&jobs, PATIENCE).unwrap();
+        wait_all(&jobs, TIMEOUT).unwrap();
     });
     assert!(all_signalled(&jobs).unwrap());
 
@@ -71,7 +71,7 @@ fn many_in_order(gpu: &Gpu) {
         if index == 9 { jobs[index].fail(EIO) } else { jobs[index].signal() }
     }
     for index in order {
-        let done = completions.wait(PATIENCE).unwrap().unwrap();
+        let done = completions.wait(TIMEOUT).unwrap().unwrap();
         assert_eq!((done.index, done.result.is_ok()), (index, index != 9));
     }
     assert!(matches!(wait_all(&jobs, None), Err(Error::Failed { index: 9, .. })));
@@ -103,7 +103,7 @@ fn merging(gpu: &Gpu) {
     assert!(!all_signalled(&[&merged]).unwrap());
     assert_eq!(info(&merged).members.iter().filter(|m| m.state == State::Pending).count(), 1);
     jobs[0].signal();
-    wait_all(&[&merged], PATIENCE).unwrap();
+    wait_all(&[&merged], TIMEOUT).unwrap();
     assert_eq!(info(merge("finished", &jobs).unwrap()).state, State::Signalled);
 
     fences.push(Fence::pair().unwrap().0);
@@ -145,11 +145,15 @@ fn failure(gpu: &Gpu) {
             thread::sleep(BRIEFLY.unwrap());
             jobs[1].fail(EIO);
         });
-        wait_all(&jobs, PATIENCE)
+        wait_all(&jobs, TIMEOUT)
     });
     assert!(matches!(verdict, Err(Error::Failed { index: 1, errno: EIO, .. })));
     assert!(matches!(all_signalled(&jobs), Err(Error::Failed { index: 1, errno: EIO, .. })));
     assert!(matches!(wait_any(&jobs, None), Err(Error::Failed { index: 1, errno: EIO, .. })));
+    let mut set = FenceSet::new().unwrap();
+    set.insert("commit", jobs[1].fence.clone()).unwrap();
+    let result = set.next_finished(TIMEOUT).unwrap().unwrap().result;
+    assert!(matches!(result, Err(Error::Failed { errno: EIO, .. })));
     assert!(matches!(info(&jobs[1]).members[0].state, State::Failed { errno: EIO, .. }));
     assert!(all_signalled(&[Plain(jobs[1].as_fence().unwrap())]).unwrap(), "unchecked, as asked");
     jobs[0].signal();
@@ -164,7 +168,7 @@ fn failure_that_the_short_status_hides(gpu: &Gpu) {
         assert_eq!(info(&merged).state, State::Pending);
         jobs[1 - failing].signal();
         assert!(matches!(info(&merged).state, State::Failed { errno: seen, .. } if seen == errno));
-        let verdict = wait_all(&[merged], PATIENCE);
+        let verdict = wait_all(&[merged], TIMEOUT);
         assert!(matches!(verdict, Err(Error::Failed { errno: seen, .. }) if seen == errno));
     }
 }

@@ -1,7 +1,8 @@
-//! Real sync files. Boots each of Debian's kernels under QEMU, with this same program inside to run
-//! the checks. `.ci/live/fence` prepares the folder that `ACCELWIRE_FENCE_LAB` names.
+//! Real sync files and sync objects. Boots each of Debian's kernels under QEMU, with this same
+//! program inside. `.ci/live/fence` prepares the folder that `ACCELWIRE_FENCE_LAB` names.
 
 mod checks;
+mod sync_objects;
 mod vgem;
 
 use std::path::{Path, PathBuf};
@@ -28,7 +29,10 @@ fn linux_6_1() {
 #[test]
 #[ignore = "needs QEMU and Debian's kernel"]
 fn linux_6_12() {
-    in_guest("linux_6_12", || checks::run(true));
+    in_guest("linux_6_12", || {
+        checks::run(true);
+        sync_objects::run();
+    });
 }
 
 fn in_guest(test: &str, body: impl FnOnce()) {
@@ -46,7 +50,7 @@ fn in_guest(test: &str, body: impl FnOnce()) {
             .args(["-L".into(), lab.join("usr/share/seabios")])
             .args(["-L".into(), lab.join("usr/share/qemu")])
             .args("-accel tcg -m 512 -nodefaults -nic none -display none -no-reboot".split(' '))
-            .args(["-serial", "stdio", "-append"])
+            .args(["-vga", "none", "-device", "virtio-gpu-pci", "-serial", "stdio", "-append"])
             .arg(format!("console=ttyS0 quiet panic=-1 ACCELWIRE_FENCE_GUEST={test}"))
             .args(["-kernel".into(), lab.join(test).join("vmlinuz"), "-initrd".into(), initramfs]),
     );

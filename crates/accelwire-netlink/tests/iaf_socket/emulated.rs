@@ -9,7 +9,7 @@ use accelwire_core::iaf::client::{self, Client};
 use accelwire_core::iaf::device::{self, Emulator, Topology};
 use accelwire_netlink::{Fabric, Server, Socket};
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 const TICK: Duration = Duration::from_millis(2);
 
 type Change = Box<dyn FnOnce(&mut Emulator) + Send>;
@@ -66,7 +66,7 @@ fn bind(port_id: u32) -> Socket {
     let start = Instant::now();
     loop {
         match Socket::bind_usersock(port_id) {
-            Err(e) if e.kind() == ErrorKind::AddrInUse && start.elapsed() < PATIENCE => {
+            Err(e) if e.kind() == ErrorKind::AddrInUse && start.elapsed() < TIMEOUT => {
                 thread::yield_now();
             }
             result => return result.unwrap(),

@@ -8,7 +8,7 @@ use accelwire_core::iaf::wire::{FabricId, Health, PortId, Refusal};
 use accelwire_netlink::{Error, Fabric};
 use accelwire_testkit::iaf::recorded_topology;
 
-use crate::emulated::{Emulated, PATIENCE, connect, unused_port_id};
+use crate::emulated::{Emulated, TIMEOUT, connect, unused_port_id};
 use crate::sysfs::tree;
 
 const FIRST: FabricId = FabricId(0x10000);
@@ -16,7 +16,7 @@ const PORT: PortId = FIRST.subdevice(0).port(1);
 
 fn start(topology: Topology) -> (Emulated, Fabric) {
     let emulated = Emulated::start(topology, unused_port_id(), 32);
-    let fabric = connect(emulated.port_id, PATIENCE);
+    let fabric = connect(emulated.port_id, TIMEOUT);
     (emulated, fabric)
 }
 
@@ -114,7 +114,7 @@ fn a_reloaded_driver_is_found_again_within_the_call() -> Result<(), Error> {
 fn large_listings_from_several_threads_never_overflow_a_socket() {
     let (emulated, _) = start(Topology::mesh(64));
     let list = || {
-        let mut fabric = connect(emulated.port_id, PATIENCE);
+        let mut fabric = connect(emulated.port_id, TIMEOUT);
         assert_eq!(fabric.list_ports(None).unwrap().ports.len(), 1024);
         assert_eq!((fabric.stats().netlink.overruns, fabric.stats().netlink.timeouts), (0, 0));
     };

@@ -7,11 +7,11 @@ use accelwire_netlink::{Client, Error, Socket, families};
 use accelwire_testkit::iaf::{generic, messages};
 use nix::sys::socket::{setsockopt, sockopt};
 
-use crate::emulated::PATIENCE;
+use crate::emulated::TIMEOUT;
 
 fn open(family: &str) -> Client {
     let mut config = Config::default();
-    config.request_timeout = PATIENCE;
+    config.request_timeout = TIMEOUT;
     Client::new(Socket::kernel().unwrap(), client::Client::new(family, config)).unwrap()
 }
 
@@ -129,4 +129,30 @@ fn a_request_allocates_nothing() {
     };
     call();
     assert_eq!(allocation_counter::measure(|| (0..100).for_each(|_| call())).count_total, 0);
+}
+
+#[test]
+fn a_subscriber_still_gets_replies_and_an_unknown_group_lists_the_known() -> Result<(), Error> {
+    let mut client = open(control::NAME);
+    let error = client.subscribe("nothing").unwrap_err();
+    assert!(error.to_string().ends_with("it has notify"), "{error}");
+    client.subscribe("notify")?;
+    client.call(query(), &mut by_id())?;
+    client.call(Request::dump(GET_FAMILY, 1), &mut Vec::new())?;
+    client.unsubscribe("notify");
+    while client.next_event(None)?.is_some() {}
+    assert_eq!(client.next_wake().timeout, None);
+    Ok(())
+}
+
+/// The core has no C library to ask, so it has a table.
+#[test]
+fn each_errno_has_the_name_that_the_system_gives_it() {
+    let texts = (1..=133).map(|errno| (errno, client::Error::refused(errno, None).to_string()));
+    let named = Vec::from_iter(texts.filter(|(_, text)| !text.contains("unknown error")));
+    for (errno, text) in &named {
+        let expected = format!("({:?}, errno {errno})", nix::errno::Errno::from_raw(*errno));
+        assert!(text.contains(&expected), "{text}");
+    }
+    assert!(named.len() > 80);
 }

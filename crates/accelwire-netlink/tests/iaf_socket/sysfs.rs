@@ -2,8 +2,11 @@
 
 use std::fs;
 
+use accelwire_core::iaf::client::Call;
+use accelwire_core::iaf::device::Topology;
 use accelwire_core::iaf::wire::FabricId;
-use accelwire_netlink::sysfs::{Device, Error};
+use accelwire_netlink::sysfs::{Device, Error, ErrorCounters};
+use accelwire_testkit::iaf::Pair;
 use tempfile::TempDir;
 
 pub fn tree(files: &[(&str, &str)]) -> TempDir {
@@ -54,4 +57,24 @@ fn a_subdevices_errors_are_apart_from_its_ports() -> Result<(), Error> {
     assert_eq!((port.link_failures, port.link_degrades), (300, u64::MAX));
     assert!(device.port_errors(0, 3).unwrap_err().to_string().contains("sd.0/port.3"));
     Ok(())
+}
+
+#[test]
+fn counters_that_cannot_be_read_hide_no_others() {
+    let files = [
+        ("0000:19:00.0/iaf.1/sd.1/port.3/link_failures", "4\n"),
+        ("0000:19:00.0/iaf.1/sd.1/port.3/link_degrades", "5\n"),
+    ];
+    let (root, mut pair) = (tree(&files), Pair::new(Topology::mesh(2)));
+    let job = pair.client.submit(Call::list_ports(None));
+    let mut listing = job.result(pair.next_event().unwrap()).unwrap();
+    let counters = ErrorCounters::read(&listing, root.path());
+    let found = counters.ports.iter().map(|(id, errors)| (id.to_string(), errors.link_failures));
+    assert_eq!(Vec::from_iter(found), [("0x10001.1.3".into(), 4)]);
+    assert!(counters.first_failure.unwrap().to_string().contains("0000:18:00.0"));
+
+    // An address is one name, and never a path.
+    let device = &mut listing.devices[1];
+    device.properties.pci_address = root.path().join("0000:19:00.0").display().to_string();
+    assert!(matches!(Device::of(device, root.path()), Err(Error::NoDevice { .. })));
 }

@@ -13,11 +13,11 @@ use accelwire_netlink::{Client, Error, Fabric, Server, Socket};
 use accelwire_os::{Clock, Watch};
 use accelwire_testkit::iaf::exchange;
 
-use crate::emulated::{Emulated, PATIENCE, unused_port_id};
+use crate::emulated::{Emulated, TIMEOUT, unused_port_id};
 
 fn client(peer: u32, change: impl FnOnce(&mut Config)) -> Result<Client, Error> {
     let mut config = Config::default();
-    config.request_timeout = PATIENCE;
+    config.request_timeout = TIMEOUT;
     change(&mut config);
     Client::new(Socket::connect_usersock(peer)?, client::Client::new(FAMILY, config))
 }
@@ -86,7 +86,7 @@ fn a_reply_larger_than_the_buffer_is_an_error_and_the_next_is_fine() -> Result<(
 #[test]
 fn junk_and_repeats_from_the_peer_do_no_harm() -> Result<(), Error> {
     let (mut peer, clock) = (Socket::bind_usersock(0)?, Clock::new());
-    let mut fabric = crate::emulated::connect(peer.port_id(), PATIENCE);
+    let mut fabric = crate::emulated::connect(peer.port_id(), TIMEOUT);
     let asking = thread::spawn(move || (fabric.list_ports(None), fabric.stats().netlink));
     let mut emulator = Emulator::new(Topology::mesh(1), device::Config::default());
     let mut buf = [0; 4096];
