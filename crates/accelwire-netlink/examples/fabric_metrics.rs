@@ -68,7 +68,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut fabric = arguments.emulator_port_id.map_or_else(Fabric::open, Fabric::open_usersock)?;
     loop {
         let mut page = Page::default();
-        let listing = fabric.list_ports(None).inspect_err(|error| eprintln!("{error}"));
+        let listing = fabric.read_health(None).inspect_err(|error| eprintln!("{error}"));
         page.add(UP, "", listing.is_ok());
         if let Ok(listing) = listing {
             add_health(&listing, &mut page);

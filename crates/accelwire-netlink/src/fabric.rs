@@ -72,10 +72,15 @@ impl Fabric {
         self.list_ports(Some(sysfs::Device::find(pci_path)?.fabric_id()?))
     }
 
+    /// The listing that [`health`] judges; see [`Call::read_health`].
+    pub fn read_health(&mut self, device: Option<FabricId>) -> Result<Listing, Error> {
+        self.call(Call::read_health(device))
+    }
+
     /// All that keeps this node from being fit for a job; see [`health::faults`]. An error, such as
     /// a missing driver, makes it unfit too.
     pub fn check(&mut self, expected_ports: Option<usize>) -> Result<Vec<health::Fault>, Error> {
-        Ok(health::faults(&self.list_ports(None)?, expected_ports))
+        Ok(health::faults(&self.read_health(None)?, expected_ports))
     }
 
     /// The far end of each of these ports' links; see [`Client::links`].

@@ -166,3 +166,23 @@ fn a_refusal_has_the_kernels_text_and_the_errnos_name() {
     let text = refused.unwrap_err().to_string();
     assert!(text.ends_with("no device matches name: no such device (ENODEV, errno 19)"), "{text}");
 }
+
+#[tokio::test]
+#[ignore = "needs root"]
+async fn under_tokio_notifications_come_beside_a_long_dump() -> Result<(), Error> {
+    enter_namespace(600);
+    let client = accelwire_tokio::netlink::Client::open("ethtool")?;
+    client.subscribe("monitor").await?;
+    for name in ["v0", "v599"] {
+        let change = async {
+            let mut buf = Vec::new();
+            client.call(Request::dump(FEATURES_GET, 1), &mut buf).await.unwrap();
+            assert!(Messages::new(&buf).count() > 600);
+            switch_gro(name, true);
+        };
+        let (event, ()) =
+            tokio::join!(tokio::time::timeout(TIMEOUT.unwrap(), client.next_event()), change);
+        assert_eq!(device(notification(Some(event.unwrap()?)).attributes()), name);
+    }
+    Ok(())
+}

@@ -71,13 +71,13 @@ fn explain_failure(
         return Err(error);
     };
     output.json(|| state(&report))?;
-    let advice = if report.usage { "" } else { ". `enable` and `disable` both work from there" };
+    let advice =
+        if report.condition.barred { ". `enable` and `disable` both work from there" } else { "" };
     bail!("{error:#}. It is left {report}{advice}")
 }
 
 fn state(report: &PortReport) -> Value {
-    let switches =
-        json!({ "connected": report.connected, "enabled": report.enabled, "usage": report.usage });
+    let switches = json!({ "connected": report.connected, "enabled": report.enabled, "usage": !report.condition.barred });
     let details = names::merged([switches, names::condition_json(report.condition)]);
     names::about("port_state", report.port, details)
 }

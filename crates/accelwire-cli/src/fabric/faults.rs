@@ -8,7 +8,7 @@ use clap::Parser;
 use super::names;
 
 #[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true, next_help_heading = "Faults")]
+#[command(next_help_heading = "Faults")]
 pub struct Faults {
     /// Make this port degraded, with two of its four lanes
     #[arg(long, value_name = "PORT", value_parser = names::port)]
@@ -94,7 +94,7 @@ pub fn apply_line(line: &str, emulator: &mut Emulator) -> Result<()> {
     let mut words = line.split_whitespace().peekable();
     let on = words.next_if_eq(&"clear").is_none();
     let flag = format!("--{}", words.next().context("name a fault")?.trim_start_matches('-'));
-    let faults = Faults::try_parse_from([flag.as_str()].into_iter().chain(words));
+    let faults = Faults::try_parse_from(["emulate", &flag].into_iter().chain(words));
     faults
         .map_err(|_| {
             anyhow!("expected a fault of `fabric emulate --help`, as in `failed 0x10000.0.1`")

@@ -1,11 +1,12 @@
 //! `accelwire fabric ports`.
 
+use std::io::ErrorKind::PermissionDenied;
 use std::path::PathBuf;
 
 use accelwire_core::iaf::client::{Listing, Port};
 use accelwire_core::iaf::wire::{FabricId, PortId, Speed};
 use accelwire_netlink::Fabric;
-use accelwire_netlink::sysfs::{ErrorCounters, PCI_DEVICES, PortErrors};
+use accelwire_netlink::sysfs::{self, ErrorCounters, PCI_DEVICES, PortErrors};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
@@ -30,7 +31,7 @@ pub struct Selection {
 
 impl Selection {
     pub fn list(&self, fabric: &mut Fabric) -> Result<Listing> {
-        let listing = fabric.list_ports(self.device);
+        let listing = fabric.read_health(self.device);
         match self.device {
             Some(id) => listing.with_context(|| format!("cannot read the device {id}")),
             None => Ok(listing?),
@@ -51,10 +52,10 @@ pub fn run(
     show_with_errors(fabric, &listing.ports, &errors, output)?;
     show_firmware_errors(&errors, output)?;
     if let Some(failure) = errors.first_failure.take() {
-        let failure = anyhow::Error::from(failure);
-        output.text(format_args!(
-            "error counters are missing (only root can read them): {failure:#}"
-        ))?;
+        let is_denied = matches!(&failure, sysfs::Error::Read { source, .. } if source.kind() == PermissionDenied);
+        let (failure, advice) =
+            (anyhow::Error::from(failure), if is_denied { "; only root can" } else { "" });
+        output.text(format_args!("error counters are missing: {failure:#}{advice}"))?;
     }
     show_unavailable(&listing, output)
 }

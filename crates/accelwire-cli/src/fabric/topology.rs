@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use accelwire_core::iaf::client::Listing;
-use accelwire_core::iaf::health::{self, Connection};
+use accelwire_core::iaf::health::{self, Connection, Fault};
 use accelwire_core::iaf::wire::{Device, SubdeviceId};
 use accelwire_netlink::Fabric;
 use anyhow::{Context, Result, ensure};
@@ -25,7 +25,7 @@ pub struct Arguments {
 
 pub fn run(fabric: &mut Fabric, arguments: &Arguments, output: &mut Output) -> Result<()> {
     ensure!(!(arguments.dot && output.is_json()), "give --dot or --json, not both");
-    let listing = fabric.list_ports(None)?;
+    let listing = fabric.read_health(None)?;
     let links = fabric.links(&listing.ports).context("cannot name the far ends")?;
     let connections = health::connections(&listing.ports, &links);
     if arguments.dot {
@@ -68,10 +68,15 @@ fn matrix(listing: &Listing, connections: &[Connection], output: &mut Output) ->
         }
     }
     output.line(table.trim_fmt())?;
-    if connections.iter().all(|connection| connection.is_fit) {
-        return Ok(());
+    if connections.iter().any(|connection| !connection.is_fit) {
+        output.text("* has a link that is not healthy and routed")?;
     }
-    output.text("* a link between these is degraded, failed or not routed")
+    // These include the links that are down, which have no place in the matrix.
+    let mut faults = health::faults(listing, None).into_iter();
+    faults.try_for_each(|fault| match fault {
+        Fault::Port { .. } => output.text(fault),
+        _ => Ok(()),
+    })
 }
 
 /// Each direction has an arrow of its own, since a link can be slower one way.

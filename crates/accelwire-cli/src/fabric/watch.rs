@@ -23,7 +23,7 @@ pub struct Arguments {
 
 pub fn run(fabric: &mut Fabric, arguments: &Arguments, output: &mut Output) -> Result<()> {
     // A driver that is missing from the start is more likely a mistake than news.
-    let first = fabric.list_ports(None)?;
+    let first = fabric.read_health(None)?;
     note(format_args!("watching {} ports", first.ports.len()));
 
     let (mut monitor, mut listing, mut shown) = (Monitor::default(), Ok(first), 0);
@@ -40,7 +40,7 @@ pub fn run(fabric: &mut Fabric, arguments: &Arguments, output: &mut Output) -> R
         output.flush()?;
         output.stop_if_closed()?;
         thread::sleep(arguments.interval);
-        listing = match fabric.list_ports(None) {
+        listing = match fabric.read_health(None) {
             Ok(listing) => Ok(listing),
             Err(Error::Fabric { source, .. }) => Err(source),
             Err(error) => return Err(error.into()),

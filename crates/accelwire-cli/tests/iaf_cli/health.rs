@@ -62,6 +62,11 @@ fn a_mistyped_line_does_not_end_the_emulator() {
 }
 
 #[test]
+fn the_emulators_help_lists_its_faults() {
+    assert!(text("fabric emulate --help").contains("--failing-sweeps"));
+}
+
+#[test]
 fn watch_prints_a_line_for_each_change() {
     let (mut emulator, fabric) = emulate("--stdin --degraded 0x10000.0.2");
     let watch = format!("{fabric} watch --interval 0.01 --count 5 --json");
@@ -104,6 +109,8 @@ fn a_half_done_disable_says_what_it_left_and_ports_shows_it() {
     let message = failure(&format!("{hasty} disable 0x10000.0.1"), 1);
     let parts = ["is partly disabled", "left enabled and barred from routing"];
     assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+
+    assert!(text(&format!("{fabric} ports")).contains("barred from routing"));
 
     // Any later sweep takes it out of routing.
     apply(&mut emulator, "clear failing-sweeps");

@@ -24,7 +24,7 @@ fn words<T: ToString>(items: Vec<T>) -> Vec<String> {
 }
 
 fn faults(pair: &mut Pair, expected_ports: Option<usize>) -> Vec<String> {
-    words(health::faults(&list(pair, None).unwrap(), expected_ports))
+    words(health::faults(&call(pair, Call::read_health(None)).unwrap(), expected_ports))
 }
 
 #[test]
@@ -83,8 +83,12 @@ fn a_connection_counts_each_link_for_its_slower_end() {
     assert_eq!((all[0].from, all[2].to), (FIRST.subdevice(0), Some(FIRST.subdevice(0))));
     assert_eq!([&all[0], &all[2]].map(summary), [(8, 7 * LINK + LINK / 2, false); 2]);
 
-    port(&mut pair).set_barred(true);
-    assert_eq!(summary(&connections(&mut pair)[2]), (8, 7 * LINK, false));
+    for (fault, barred) in [(Some(PortFault::Failed), false), (None, true)] {
+        port(&mut pair).fault = fault;
+        port(&mut pair).set_barred(barred);
+        let all = connections(&mut pair);
+        assert_eq!([&all[0], &all[2]].map(summary), [(8, 7 * LINK, false); 2]);
+    }
     pair.emulator.topology_mut().devices[1].initialising = true;
     assert!(connections(&mut pair).iter().all(|connection| connection.to.is_none()));
 }
@@ -145,8 +149,10 @@ fn a_report_shows_what_a_half_done_change_left() {
     let mut pair = Pair::new(Topology::mesh(1));
     pair.emulator.faults_mut().failing_sweeps = true;
     assert_eq!(call(&mut pair, Call::take_down(PORT)), Err(Error::SweepTimedOut));
-    let PortReport { enabled, usage, .. } = call(&mut pair, Call::port_report(PORT)).unwrap();
-    assert_eq!((enabled, usage), (true, false));
+    let PortReport { enabled, condition, .. } = call(&mut pair, Call::port_report(PORT)).unwrap();
+    assert_eq!((enabled, condition.barred, condition.routed), (true, true, true));
+    let text = "port 0x10000.0.1 is barred from routing, although its link is healthy";
+    assert_eq!(faults(&mut pair, None), [text]);
 }
 
 #[test]

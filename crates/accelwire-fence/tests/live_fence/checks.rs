@@ -31,6 +31,7 @@ pub fn run(has_deadlines: bool) {
     failure_that_the_short_status_hides(&gpu);
     failure_that_a_merge_would_lose(&gpu);
     assert_eq!(open_descriptors("self"), before);
+    under_tokio(&gpu);
 }
 
 fn info(fence: impl AsFence) -> Info {
@@ -157,6 +158,19 @@ fn failure(gpu: &Gpu) {
     assert!(matches!(info(&jobs[1]).members[0].state, State::Failed { errno: EIO, .. }));
     assert!(all_signalled(&[Plain(jobs[1].as_fence().unwrap())]).unwrap(), "unchecked, as asked");
     jobs[0].signal();
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn under_tokio(gpu: &Gpu) {
+    use accelwire_tokio::fence::wait;
+    let jobs = jobs(gpu, 2);
+    let finish = async {
+        tokio::time::sleep(BRIEFLY.unwrap()).await;
+        jobs[0].signal();
+        jobs[1].fail(EIO);
+    };
+    let results = tokio::join!(wait(&jobs[0]), wait(&jobs[1]), finish);
+    assert!(matches!(results, (Ok(()), Err(Error::Failed { errno: EIO, .. }), ())), "{results:?}");
 }
 
 /// Reading the status before any poll is what makes the kernel's short status say "signalled".

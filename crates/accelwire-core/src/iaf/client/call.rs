@@ -42,7 +42,7 @@ type Read<T> = fn(Event) -> Option<Result<T, Error>>;
 #[derive(Clone, Debug)]
 enum Command {
     Request(Request),
-    ListPorts(Option<FabricId>),
+    ListPorts { device: Option<FabricId>, with_usage: bool },
     Links(Vec<Port>),
     Throughput(Vec<PortId>),
     BringUp(PortId),
@@ -56,7 +56,7 @@ impl Client {
     pub fn submit<T>(&mut self, call: Call<T>) -> Job<T> {
         let id = match call.command {
             Command::Request(request) => self.request(request),
-            Command::ListPorts(device) => self.list_ports(device),
+            Command::ListPorts { device, with_usage } => self.list(device, with_usage),
             Command::Links(ports) => self.links(&ports),
             Command::Throughput(ports) => self.throughput(&ports),
             Command::BringUp(port) => self.bring_up(port),
@@ -121,7 +121,14 @@ impl Call<()> {
 
     /// See [`Client::list_ports`].
     pub fn list_ports(device: Option<FabricId>) -> Call<Listing> {
-        job!(Command::ListPorts(device), Ports)
+        job!(Command::ListPorts { device, with_usage: false }, Ports)
+    }
+
+    /// Like [`list_ports`](Self::list_ports), with one more request for each subdevice, for
+    /// [`Port::usage`]. It shows a port that the next sweep will take out of routing, so it is the
+    /// listing to give to [`health`](crate::iaf::health).
+    pub fn read_health(device: Option<FabricId>) -> Call<Listing> {
+        job!(Command::ListPorts { device, with_usage: true }, Ports)
     }
 
     /// See [`Client::links`].

@@ -1,4 +1,4 @@
-//! Listing ports: the devices, then two all-ports requests for each subdevice.
+//! Listing ports: the devices, then two or three all-ports requests for each subdevice.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -8,7 +8,8 @@ use super::requests::{Answer, Requests};
 use super::{Error, JobId};
 use crate::iaf::wire::numbers::PORT_NUMBER;
 use crate::iaf::wire::{
-    self, Device, PortId, PortProperties, PortStatus, Ports, Refusal, Reply, Request, SubdeviceId,
+    self, Device, PortId, PortProperties, PortState, PortStatus, Ports, Refusal, Reply, Request,
+    SubdeviceId,
 };
 
 /// The connected ports of a fabric or of one device.
@@ -33,6 +34,8 @@ pub struct Port {
     pub status: PortStatus,
     /// Its link.
     pub properties: PortProperties,
+    /// Whether routing may use it. Only [`Call::read_health`](super::Call::read_health) asks.
+    pub usage: Option<bool>,
 }
 
 /// A subdevice that the driver would not talk about.
@@ -47,6 +50,7 @@ pub struct Unavailable {
 
 #[derive(Debug, Default)]
 pub(super) struct ListPorts {
+    with_usage: bool,
     devices: Vec<Device>,
     parts: Vec<Part>,
     unanswered: usize,
@@ -58,10 +62,15 @@ struct Part {
     id: SubdeviceId,
     properties: Vec<PortProperties>,
     status: Vec<PortStatus>,
+    usage: Vec<PortState>,
     error: Option<Error>,
 }
 
 impl ListPorts {
+    pub(super) fn new(with_usage: bool) -> Self {
+        Self { with_usage, ..Self::default() }
+    }
+
     pub(super) fn answer(
         &mut self,
         Answer { job, slot, request, result }: Answer,
@@ -90,16 +99,19 @@ impl ListPorts {
         for (slot, id) in requests.subdevices(&devices)?.into_iter().enumerate() {
             requests.send(job, slot, Request::PortProperties(id, Ports::All));
             requests.send(job, slot, Request::Status(id, Ports::All));
+            if self.with_usage {
+                requests.send(job, slot, Request::Usage(id, Ports::All));
+            }
             self.parts.push(Part { id, ..Part::default() });
         }
-        self.unanswered = 2 * self.parts.len();
+        self.unanswered = (2 + usize::from(self.with_usage)) * self.parts.len();
         self.devices = devices;
         Ok(())
     }
 
     fn finish(&mut self) -> Result<Listing, Error> {
         let mut listing = Listing { devices: mem::take(&mut self.devices), ..Listing::default() };
-        for Part { id, properties, status, error } in self.parts.drain(..) {
+        for Part { id, properties, status, usage, error } in self.parts.drain(..) {
             if let Some(error) = error {
                 listing.unavailable.push(Unavailable { subdevice: id, error });
                 continue;
@@ -111,7 +123,13 @@ impl ListPorts {
             }
             for (properties, status) in properties.into_iter().zip(status) {
                 if status.number != 0 && properties.port_type.is_connected() {
-                    listing.ports.push(Port { id: id.port(status.number), status, properties });
+                    let usage = usage.iter().find(|u| u.number == status.number).map(|u| u.on);
+                    listing.ports.push(Port {
+                        id: id.port(status.number),
+                        status,
+                        properties,
+                        usage,
+                    });
                 }
             }
         }
@@ -124,6 +142,7 @@ impl Part {
         match result {
             Ok(Reply::PortProperties(properties)) => self.properties = properties,
             Ok(Reply::Status(status)) => self.status = status,
+            Ok(Reply::States(usage)) => self.usage = usage,
             Ok(_) => {}
             // The subdevice was listed and we named no port, so neither can be out of range.
             Err(Error::Refused { refusal: Refusal::SubdeviceRange | Refusal::PortRange }) => {

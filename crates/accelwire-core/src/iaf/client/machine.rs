@@ -64,8 +64,7 @@ impl Client {
     /// Reads the health and link of each connected port of one device, or with `None` of all.
     /// It takes one request, and two for each subdevice. Ends with [`Event::Ports`].
     pub fn list_ports(&mut self, device: Option<FabricId>) -> JobId {
-        let first = device.map_or(Request::Devices, Request::DeviceProperties);
-        self.start(State::Ports(ListPorts::default()), first)
+        self.list(device, false)
     }
 
     /// Names the far end of each of these ports' links. Ends with [`Event::Links`].
@@ -205,6 +204,11 @@ impl Client {
     #[track_caller]
     pub fn write_done(&mut self, n: usize) {
         self.requests.netlink.write_done(n);
+    }
+
+    pub(super) fn list(&mut self, device: Option<FabricId>, with_usage: bool) -> JobId {
+        let first = device.map_or(Request::Devices, Request::DeviceProperties);
+        self.start(State::Ports(ListPorts::new(with_usage)), first)
     }
 
     pub(super) fn report(&mut self, port: PortId, wait: bool) -> JobId {

@@ -116,7 +116,7 @@ pub enum Event {
         /// The reply, which is never [`Reply::Refused`].
         result: Result<Reply, Error>,
     },
-    /// Ends [`Client::list_ports`].
+    /// Ends [`Client::list_ports`] and [`Call::read_health`].
     #[non_exhaustive]
     Ports {
         /// Which job.

@@ -10,7 +10,7 @@ use crate::Time;
 use crate::iaf::health::PortCondition;
 use crate::iaf::wire::{Health, PortId, PortSet, Reply, Request};
 
-/// A port's two switches, and what has come of them.
+/// All that decides whether one port carries traffic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PortReport {
@@ -20,9 +20,7 @@ pub struct PortReport {
     pub connected: bool,
     /// Whether its link is wanted up.
     pub enabled: bool,
-    /// Whether routing may use it.
-    pub usage: bool,
-    /// Its health, and whether routing does use it.
+    /// Its health, and whether routing may and does use it.
     pub condition: PortCondition,
 }
 
@@ -30,7 +28,7 @@ pub struct PortReport {
 impl fmt::Display for PortReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let enabled = if self.enabled { "enabled" } else { "disabled" };
-        let usage = if self.usage { "open to routing" } else { "barred from routing" };
+        let usage = if self.condition.barred { "barred from routing" } else { "open to routing" };
         if !self.connected {
             return write!(f, "{enabled} and {usage}, but nothing is connected to it");
         }
@@ -74,14 +72,14 @@ impl ReadReport {
                 Next::Send(about(port, Request::Usage))
             }
             (Request::Usage(..), Ok(reply)) => {
-                report.usage = is_on(&reply);
+                report.condition.barred = !is_on(&reply);
                 Next::Send(Request::Routed(port.subdevice_id(), PortSet::one(port.number)))
             }
             (_, Ok(Reply::Status(all))) => {
                 report.condition.status = all.first().copied().unwrap_or_default();
                 let is_training = report.connected
                     && report.enabled
-                    && report.usage
+                    && !report.condition.barred
                     && report.condition.status.health != Health::Failed
                     && !report.condition.carries_traffic();
                 match self.wait && is_training && now < deadline {

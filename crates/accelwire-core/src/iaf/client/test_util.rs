@@ -47,9 +47,9 @@ impl Event {
 }
 
 impl Port {
-    /// With each field as given.
+    /// With these fields as given, and its usage unknown.
     pub fn new(id: PortId, status: PortStatus, properties: PortProperties) -> Self {
-        Self { id, status, properties }
+        Self { id, status, properties, usage: None }
     }
 }
 

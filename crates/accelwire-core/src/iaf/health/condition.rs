@@ -7,8 +7,6 @@ use core::fmt;
 use crate::iaf::client::Port;
 use crate::iaf::wire::{Health, PortStatus};
 
-const NOT_ROUTED: &str = "not routed";
-
 /// A port's health and its routing, together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -17,19 +15,23 @@ pub struct PortCondition {
     pub status: PortStatus,
     /// Whether routing uses it.
     pub routed: bool,
+    /// Whether routing is known to be forbidden to use it, as after the first step of a
+    /// `take_down`. If it is still routed, the next sweep ends that.
+    pub barred: bool,
 }
 
 impl Port {
     /// Its health and its routing, together.
     pub fn condition(&self) -> PortCondition {
-        PortCondition { status: self.status, routed: self.properties.routed }
+        let barred = self.usage == Some(false);
+        PortCondition { status: self.status, routed: self.properties.routed, barred }
     }
 }
 
 impl PortCondition {
-    /// Whether it is healthy and routed.
+    /// Whether it is healthy and routed, and will stay in routing.
     pub fn is_fit(&self) -> bool {
-        self.routed && self.status.health == Health::Healthy
+        self.routed && !self.barred && self.status.health == Health::Healthy
     }
 
     /// Whether it is routed, and healthy or degraded.
@@ -37,21 +39,25 @@ impl PortCondition {
         self.routed && self.is_up()
     }
 
-    /// `not routed` for a link that is up and unused. Otherwise its health: `healthy`, `degraded`,
-    /// `failed`, `off` or `unknown`.
+    /// For a link that is up: `not routed`, or `barred from routing` until the next sweep.
+    /// Otherwise its health: `healthy`, `degraded`, `failed`, `off` or `unknown`.
     pub fn name(&self) -> &'static str {
-        if self.is_unused() { NOT_ROUTED } else { self.health_name() }
+        self.routing_fault().unwrap_or(self.health_name())
     }
 
-    /// In words, why it is not fit: the [causes](PortStatus::causes) of its health, then
-    /// `not routed` for a link that is up and unused.
+    /// In words, why it is not fit: the [causes](PortStatus::causes) of its health, then what
+    /// is wrong with its routing.
     pub fn causes(&self) -> impl Iterator<Item = String> + use<> {
-        let routing = self.is_unused().then(|| NOT_ROUTED.into());
+        let routing = self.routing_fault().map(String::from);
         self.status.causes().map(|cause| cause.to_string()).chain(routing)
     }
 
-    fn is_unused(&self) -> bool {
-        self.is_up() && !self.routed
+    fn routing_fault(&self) -> Option<&'static str> {
+        match (self.is_up(), self.routed, self.barred) {
+            (true, false, _) => Some("not routed"),
+            (true, true, true) => Some("barred from routing"),
+            _ => None,
+        }
     }
 
     fn is_up(&self) -> bool {
@@ -78,8 +84,8 @@ impl PortCondition {
 /// Shows as "healthy", "failed (flapping)" or "not routed, although its link is healthy".
 impl fmt::Display for PortCondition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_unused() {
-            f.write_str("not routed, although its link is ")?;
+        if let Some(fault) = self.routing_fault() {
+            write!(f, "{fault}, although its link is ")?;
         }
         self.link().fmt(f)
     }

@@ -1,4 +1,4 @@
-//! What a [`Listing`](super::client::Listing) says about a node: whether it is fit for a job
+//! What the [listing](super::client::Call::read_health) of a node says: whether it is fit for a job
 //! ([`faults`]), how its tiles are joined ([`connections`]), and what has changed ([`Monitor`]).
 //!
 //! ```
@@ -10,7 +10,7 @@
 //! let port = FabricId(0x10001).subdevice(0).port(3);
 //! fabric.port_mut(port).unwrap().fault = Some(PortFault::Degraded);
 //! # let mut pair = accelwire_testkit::iaf::Pair::new(fabric);
-//! # let job = pair.client.submit(Call::list_ports(None));
+//! # let job = pair.client.submit(Call::read_health(None));
 //! # let listing = job.result(pair.next_event().unwrap())?;
 //!
 //! let faults = health::faults(&listing, Some(32));
