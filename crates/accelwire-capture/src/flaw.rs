@@ -1,4 +1,4 @@
-//! Why a readable capture does not show all of a job, and what to do about it.
+//! Flaws: why a readable capture does not show all of a job, and how to take a better one.
 
 use accelwire_core::ompi::wire::ob1::Hello;
 use accelwire_core::ompi::{Name, observer};
@@ -77,6 +77,16 @@ pub enum Flaw {
         /// Its `LINKTYPE_` number.
         link_type: u16,
     },
+    /// No connection was found but those of a release whose hello lacks the words `OPAL-TCP-BTL`.
+    #[error(
+        "the capture is of an old Open MPI, such as 1.8: {connections} of its connections begin \
+         with the short hello of those releases. Only Open MPI 4.1 and 5.0 can be read"
+    )]
+    #[non_exhaustive]
+    OldRelease {
+        /// How many.
+        connections: u64,
+    },
     /// No connection was found.
     #[error(
         "the capture has no Open MPI hello in it. Either the job did not use TCP (run it with \
@@ -96,6 +106,7 @@ pub(crate) struct Evidence {
     pub losses: Losses,
     pub reported_drops: u64,
     pub is_broken: bool,
+    pub old_connections: u64,
     pub one_direction: Option<(Name, u64)>,
     pub undecodable: Option<(Name, observer::Error)>,
 }
@@ -126,6 +137,9 @@ impl Evidence {
     pub(crate) fn flaws(&self, stats: &Stats) -> Vec<Flaw> {
         let Losses { shortest_snap, dropped_bytes: bytes, hit_reorder_limit } = self.losses;
         let dropped = (bytes > 0).then_some(Flaw::DroppedPackets { bytes });
+        if stats.connections == 0 && self.old_connections > 0 {
+            return vec![Flaw::OldRelease { connections: self.old_connections }];
+        }
         if stats.connections == 0 {
             let snap = self.shortest_snap.filter(|&len| len < HELLO_PACKET_LEN);
             let snap = snap.map(|len| Flaw::SnapLength { len });

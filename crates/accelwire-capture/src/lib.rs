@@ -1,8 +1,9 @@
-//! Finds the messages of Open MPI jobs in a packet capture.
+//! Finds the messages of Open MPI jobs in a packet capture, and why a job hangs.
 //!
 //! A [`Capture`] reads pcap or pcapng, puts each TCP connection back in order, and drives the
 //! core's [`observer`] with those that begin with Open MPI's hello, on any port. It streams, so
-//! its memory does not grow with the capture.
+//! its memory does not grow with the capture. Once it has been read, [`Capture::findings`] says
+//! what is wrong with the job, and [`Capture::flaws`] what is wrong with the capture.
 //!
 //! ```
 //! use accelwire_capture::{Capture, Config};
@@ -17,11 +18,13 @@
 //!     _ => {}
 //! })? {}
 //! assert_eq!(capture.flaws(), []);
+//! assert_eq!(capture.findings(), []);
 //! assert!(lengths.contains(&1_048_576));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod file;
+mod findings;
 mod flaw;
 mod packet;
 mod tcp;
@@ -32,11 +35,12 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use accelwire_core::Time;
-use accelwire_core::ompi::observer::{self, Event};
+use accelwire_core::ompi::observer::{self, Event, Finding, Job};
 
 pub use flaw::Flaw;
 
-use file::Reader;
+use file::clocks::{self, Sample};
+use file::{Merge, Reader, Unopened};
 use tcp::Connections;
 
 /// Settings of a [`Capture`].
@@ -53,11 +57,14 @@ pub struct Config {
     /// The most Open MPI connections that may be open at once. The default is 1,048,576.
     pub max_connections: usize,
     /// How many closed and unrelated connections are remembered, so that their packets are not
-    /// taken for the start of a new one. The default is 4,096.
+    /// taken for the start of a new one. The default is 4,096. A job with more raises it.
     pub max_other_connections: usize,
     /// How long, by the capture's clock, a packet may lag behind its acknowledgement or behind
     /// the end of its connection. The default is 1 second.
     pub reorder_timeout: Duration,
+    /// The ports on which the ranks listen. A connection that fails has no hello, so only its ports
+    /// tell whether it is the job's. By default they are guessed from the other connections.
+    pub listen_ports: Option<RangeInclusive<u16>>,
 }
 
 impl Default for Config {
@@ -69,6 +76,7 @@ impl Default for Config {
             max_connections: 1 << 20,
             max_other_connections: 1 << 12,
             reorder_timeout: Duration::from_secs(1),
+            listen_ports: None,
         }
     }
 }
@@ -109,8 +117,8 @@ pub enum Error {
     /// It does not begin as a capture does.
     #[error("this is not a pcap or pcapng file; write one with `tcpdump -w FILE`")]
     NotACapture,
-    /// It is compressed, but not with gzip.
-    #[error("the capture is compressed with something other than gzip; unpack it first")]
+    /// It is compressed in a format that cannot be read.
+    #[error("the capture is compressed in a format that cannot be read; unpack it first")]
     Compressed,
     /// It ends within a record.
     #[error(
@@ -144,24 +152,80 @@ pub enum Error {
     /// [`Config::max_connections`] was reached.
     #[error("the capture has too many connections open at once; raise `max_connections`")]
     TooManyConnections,
+    /// One of the files given to [`Capture::merge`] has a fault.
+    #[error("in file {} of the capture", index + 1)]
+    #[non_exhaustive]
+    InFile {
+        /// Which, counted from 0.
+        index: usize,
+        /// The fault.
+        source: Box<Error>,
+    },
+}
+
+impl Error {
+    fn in_file(self, index: usize) -> Self {
+        Self::InFile { index, source: Box::new(self) }
+    }
 }
 
 /// A capture that is being read. Its times count from the Unix epoch.
 pub struct Capture<R> {
-    reader: Reader<R>,
+    files: Merge<R>,
     connections: Connections,
     times: Option<(Time, Time)>,
+    watched_until: Time,
     ended: bool,
 }
 
 impl<'a> Capture<Box<dyn Read + 'a>> {
-    /// As [`new`](Self::new), for a source that may be gzipped.
+    /// As [`new`](Self::new), for a source that may be compressed with gzip or, with the default
+    /// feature `compression`, with zstd, lz4 or xz.
     pub fn unpack(source: impl Read + 'a, config: Config) -> Result<Self, Error> {
-        match niffler::get_reader(Box::new(source)) {
-            Ok((source, _)) => Self::new(source, config),
-            Err(niffler::Error::FeatureDisabled) => Err(Error::Compressed),
-            Err(_) => Err(Error::NotACapture),
-        }
+        let source = file::unpack(source).map_err(|source| Error::Read { offset: 0, source })?;
+        Self::new(source, config)
+    }
+
+    /// Reads several files as one capture: one from each host, the pieces of `tcpdump -C`, or both,
+    /// in any order. Each may be compressed. A packet that two hosts saw counts once.
+    ///
+    /// Each item opens one file, and is called twice. The first reading, here, finds out how far the
+    /// hosts' clocks are apart. All times are then given by the clock of the first file.
+    ///
+    /// ```
+    /// # use accelwire_capture::{Capture, Config};
+    /// # let paths = [accelwire_testkit::recording_path("capture/v41-large.pcap.gz")];
+    /// let files = paths.iter().map(|path| move || std::fs::File::open(path));
+    /// let mut capture = Capture::merge(files, Config::default())?;
+    /// while capture.read(|_| {})? {}
+    /// for finding in capture.findings() {
+    ///     println!("{finding}\n{}", finding.advice);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[doc(alias = "mergecap")]
+    pub fn merge<F, R>(files: impl IntoIterator<Item = F>, config: Config) -> Result<Self, Error>
+    where
+        F: FnMut() -> io::Result<R> + 'a,
+        R: Read + 'a,
+    {
+        let (mut files, longest) = (Vec::from_iter(files), config.max_record_bytes);
+        let samples = files.iter_mut().enumerate().map(|(index, open)| {
+            let sample = Sample::take(Reader::new(Unopened::new(open), longest));
+            sample.map_err(|error| error.in_file(index))
+        });
+        let samples = samples.collect::<Result<Vec<_>, _>>()?;
+        let corrections = clocks::corrections(&samples);
+        let first = |index: usize| {
+            let (Time(first), _) = samples[index].times?;
+            Some(Time(first.saturating_add_signed(corrections[index])))
+        };
+        let readers = files.into_iter().enumerate().map(|(index, open)| {
+            let source: Box<dyn Read + 'a> = Box::new(Unopened::new(open));
+            let reader = Reader::new(source, longest).among_others(index, corrections[index]);
+            (reader, first(index).unwrap_or_default())
+        });
+        Ok(Self::of(Merge::new(readers), (0..samples.len()).filter_map(first).min(), config))
     }
 }
 
@@ -169,8 +233,13 @@ impl<R: Read> Capture<R> {
     /// Reads `source` as far as its first packet. It needs no buffering, and may be a pipe.
     pub fn new(source: R, config: Config) -> Result<Self, Error> {
         let mut reader = Reader::new(source, config.max_record_bytes);
-        let times = reader.first_time()?.map(|time| (time, time));
-        Ok(Self { reader, connections: Connections::new(config), times, ended: false })
+        let first = reader.first_time()?;
+        Ok(Self::of(Merge::new([(reader, Time(0))]), first, config))
+    }
+
+    fn of(files: Merge<R>, first: Option<Time>, config: Config) -> Self {
+        let (connections, times) = (Connections::new(config), first.map(|time| (time, time)));
+        Self { files, connections, times, watched_until: Time(0), ended: false }
     }
 
     /// Gives the events of the next stretch of the capture, and says whether there is more.
@@ -183,20 +252,47 @@ impl<R: Read> Capture<R> {
             return Ok(false);
         }
         let (connections, times) = (&mut self.connections, &mut self.times);
-        let more = self.reader.read(|record| {
+        let more = self.files.read(|record| {
             let (first, last) = times.get_or_insert((record.time, record.time));
             (*first, *last) = (record.time.min(*first), record.time.max(*last));
-            connections.packet(&record, &mut emit)
+            connections.packet(record, &mut emit)
         });
         if !matches!(more, Ok(true)) {
             self.ended = true;
-            self.connections.finish(more.is_err(), self.reader.reported_drops(), &mut emit);
+            let remarks = self.files.close();
+            self.watched_until = self.watched_until.max(remarks.watched_until);
+            self.connections.finish(more.is_err(), remarks.dropped_packets, &mut emit);
         }
         more
     }
 }
 
 impl<R> Capture<R> {
+    /// Why the job hangs, with the likeliest root cause first. Ask when the capture has been read to
+    /// its end. A healthy job has no finding, and nor has a fault that the wire does not show: then
+    /// look at each rank's last [`activity`](Job::activity).
+    pub fn findings(&self) -> Vec<Finding> {
+        self.connections.findings(self.end())
+    }
+
+    /// The jobs that have been seen, with their totals and what each rank did last.
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.connections.observer.jobs()
+    }
+
+    /// The latest time at which the capture is known to have been running.
+    ///
+    /// A pcap file ends at its last packet, however long the job was still after that. pcapng may
+    /// say more, and so may the caller: see [`watched_until`](Self::watched_until).
+    pub fn end(&self) -> Time {
+        self.times.map_or(Time(0), |(_, last)| last).max(self.watched_until)
+    }
+
+    /// Says that the capture was still running at `time`, although no packet shows it.
+    pub fn watched_until(&mut self, time: Time) {
+        self.watched_until = self.watched_until.max(time);
+    }
+
     /// What is wrong with how the capture was taken. Ask when it has been read to its end.
     pub fn flaws(&self) -> Vec<Flaw> {
         self.connections.flaws()

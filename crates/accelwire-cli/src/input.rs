@@ -1,36 +1,63 @@
-//! File arguments that are read.
+//! Opens the files that a command reads, with a progress bar, and keeps outputs off them.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tempfile::{NamedTempFile, TempPath};
 
 /// Opens `path`, or standard input for `-`. Reading a file shows progress on a terminal.
 pub fn open(path: &Path) -> Result<Box<dyn Read>> {
-    Ok(open_all(&[path])?.remove(0))
+    if is_standard(path) {
+        return Ok(Box::new(io::stdin()));
+    }
+    let file = open_file(path)?;
+    Ok(Box::new(progress_bar(file.metadata().map_or(0, |file| file.len()))?.wrap_read(file)))
 }
 
-/// As [`open`], with one progress bar for all the files.
-pub fn open_all(paths: &[impl AsRef<Path>]) -> Result<Vec<Box<dyn Read>>> {
-    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
-    let bar = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
-    let open = |path: &Path| -> Result<Box<dyn Read>> {
-        if is_standard(path) {
-            return Ok(Box::new(io::stdin()));
+/// Files that are each read several times, under one progress bar.
+pub struct Rereadable {
+    paths: Vec<PathBuf>,
+    bar: ProgressBar,
+    /// What came through pipes, which can be read only once.
+    _copies: Vec<TempPath>,
+}
+
+impl Rereadable {
+    pub fn new(given: &[PathBuf], readings: u64) -> Result<Self> {
+        let (mut paths, mut copies, mut len) = (Vec::new(), Vec::new(), 0);
+        for mut path in given.iter().cloned() {
+            if is_standard(&path) || !path.is_file() {
+                let mut copy = NamedTempFile::new().context("cannot create a temporary file")?;
+                io::copy(&mut open(&path)?, &mut copy).with_context(|| {
+                    format!("cannot copy {} to a temporary file", path.display())
+                })?;
+                path = copy.path().into();
+                copies.push(copy.into_temp_path());
+            }
+            len += open_file(&path)?.metadata()?.len();
+            paths.push(path);
         }
-        ensure!(!path.is_dir(), "{} is a folder; name a file", path.display());
-        let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        bar.update(|state| {
-            let len = file.metadata().map_or(0, |file| file.len());
-            state.set_len(state.len().unwrap_or(0) + len);
-        });
-        Ok(Box::new(bar.wrap_read(file)))
-    };
-    paths.iter().map(|path| open(path.as_ref())).collect()
+        Ok(Self { paths, bar: progress_bar(len * readings)?, _copies: copies })
+    }
+
+    pub fn open(&self, index: usize) -> io::Result<impl Read + use<>> {
+        Ok(self.bar.wrap_read(File::open(&self.paths[index])?))
+    }
+}
+
+fn open_file(path: &Path) -> Result<File> {
+    ensure!(!path.is_dir(), "{} is a folder; name a file", path.display());
+    File::open(path).with_context(|| format!("cannot open {}", path.display()))
+}
+
+fn progress_bar(len: u64) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
+    Ok(ProgressBar::new(len).with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
 /// Whether `path` stands for standard input.

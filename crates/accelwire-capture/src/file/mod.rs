@@ -1,16 +1,26 @@
 //! Cuts a byte source into the packets of a pcap or pcapng file.
 
+pub(crate) mod clocks;
+mod merge;
 mod pcap;
 mod pcapng;
+mod unpack;
 
 use std::io::{ErrorKind, Read};
 
 use accelwire_core::Time;
 
+pub(crate) use merge::Merge;
+pub(crate) use unpack::{Unopened, unpack};
+
 use crate::Error;
 
 /// Small enough that what was just read is still in the processor's cache when it is parsed.
 const USUAL_BUFFER_LEN: usize = 256 << 10;
+
+/// How bzip2, zip, zstd, lz4 and xz begin. One that gets this far was not unpacked.
+const PACKED: [&[u8]; 5] =
+    [b"BZh", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"\xfd7zX"];
 
 /// One captured packet.
 pub(crate) struct Record<'a> {
@@ -19,6 +29,25 @@ pub(crate) struct Record<'a> {
     pub bytes: &'a [u8],
     /// How much more there was on the wire.
     pub snapped: u32,
+    /// Which of several files it is from.
+    pub file: u32,
+}
+
+/// What the capturing program says about its own work. Only pcapng has room for that.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Remarks {
+    pub dropped_packets: u64,
+    /// The latest time at which it was still capturing.
+    pub watched_until: Time,
+}
+
+/// Where a [`Reader`] has stopped.
+pub(crate) enum Next {
+    /// Before a packet of this time.
+    Packet(Time),
+    /// At the end of the bytes at hand.
+    Unread,
+    End,
 }
 
 pub(crate) struct Reader<R> {
@@ -32,7 +61,10 @@ pub(crate) struct Reader<R> {
     /// How many bytes the record at `start` is known to need. Zero if it has not been looked at.
     needed: usize,
     format: Format,
-    reported_drops: u64,
+    remarks: Remarks,
+    file: u32,
+    /// What to add to its times, in nanoseconds.
+    correction: i64,
 }
 
 enum Format {
@@ -46,6 +78,8 @@ enum Stop {
     /// It is at least this long.
     Needs(u64),
     Damaged,
+    /// The damage began this many bytes earlier.
+    DamagedSince(u64),
 }
 
 /// A record's length, and its packet if it holds one.
@@ -55,64 +89,76 @@ impl<R: Read> Reader<R> {
     pub(crate) fn new(source: R, max_record_bytes: usize) -> Self {
         Self {
             source,
-            buffer: vec![0; USUAL_BUFFER_LEN],
+            buffer: Vec::new(),
             start: 0,
             end: 0,
             offset: 0,
             max_record_bytes,
             needed: 0,
             format: Format::Unknown,
-            reported_drops: 0,
+            remarks: Remarks::default(),
+            file: 0,
+            correction: 0,
         }
+    }
+
+    /// Makes it one of several, whose clock needs `correction`.
+    pub(crate) fn among_others(self, file: usize, correction: i64) -> Self {
+        Self { file: file as u32, correction, ..self }
     }
 
     /// The time of the first packet, which stays unread.
     pub(crate) fn first_time(&mut self) -> Result<Option<Time>, Error> {
-        let mut first = None;
         loop {
-            self.parse(|record| {
-                first = Some(record.time);
-                Ok(false)
-            })?;
-            if first.is_some() || !self.fill()? {
-                return Ok(first);
+            if let Next::Packet(time) = self.parse(|_| Ok(false))? {
+                return Ok(Some(time));
+            }
+            if !self.fill()? {
+                return Ok(None);
             }
         }
     }
 
-    /// Reads if it must, gives every whole packet at hand, and says whether there may be more.
-    pub(crate) fn read(
+    /// Reads if it must, and gives every whole packet at hand up to the first after `until`.
+    fn read(
         &mut self,
-        mut each: impl FnMut(Record<'_>) -> Result<(), Error>,
-    ) -> Result<bool, Error> {
+        until: Time,
+        mut each: impl FnMut(&Record<'_>) -> Result<(), Error>,
+    ) -> Result<Next, Error> {
         if self.needed > 0 && !self.fill()? {
-            return Ok(false);
+            return Ok(Next::End);
         }
-        self.parse(|record| each(record).map(|()| true))?;
-        Ok(true)
+        self.parse(
+            |record| if record.time > until { Ok(false) } else { each(record).map(|()| true) },
+        )
     }
 
-    /// How many packets the capturing program says that it dropped.
-    pub(crate) fn reported_drops(&self) -> u64 {
-        self.reported_drops
+    fn remarks(&self) -> Remarks {
+        let Time(until) = self.remarks.watched_until;
+        let correction = if until == 0 { 0 } else { self.correction };
+        Remarks { watched_until: Time(until.saturating_add_signed(correction)), ..self.remarks }
     }
 
     /// Goes on until `take` refuses a packet or the bytes run out.
     fn parse(
         &mut self,
-        mut take: impl FnMut(Record<'_>) -> Result<bool, Error>,
-    ) -> Result<(), Error> {
+        mut take: impl FnMut(&Record<'_>) -> Result<bool, Error>,
+    ) -> Result<Next, Error> {
         self.needed = 0;
         loop {
             let offset = self.offset;
             let bytes = &self.buffer[self.start..self.end];
-            match self.format.parse(bytes, &mut self.reported_drops) {
+            match self.format.parse(bytes, &mut self.remarks) {
                 Ok((len, _)) if len > self.max_record_bytes => {
                     return Err(Error::RecordTooLong { offset, len: len as u64 });
                 }
                 Ok((len, record)) => {
-                    if !record.map_or(Ok(true), &mut take)? {
-                        return Ok(());
+                    if let Some(mut record) = record {
+                        record.time.0 = record.time.0.saturating_add_signed(self.correction);
+                        record.file = self.file;
+                        if !take(&record)? {
+                            return Ok(Next::Packet(record.time));
+                        }
                     }
                     self.start += len;
                     self.offset += len as u64;
@@ -122,7 +168,15 @@ impl<R: Read> Reader<R> {
                 }
                 Err(Stop::Needs(len)) => {
                     self.needed = len as usize;
-                    return Ok(());
+                    return Ok(Next::Unread);
+                }
+                Err(Stop::DamagedSince(len)) => {
+                    return Err(Error::Damaged { offset: offset - len });
+                }
+                Err(Stop::Damaged)
+                    if offset == 0 && PACKED.iter().any(|m| bytes.starts_with(m)) =>
+                {
+                    return Err(Error::Compressed);
                 }
                 Err(Stop::Damaged) if offset == 0 => return Err(Error::NotACapture),
                 Err(Stop::Damaged) => return Err(Error::Damaged { offset }),
@@ -138,7 +192,8 @@ impl<R: Read> Reader<R> {
         }
         if self.end == self.buffer.len() {
             // Growing only as bytes arrive means that a damaged length costs no memory.
-            self.buffer.resize(self.needed.clamp(self.end + 1, 2 * self.end), 0);
+            self.buffer
+                .resize(self.needed.min(2 * self.end).max(self.end + 1).max(USUAL_BUFFER_LEN), 0);
         }
         let cut = Error::Cut { offset: self.offset };
         loop {
@@ -151,7 +206,7 @@ impl<R: Read> Reader<R> {
                     Ok(true)
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
-                // That is how a gzip stream breaks off.
+                // That is how a compressed stream breaks off.
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => Err(cut),
                 Err(source) => Err(Error::Read { offset: self.offset + self.end as u64, source }),
             };
@@ -159,10 +214,17 @@ impl<R: Read> Reader<R> {
     }
 }
 
+impl Remarks {
+    fn add(&mut self, other: Self) {
+        self.dropped_packets = self.dropped_packets.saturating_add(other.dropped_packets);
+        self.watched_until = self.watched_until.max(other.watched_until);
+    }
+}
+
 impl Format {
     /// A file header may come at any record, as when `cat` has joined the files of `tcpdump -C`.
     #[inline]
-    fn parse<'a>(&mut self, bytes: &'a [u8], reported_drops: &mut u64) -> Parsed<'a> {
+    fn parse<'a>(&mut self, bytes: &'a [u8], remarks: &mut Remarks) -> Parsed<'a> {
         let magic = *bytes.first_chunk().ok_or(Stop::Needs(4))?;
         if pcap::is_magic(magic) {
             let (len, file) = pcap::File::parse(bytes)?;
@@ -177,7 +239,7 @@ impl Format {
         match self {
             Self::Unknown => Err(Stop::Damaged),
             Self::Pcap(file) => file.record(bytes),
-            Self::PcapNg(section) => section.block(bytes, reported_drops),
+            Self::PcapNg(section) => section.block(bytes, remarks),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The classic format, which tcpdump writes.
+//! Reads pcap, the classic file format, which tcpdump writes.
 
 use accelwire_core::Time;
 use pcap_parser::nom::{Err, Needed};
@@ -14,6 +14,8 @@ pub(super) struct File {
     modified: bool,
     nanoseconds_per_tick: u64,
     link_type: u16,
+    /// Whether the last record was all zeros.
+    was_blank: bool,
 }
 
 #[inline]
@@ -31,12 +33,13 @@ impl File {
             nanoseconds_per_tick: if header.is_nanosecond_precision() { 1 } else { 1000 },
             // The upper bits tell of frame checksums, which the IP length leaves out anyway.
             link_type: header.network.0 as u16,
+            was_blank: false,
         };
         Ok((header.size(), file))
     }
 
     #[inline]
-    pub(super) fn record<'a>(&self, bytes: &'a [u8]) -> Parsed<'a> {
+    pub(super) fn record<'a>(&mut self, bytes: &'a [u8]) -> Parsed<'a> {
         let parsed = match (self.big_endian, self.modified) {
             (true, _) => parse_pcap_frame_be(bytes),
             (false, true) => parse_pcap_frame_modified(bytes),
@@ -45,16 +48,25 @@ impl File {
         let (rest, frame) = parsed.map_err(|error| stop(&error, bytes))?;
         let fraction = u64::from(frame.ts_usec) * self.nanoseconds_per_tick;
         // The format has no checksum. These catch the zeros after a crash, and most other damage.
-        if frame.caplen == 0 || fraction > 1_000_000_000 {
+        let len = bytes.len() - rest.len();
+        let is_blank = frame.caplen == 0 && frame.ts_sec == 0;
+        if std::mem::replace(&mut self.was_blank, is_blank) && is_blank {
+            return Err(Stop::DamagedSince(len as u64));
+        }
+        if fraction > 1_000_000_000 {
             return Err(Stop::Damaged);
+        }
+        if frame.caplen == 0 {
+            return Ok((len, None));
         }
         let record = Record {
             time: Time(u64::from(frame.ts_sec) * 1_000_000_000 + fraction),
             link_type: self.link_type,
             bytes: frame.data,
             snapped: frame.origlen.saturating_sub(frame.caplen),
+            file: 0,
         };
-        Ok((bytes.len() - rest.len(), Some(record)))
+        Ok((len, Some(record)))
     }
 }
 

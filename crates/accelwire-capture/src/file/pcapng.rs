@@ -1,4 +1,4 @@
-//! The block format, which Wireshark and dumpcap write.
+//! Reads pcapng, the file format of blocks, which Wireshark and dumpcap write.
 
 use accelwire_core::Time;
 use pcap_parser::traits::PcapNGPacketBlock;
@@ -7,7 +7,7 @@ use pcap_parser::{
     PcapNGOption, SHB_MAGIC, SPB_MAGIC, parse_block_be, parse_block_le,
 };
 
-use super::{Parsed, Record, Stop};
+use super::{Parsed, Record, Remarks, Stop};
 
 /// Each section has its own byte order and interfaces.
 pub(super) struct Section {
@@ -28,6 +28,9 @@ struct Interface {
 /// A block's type, and its length before and after its body.
 const FRAMING_LEN: usize = 12;
 
+/// The type of the packet block that the enhanced one has replaced.
+const OBSOLETE_PACKET: u32 = 2;
+
 #[inline]
 pub(super) fn is_magic(bytes: [u8; 4]) -> bool {
     u32::from_le_bytes(bytes) == SHB_MAGIC
@@ -44,8 +47,11 @@ impl Section {
         Ok((section.frame(bytes)?.1.len(), section))
     }
 
-    pub(super) fn block<'a>(&mut self, bytes: &'a [u8], reported_drops: &mut u64) -> Parsed<'a> {
+    pub(super) fn block<'a>(&mut self, bytes: &'a [u8], remarks: &mut Remarks) -> Parsed<'a> {
         let (kind, bytes) = self.frame(bytes)?;
+        if kind == OBSOLETE_PACKET {
+            return Ok((bytes.len(), Some(self.obsolete_packet(bytes).ok_or(Stop::Damaged)?)));
+        }
         if !matches!(kind, EPB_MAGIC | SPB_MAGIC | IDB_MAGIC | ISB_MAGIC) {
             return Ok((bytes.len(), None));
         }
@@ -73,15 +79,35 @@ impl Section {
                     // Each block counts from the start of the capture.
                     let new = total.saturating_sub(interface.reported_drops);
                     interface.reported_drops += new;
-                    *reported_drops = reported_drops.saturating_add(new);
+                    let watched_until = interface.time(counts.ts_high, counts.ts_low);
+                    remarks.add(Remarks { dropped_packets: new, watched_until });
                 }
                 return Ok((bytes.len(), None));
             }
             _ => return Ok((bytes.len(), None)),
         };
-        let snapped = wire_len.saturating_sub(data.len() as u32);
-        let (time, link_type) = (self.last_time, interface.link_type);
-        Ok((bytes.len(), Some(Record { time, link_type, bytes: data, snapped })))
+        Ok((
+            bytes.len(),
+            (!data.is_empty()).then(|| interface.record(self.last_time, data, wire_len)),
+        ))
+    }
+
+    /// The parser does not know this block. It is an enhanced one whose interface has only 16 bits.
+    fn obsolete_packet<'a>(&mut self, block: &'a [u8]) -> Option<Record<'a>> {
+        let word = if self.big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
+        let (header, rest) = block[..block.len() - 4].split_at_checked(28)?;
+        let &[_, _, interface, high, low, stored_len, wire_len] = header.as_chunks().0 else {
+            return None;
+        };
+        let interface =
+            if self.big_endian { word(interface) >> 16 } else { word(interface) & 0xffff };
+        let interface = self.interfaces.get(interface as usize)?;
+        self.last_time = interface.time(word(high), word(low));
+        Some(interface.record(
+            self.last_time,
+            rest.get(..word(stored_len) as usize)?,
+            word(wire_len),
+        ))
     }
 
     /// The type and bytes of the first block. The parser alone cannot tell a block that is still
@@ -116,6 +142,11 @@ impl Section {
 }
 
 impl Interface {
+    fn record<'a>(&self, time: Time, bytes: &'a [u8], wire_len: u32) -> Record<'a> {
+        let snapped = wire_len.saturating_sub(bytes.len() as u32);
+        Record { time, link_type: self.link_type, bytes, snapped, file: 0 }
+    }
+
     fn time(&self, high: u32, low: u32) -> Time {
         const SECOND: u128 = 1_000_000_000;
         let ticks = u128::from(high) << 32 | u128::from(low);

@@ -1,14 +1,16 @@
-//! One connection that is, or may yet prove to be, Open MPI's.
+//! One TCP connection that is, or may yet prove to be, Open MPI's. It passes its bytes to the
+//! observer in order, and notes what the capture lacks of them.
 
 use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::Name;
 use accelwire_core::ompi::observer::{self, Event, Link, Observer, Side};
-use accelwire_core::ompi::wire::ob1::Hello;
+use accelwire_core::ompi::wire::ob1::{Hello, Layout};
 
 use super::half::Half;
-use super::ignored::{Ignored, Kind};
+use super::history::History;
+use super::ignored::{self, Ignored, Kind};
 use super::order::{Order, Sink};
 use crate::file::Record;
 use crate::flaw::{self, Evidence, Losses};
@@ -20,10 +22,14 @@ const SIDES: [Side; 2] = [Side::A, Side::B];
 
 pub(super) struct Connection {
     pub order: Order,
-    /// Whether it has been counted as Open MPI's.
-    pub recognised: bool,
-    /// Whether it looked like Open MPI's before that.
-    pub had_frame: bool,
+    pub history: History,
+    /// The hellos that have been counted. One is enough to recognise it as Open MPI's.
+    pub names: [Option<Name>; 2],
+    /// Whether it looked like Open MPI's before that, or like that of an old release.
+    had_frame: bool,
+    pub is_old_release: bool,
+    /// Which of several files had its first packet.
+    pub file: u32,
     /// What it has been charged for the segments that it holds, and since which packet.
     pub charged: usize,
     pub waiting_since: Option<u64>,
@@ -48,16 +54,20 @@ struct Notes {
 struct Feed<'a> {
     link: Link,
     notes: &'a mut Notes,
+    first_bytes: &'a mut [Option<Time>; 2],
     observer: &'a mut Observer,
     emit: Emit<'a>,
 }
 
 impl Connection {
-    pub(super) fn new(link: Link) -> Self {
+    pub(super) fn new(link: Link, history: History, file: u32) -> Self {
         Self {
             order: Order::default(),
-            recognised: false,
+            history,
+            names: [None; 2],
             had_frame: false,
+            is_old_release: false,
+            file,
             charged: 0,
             waiting_since: None,
             ended_at: None,
@@ -81,6 +91,7 @@ impl Connection {
         if segment.snapped > 0 {
             flaw::lower(&mut self.notes.shortest_snap, record.bytes.len() as u64);
         }
+        self.history.note(from, segment, record.time, &self.order.halves);
         let (order, mut feed) = self.parts(observer, emit);
         let is_news = order.push(from, record.time, segment, &mut feed);
         if order.held_cost() > 0 {
@@ -94,13 +105,57 @@ impl Connection {
         is_news
     }
 
+    #[inline]
+    pub(super) fn is_recognised(&self) -> bool {
+        self.names[0].is_some() || self.names[1].is_some()
+    }
+
+    #[inline]
+    pub(super) fn has_both_hellos(&self) -> bool {
+        self.names[0].is_some() && self.names[1].is_some()
+    }
+
+    /// Looks for signs of Open MPI in a segment that comes before any hello.
+    pub(super) fn examine(&mut self, from: usize, segment: &Segment<'_>, layout: Layout) {
+        let half = &self.order.halves[from];
+        self.had_frame |= ignored::is_one_frame(segment, layout);
+        self.is_old_release |= half.saw_syn && ignored::is_from_old_release(segment, half.next);
+    }
+
+    /// If `segment` is the second hello: each side's name and first sequence number.
+    pub(super) fn identity_with(
+        &self,
+        from: usize,
+        segment: &Segment<'_>,
+        layout: Layout,
+    ) -> Option<[(Name, u32); 2]> {
+        let other = self.names[1 - from].zip(self.order.halves[1 - from].origin)?;
+        let hello = Hello::decode(segment.payload, layout.byte_order).ok()??;
+        let own = (hello.name, segment.start());
+        (self.order.halves[from].next == 0).then_some(if from == 0 {
+            [own, other]
+        } else {
+            [other, own]
+        })
+    }
+
+    /// How far a segment's numbers lie from those of this connection.
+    pub(super) fn distance(&self, from: usize, segment: &Segment<'_>) -> u64 {
+        let (half, number) = match segment.acknowledged {
+            Some(number) => (&self.order.halves[1 - from], number),
+            None => (&self.order.halves[from], segment.start()),
+        };
+        half.position(number)
+            .map_or(u64::MAX, |position| position.abs_diff(half.next.cast_signed()))
+    }
+
     /// Whether both directions have been followed to their FIN.
     #[inline]
     pub(super) fn is_over(&self) -> bool {
         self.order.halves.iter().all(|half| half.fin.is_some_and(|fin| half.next >= fin))
     }
 
-    pub(super) fn names(&self, observer: &Observer) -> [Option<Name>; 2] {
+    pub(super) fn observed_names(&self, observer: &Observer) -> [Option<Name>; 2] {
         SIDES.map(|side| observer.name(self.link, side))
     }
 
@@ -111,7 +166,7 @@ impl Connection {
 
     /// Whether it is Open MPI's by the look of it, and began unseen.
     pub(super) fn lacks_hellos(&self) -> bool {
-        !self.recognised && self.had_frame && self.missed_its_start()
+        !self.is_recognised() && self.had_frame && self.missed_its_start()
     }
 
     /// Lets go of at least one held segment.
@@ -135,9 +190,10 @@ impl Connection {
         }
     }
 
-    pub(super) fn testify(&self, observer: &Observer, evidence: &mut Evidence) {
+    /// Adds what the capture lacks of it to `evidence`.
+    pub(super) fn report_flaws(&self, observer: &Observer, evidence: &mut Evidence) {
         evidence.losses.add(self.notes.losses);
-        let names = self.names(observer);
+        let names = self.observed_names(observer);
         if let Some((from, error)) = self.notes.undecodable {
             evidence.undecodable = evidence.undecodable.or(names[from].zip(Some(error)));
         }
@@ -157,12 +213,13 @@ impl Connection {
     /// Gives what to remember of it.
     pub(super) fn close(&self, over_by: Time, observer: &mut Observer, emit: Emit<'_>) -> Ignored {
         observer.close(self.link, emit);
-        let kind = match self.recognised || self.lacks_hellos() {
+        let kind = match self.is_recognised() || self.lacks_hellos() {
             true => Kind::Done,
             false if self.missed_its_start() => Kind::Unknown,
             false => Kind::Foreign,
         };
-        Ignored { origins: self.order.halves.each_ref().map(|half| half.origin), over_by, kind }
+        let origins = self.order.halves.each_ref().map(|half| half.origin);
+        Ignored { origins, names: self.names, over_by, kind }
     }
 
     fn missed_its_start(&self) -> bool {
@@ -175,7 +232,8 @@ impl Connection {
         observer: &'a mut Observer,
         emit: Emit<'a>,
     ) -> (&'a mut Order, Feed<'a>) {
-        (&mut self.order, Feed { link: self.link, notes: &mut self.notes, observer, emit })
+        let (notes, first_bytes) = (&mut self.notes, &mut self.history.first_bytes);
+        (&mut self.order, Feed { link: self.link, notes, first_bytes, observer, emit })
     }
 }
 
@@ -183,16 +241,23 @@ fn is_past_hello(half: &Half) -> bool {
     half.next > Hello::LEN as u64
 }
 
+impl Feed<'_> {
+    #[inline]
+    fn note(&mut self, from: usize, time: Time, fed: Result<(), observer::Error>) {
+        self.first_bytes[from].get_or_insert(time);
+        match fed.map_err(|error| (error, self.observer.name(self.link, SIDES[from]))) {
+            Ok(()) => {}
+            Err((error, Some(_))) => _ = self.notes.undecodable.get_or_insert((from, error)),
+            Err((_, None)) => self.notes.began_otherwise = true,
+        }
+    }
+}
+
 impl Sink for Feed<'_> {
     #[inline]
     fn bytes(&mut self, from: usize, time: Time, bytes: &[u8]) {
-        if let Err(error) = self.observer.feed(self.link, SIDES[from], time, bytes, &mut *self.emit)
-        {
-            match self.observer.name(self.link, SIDES[from]) {
-                Some(_) => _ = self.notes.undecodable.get_or_insert((from, error)),
-                None => self.notes.began_otherwise = true,
-            }
-        }
+        let fed = self.observer.feed(self.link, SIDES[from], time, bytes, &mut *self.emit);
+        self.note(from, time, fed);
     }
 
     fn dropped(&mut self, from: usize, len: u64) {
@@ -200,8 +265,10 @@ impl Sink for Feed<'_> {
         self.observer.gap(self.link, SIDES[from], len, &mut *self.emit);
     }
 
-    fn snapped(&mut self, from: usize, len: u64) {
+    fn snapped(&mut self, from: usize, time: Time, bytes: &[u8], missed: u64) {
         self.notes.losses.shortest_snap = self.notes.shortest_snap;
-        self.observer.gap(self.link, SIDES[from], len, &mut *self.emit);
+        let (link, side) = (self.link, SIDES[from]);
+        let fed = self.observer.feed_truncated(link, side, time, bytes, missed, &mut *self.emit);
+        self.note(from, time, fed);
     }
 }

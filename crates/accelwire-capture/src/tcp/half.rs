@@ -1,9 +1,15 @@
-//! One direction of a connection. Positions count bytes from its first, and do not wrap.
+//! One direction of a TCP connection: how far it has come, and the segments that came early.
+//!
+//! Positions count bytes from its first, and unlike sequence numbers do not wrap.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::ops::Range;
 
 use accelwire_core::Time;
+
+use super::delivery::Delivery;
+use crate::findings::Trouble;
 
 /// What a waiting segment costs beyond its bytes.
 const HELD_OVERHEAD: usize = 160;
@@ -24,6 +30,9 @@ pub(super) struct Half {
     pub had_gap: bool,
     held: BTreeMap<u64, Piece<Vec<u8>>>,
     pub held_cost: usize,
+    pub delivery: Delivery,
+    /// How many bytes the network lost for good, which end the stream at `next`.
+    lost_len: Option<u64>,
 }
 
 /// A segment's data.
@@ -45,16 +54,24 @@ impl Half {
         Some(self.sent as i64 + i64::from(sequence.wrapping_sub(latest) as i32))
     }
 
+    /// Notes a segment of its own, which may be empty.
     #[inline]
-    pub(super) fn note_sent(&mut self, position: u64) {
-        self.sent = self.sent.max(position);
+    pub(super) fn note_sent(&mut self, range: Range<u64>, now: Time) {
+        if range.start > self.next {
+            self.delivery.note_hole(self.next, now);
+        }
+        if !range.is_empty() {
+            self.delivery.note_data(range.clone(), self.sent, self.acknowledged, now);
+        }
+        self.sent = self.sent.max(range.end);
     }
 
     /// Notes an acknowledgement from the other end, and gives its position.
     #[inline]
-    pub(super) fn acknowledge(&mut self, number: u32) -> u64 {
+    pub(super) fn acknowledge(&mut self, number: u32, is_window_zero: bool, now: Time) -> u64 {
         let position = self.position(number).unwrap_or(0).max(0) as u64;
-        self.note_sent(position);
+        self.delivery.note_acknowledgement(position, self.acknowledged, is_window_zero, now);
+        self.sent = self.sent.max(position);
         self.acknowledged = self.acknowledged.max(position);
         position
     }
@@ -72,6 +89,43 @@ impl Half {
     #[inline]
     pub(super) fn has_reached(&self, position: u64) -> bool {
         self.next >= self.clamp(position)
+    }
+
+    pub(super) fn is_acknowledged(&self) -> bool {
+        self.acknowledged >= self.sent()
+    }
+
+    /// What keeps its bytes from getting through, if anything.
+    pub(super) fn trouble(&self) -> Option<Trouble> {
+        let Delivery { repeats, longest_delivered, .. } = self.delivery;
+        if let Some(since) = self.delivery.window_zero_since {
+            return Some(Trouble::WindowZero { since });
+        }
+        let (since, len, repeats) = match self.lost_len.or(self.len_lost_by_network()) {
+            Some(len) => (self.delivery.hole?.1, len, 0),
+            None if repeats > 0 => {
+                (self.delivery.waiting_since, self.delivery.repeated_len, repeats)
+            }
+            None => return None,
+        };
+        Some(Trouble::Lost { since, len, repeats, longest_delivered })
+    }
+
+    /// If the next bytes never reached the receiver, neither did the stream beyond them. That is the
+    /// network's fault and not the capture's, so it is no gap.
+    pub(super) fn end_at_network_loss(&mut self) {
+        if let Some(len) = self.len_lost_by_network() {
+            self.held.clear();
+            (self.lost_len, self.sent, self.held_cost) = (Some(len), self.next, 0);
+        }
+    }
+
+    /// The receiver has seen a later segment, and still asks for the next byte.
+    fn len_lost_by_network(&self) -> Option<u64> {
+        let (hole, since) = self.delivery.hole?;
+        let resumes = self.first_held().map_or(self.sent(), |piece| piece.start);
+        let is_awaited = self.acknowledged == hole && self.delivery.last_acknowledgement > since;
+        (hole == self.next && is_awaited && resumes > hole).then(|| resumes - hole)
     }
 
     /// Whether the other end has the next byte, so that it will not be sent again.

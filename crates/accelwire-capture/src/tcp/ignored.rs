@@ -1,6 +1,8 @@
-//! A connection that has ended or is some other program's.
+//! What is remembered of a connection that has ended or is some other program's, so that its
+//! packets are not taken for the start of a new one.
 
 use accelwire_core::Time;
+use accelwire_core::ompi::Name;
 use accelwire_core::ompi::wire::ob1::{Frame, Header, Hello, Layout};
 
 use crate::packet::Segment;
@@ -8,6 +10,7 @@ use crate::packet::Segment;
 pub(super) struct Ignored {
     /// The sequence number of each direction's first byte.
     pub origins: [Option<u32>; 2],
+    pub names: [Option<Name>; 2],
     /// No copy of its SYN is later than this.
     pub over_by: Time,
     pub kind: Kind,
@@ -36,23 +39,34 @@ impl Ignored {
         if segment.syn {
             return !is_copy || now > self.over_by;
         }
+        let is_other =
+            |hello: Hello| !is_copy || self.names[from].is_some_and(|name| name != hello.name);
         self.kind != Kind::Foreign
             && segment.payload.len() == Hello::LEN
-            && Hello::decode(segment.payload, layout.byte_order).is_ok()
-            && !is_copy
+            && Hello::decode(segment.payload, layout.byte_order)
+                .ok()
+                .flatten()
+                .is_some_and(is_other)
     }
 
-    /// Whether `segment` is the first to give it away as Open MPI's.
-    pub(super) fn is_betrayed_by(&mut self, segment: &Segment<'_>, layout: Layout) -> bool {
-        let betrayed = self.kind == Kind::Unknown && is_one_frame(segment, layout);
-        if betrayed {
+    /// Whether `segment` is the first to show that it is Open MPI's.
+    pub(super) fn is_revealed_by(&mut self, segment: &Segment<'_>, layout: Layout) -> bool {
+        let is_revealed = self.kind == Kind::Unknown && is_one_frame(segment, layout);
+        if is_revealed {
             self.kind = Kind::Done;
         }
-        betrayed
+        is_revealed
     }
 }
 
-/// Other programs' segments all but never are.
+/// Whether `segment`, at `position` in its stream, shows a release whose hello is only a name of
+/// eight bytes. Its first message follows, and begins as it does today.
+pub(super) fn is_from_old_release(segment: &Segment<'_>, position: u64) -> bool {
+    let frame = 8usize.checked_sub(position as usize).and_then(|name| segment.payload.get(name..));
+    matches!(frame, Some([tag @ 0x41..=0x43, 1, _, _, _, _, _, _, inner, ..]) if inner == tag)
+}
+
+/// Whether `segment` is exactly one ob1 frame. Other programs' segments all but never are.
 pub(super) fn is_one_frame(segment: &Segment<'_>, layout: Layout) -> bool {
     let Ok(Some((frame, used))) = Frame::decode(segment.payload, layout) else { return false };
     !matches!(frame.header, Header::Other { .. } | Header::Goodbye)

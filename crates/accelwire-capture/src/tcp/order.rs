@@ -14,7 +14,8 @@ use crate::packet::Segment;
 pub(super) trait Sink {
     fn bytes(&mut self, from: usize, time: Time, bytes: &[u8]);
     fn dropped(&mut self, from: usize, len: u64);
-    fn snapped(&mut self, from: usize, len: u64);
+    /// As `bytes`, for a segment whose last `missed` bytes the snap length cut off.
+    fn snapped(&mut self, from: usize, time: Time, bytes: &[u8], missed: u64);
 }
 
 #[derive(Default)]
@@ -43,11 +44,17 @@ impl Order {
         if segment.reset && segment.acknowledged.is_none() {
             return true;
         }
-        let after = segment.acknowledged.map_or(0, |n| self.halves[1 - from].acknowledge(n));
+        let after = segment.acknowledged.map_or(0, |number| {
+            self.halves[1 - from].acknowledge(
+                number,
+                segment.is_window_zero && !segment.reset,
+                time,
+            )
+        });
         let half = &mut self.halves[from];
         let Some(start) = half.position(sequence) else { return true };
         let end = (start + len as i64).max(0) as u64;
-        half.note_sent(end);
+        half.note_sent(start.max(0) as u64..end, time);
         if segment.fin {
             half.fin.get_or_insert(end);
         }
@@ -100,6 +107,7 @@ impl Order {
 
     /// Passes on all that is held, and the gaps up to the last byte known to have been sent.
     pub(super) fn flush(&mut self, sink: &mut impl Sink) {
+        self.halves.iter_mut().for_each(Half::end_at_network_loss);
         while self.held_cost() > 0 {
             self.give_up(sink);
         }
@@ -166,13 +174,13 @@ impl Order {
     fn deliver(&mut self, from: usize, piece: &Piece<impl AsRef<[u8]>>, sink: &mut impl Sink) {
         let half = &mut self.halves[from];
         let seen = usize::try_from(half.next - piece.start).unwrap_or(usize::MAX);
-        if let Some(bytes @ [_, ..]) = piece.bytes.as_ref().get(seen..) {
-            sink.bytes(from, piece.time, bytes);
-            half.next += bytes.len() as u64;
-        }
+        let bytes = piece.bytes.as_ref().get(seen..).unwrap_or_default();
+        half.next += bytes.len() as u64;
         if piece.end > half.next {
-            sink.snapped(from, piece.end - half.next);
+            sink.snapped(from, piece.time, bytes, piece.end - half.next);
             (half.next, half.had_gap) = (piece.end, true);
+        } else if !bytes.is_empty() {
+            sink.bytes(from, piece.time, bytes);
         }
     }
 }

@@ -1,21 +1,30 @@
-//! Connections by their addresses and ports.
+//! The table of connections, by their addresses and ports. It forgets those of no more interest.
 
 use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
+use std::net::{Ipv6Addr, SocketAddr};
 
 use foldhash::fast::FixedState;
 
 use super::connection::Connection;
 use super::ignored::Ignored;
-use crate::packet::Segment;
+
+pub(super) type Seeded = FixedState;
+
+/// A hasher whose collisions the maker of a capture cannot foresee.
+pub(super) fn seeded() -> Seeded {
+    FixedState::with_seed(RandomState::new().hash_one(()))
+}
 
 /// The addresses and ports of the two ends.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Key {
     low: u128,
     high: u128,
     low_port: u16,
     high_port: u16,
+    /// Two hosts can each have a connection within themselves that has these addresses and ports.
+    is_second: bool,
 }
 
 pub(super) enum State {
@@ -25,28 +34,55 @@ pub(super) enum State {
 
 pub(super) struct Table {
     /// Each state has a rising number.
-    entries: HashMap<Key, (u64, State), FixedState>,
-    recent: VecDeque<(u64, Key)>,
+    entries: HashMap<Key, (u64, State), Seeded>,
+    /// The entries that may be forgotten, oldest first. Open MPI's closed connections have a queue of
+    /// their own, so that other traffic does not push them out.
+    others: VecDeque<(u64, Key)>,
+    closed: VecDeque<(u64, Key)>,
     inserted: u64,
 }
 
 impl Key {
-    /// The key of a segment, and which of its ends sent it.
+    /// The key of a packet from the first address to the second, and which of its sides sent it.
     #[inline]
-    pub(super) fn of(segment: &Segment<'_>) -> (Self, usize) {
-        let Segment { addresses: [from, to], ports: [from_port, to_port], .. } = *segment;
+    pub(super) fn of([from, to]: [u128; 2], [from_port, to_port]: [u16; 2]) -> (Self, usize) {
+        let is_second = false;
         if (from, from_port) <= (to, to_port) {
-            (Self { low: from, high: to, low_port: from_port, high_port: to_port }, 0)
+            (Self { low: from, high: to, low_port: from_port, high_port: to_port, is_second }, 0)
         } else {
-            (Self { low: to, high: from, low_port: to_port, high_port: from_port }, 1)
+            (Self { low: to, high: from, low_port: to_port, high_port: from_port, is_second }, 1)
         }
+    }
+
+    pub(super) fn address(self, side: usize) -> SocketAddr {
+        let (ip, port) = [(self.low, self.low_port), (self.high, self.high_port)][side];
+        SocketAddr::new(Ipv6Addr::from(ip).to_canonical(), port)
+    }
+
+    pub(super) fn has_same_hosts(self, other: Self) -> bool {
+        (self.low, self.high) == (other.low, other.high)
+    }
+
+    /// The key for another host's connection with the same addresses, if there can be one.
+    #[inline]
+    pub(super) fn second(self) -> Option<Self> {
+        (self.low == self.high).then_some(Self { is_second: true, ..self })
+    }
+}
+
+impl Hash for Key {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write_u128(self.low);
+        hasher.write_u128(self.high);
+        hasher.write_u32(u32::from(self.low_port) << 16 | u32::from(self.high_port));
     }
 }
 
 impl Table {
     pub(super) fn new() -> Self {
-        let hasher = FixedState::with_seed(RandomState::new().hash_one(()));
-        Self { entries: HashMap::with_hasher(hasher), recent: VecDeque::new(), inserted: 0 }
+        let (others, closed) = Default::default();
+        Self { entries: HashMap::with_hasher(seeded()), others, closed, inserted: 0 }
     }
 
     #[inline]
@@ -64,8 +100,12 @@ impl Table {
 
     pub(super) fn insert(&mut self, key: Key, state: State) {
         self.inserted += 1;
+        let queue = match &state {
+            State::Ignored(ignored) if ignored.names != [None; 2] => &mut self.closed,
+            _ => &mut self.others,
+        };
+        queue.push_back((self.inserted, key));
         self.entries.insert(key, (self.inserted, state));
-        self.recent.push_back((self.inserted, key));
     }
 
     pub(super) fn remove(&mut self, key: Key) -> Option<State> {
@@ -75,10 +115,11 @@ impl Table {
     /// The next entry that is older than the `keep` latest, and no open connection of Open MPI's.
     #[inline]
     pub(super) fn next_forgettable(&mut self, keep: usize) -> Option<Key> {
-        while self.recent.len() > keep {
-            let (number, key) = self.recent.pop_front()?;
+        while self.others.len().max(self.closed.len()) > keep {
+            let queue = if self.others.len() > keep { &mut self.others } else { &mut self.closed };
+            let (number, key) = queue.pop_front()?;
             match self.entries.get(&key) {
-                Some((_, State::Followed(connection))) if connection.recognised => {}
+                Some((_, State::Followed(connection))) if connection.is_recognised() => {}
                 Some((current, _)) if *current == number => return Some(key),
                 _ => {}
             }

@@ -1,16 +1,15 @@
-//! `--json`: a line for each send, then a summary.
+//! `--json`: a line for each send, then one for each finding, then a summary.
 
 use std::collections::HashMap;
-use std::ops::RangeInclusive;
 
-use accelwire_capture::Stats;
 use accelwire_core::Time;
-use accelwire_core::ompi::observer::{Event, Message};
+use accelwire_core::ompi::Rank;
+use accelwire_core::ompi::observer::{Event, Finding, LastSend, Message};
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::checksums::Checksums;
-use super::words;
+use super::{AnyCapture, words};
 use crate::output::Output;
 
 /// Lines are passed on in batches of about this size.
@@ -42,11 +41,36 @@ impl Contexts {
     }
 }
 
+/// Adds a field whose value is a `number`, a `maybe` number, or a `word` that needs no escaping.
 macro_rules! field {
-    ($lines:ident, $name:literal, $value:expr) => {
+    ($lines:ident, $name:literal, $form:ident $value:expr) => {
         $lines.batch.extend_from_slice(concat!(",\"", $name, "\":").as_bytes());
-        serde_json::to_writer(&mut $lines.batch, &$value)?;
+        $form(&mut $lines.batch, $value);
     };
+}
+
+#[inline]
+fn number(line: &mut Vec<u8>, value: impl itoa::Integer + TryInto<u8>) {
+    match value.try_into() {
+        // Most values are ranks, contexts and zeros, for which a copy of unknown length is slow.
+        Ok(digit @ 0..10) => line.push(b'0' + digit),
+        _ => line.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+    }
+}
+
+#[inline]
+fn maybe(line: &mut Vec<u8>, value: Option<impl itoa::Integer + TryInto<u8>>) {
+    match value {
+        Some(value) => number(line, value),
+        None => line.extend_from_slice(b"null"),
+    }
+}
+
+#[inline]
+fn word(line: &mut Vec<u8>, word: &str) {
+    line.push(b'"');
+    line.extend_from_slice(word.as_bytes());
+    line.push(b'"');
 }
 
 impl Lines {
@@ -59,62 +83,115 @@ impl Lines {
             }
             Event::Message { message, .. } => {
                 let sum = self.checksums.take(message.id);
-                self.send(r#"{"type":"message""#, message)?;
-                field!(self, "crc32", sum);
+                self.batch.extend_from_slice(br#"{"type":"message""#);
+                self.send(message);
+                field!(self, "crc32", number sum);
             }
-            Event::Stalled { message, .. } => self.unfinished(r#"{"type":"stalled""#, message)?,
+            Event::Stalled { message, .. } => self.unfinished(br#"{"type":"stalled""#, message),
             Event::Incomplete { message, .. } => {
-                self.unfinished(r#"{"type":"incomplete""#, message)?;
+                self.unfinished(br#"{"type":"incomplete""#, message)
             }
             _ => return Ok(()),
         }
-        self.batch.extend(b"}\n");
+        self.batch.extend_from_slice(b"}\n");
         if self.batch.len() < BATCH_LEN { Ok(()) } else { self.flush(output) }
     }
 
     pub fn flush(&mut self, output: &mut Output) -> Result<()> {
-        if let Some(lines) = self.batch.strip_suffix(b"\n") {
-            output.line(str::from_utf8(lines)?)?;
-            self.batch.clear();
-        }
+        output.lines(&self.batch)?;
+        self.batch.clear();
         output.flush()
     }
 
-    fn unfinished(&mut self, opening: &str, message: &Message) -> Result<()> {
+    fn unfinished(&mut self, opening: &[u8], message: &Message) {
         self.checksums.take(message.id);
-        self.send(opening, message)?;
-        field!(self, "stage", words::stage(message.stage));
-        field!(self, "transferred", message.transferred);
-        Ok(())
+        self.batch.extend_from_slice(opening);
+        self.send(message);
+        field!(self, "stage", word words::stage(message.stage));
+        field!(self, "transferred", number message.transferred);
     }
 
     #[inline]
-    fn send(&mut self, opening: &str, message: &Message) -> Result<()> {
+    fn send(&mut self, message: &Message) {
         let context = self.contexts.number(message);
-        self.batch.extend(opening.as_bytes());
-        field!(self, "job", message.source.job);
-        field!(self, "src", message.source.rank.0);
-        field!(self, "dst", message.destination.map(|name| name.rank.0));
-        field!(self, "context", context);
-        field!(self, "comm_src", message.communicator_rank.0);
-        field!(self, "tag", message.tag.0);
-        field!(self, "seq", message.sequence);
-        field!(self, "length", message.length);
-        field!(self, "flow", words::flow(message.flow));
-        field!(self, "start_ns", message.started.0);
-        field!(self, "wait_ns", message.matched.map(|time| time.0 - message.started.0));
-        field!(self, "duration_ns", message.ended.0 - message.started.0);
+        field!(self, "job", number message.source.job);
+        field!(self, "src", number message.source.rank.0);
+        field!(self, "dst", maybe message.destination.map(|name| name.rank.0));
+        field!(self, "context", number context);
+        field!(self, "comm_src", number message.communicator_rank.0);
+        field!(self, "tag", number message.tag.0);
+        field!(self, "seq", number message.sequence);
+        field!(self, "length", number message.length);
+        field!(self, "flow", word words::flow(message.flow));
+        field!(self, "start_ns", number message.started.0);
+        field!(self, "wait_ns", maybe message.matched.map(|time| time.0 - message.started.0));
+        field!(self, "duration_ns", number message.ended.0 - message.started.0);
         if let Some(name) = words::collective(message.tag) {
-            field!(self, "collective", name);
+            field!(self, "collective", word name);
         }
         if let Some(id) = message.extended_id {
-            field!(self, "extended_id", format!("{id:032x}"));
+            field!(self, "extended_id", word & format!("{id:032x}"));
         }
-        Ok(())
     }
 }
 
-pub fn summary(stats: &Stats, times: &RangeInclusive<Time>, problems: &[String]) -> Value {
+/// The lines after the last send's.
+pub fn print_ending(
+    capture: &AnyCapture,
+    findings: &[Finding],
+    problems: &[String],
+    with_pairs: bool,
+    output: &mut Output,
+) -> Result<()> {
+    for job in capture.jobs().filter(|_| with_pairs) {
+        for traffic in job.traffic() {
+            output.json(|| {
+                json!({
+                    "type": "pair",
+                    "job": job.id(),
+                    "src": traffic.source.0,
+                    "dst": traffic.destination.0,
+                    "sends": traffic.sends,
+                    "bytes": traffic.bytes,
+                    "stream_bytes": traffic.stream_bytes,
+                    "one_sided_bytes": traffic.one_sided_bytes,
+                })
+            })?;
+        }
+    }
+    findings.iter().try_for_each(|found| output.json(|| finding(found)))?;
+    output.json(|| summary(capture, findings, problems))
+}
+
+pub fn finding(finding: &Finding) -> Value {
+    let numbers = |ranks: &[Rank]| ranks.iter().map(|rank| rank.0).collect::<Vec<_>>();
+    json!({
+        "type": "finding",
+        "kind": finding.kind.to_string(),
+        "job": finding.job,
+        "ranks": numbers(&finding.ranks),
+        "address": finding.address.map(|address| address.to_string()),
+        "waiting": numbers(&finding.waiting),
+        "since_ns": finding.since.0,
+        "evidence": finding.evidence,
+        "advice": finding.advice,
+    })
+}
+
+fn summary(capture: &AnyCapture, findings: &[Finding], problems: &[String]) -> Value {
+    let (stats, end) = (capture.stats(), capture.end());
+    let (first, last) = capture.times().map(|times| times.into_inner()).unwrap_or_default();
+    let ranks = capture.jobs().flat_map(|job| {
+        job.activity().into_iter().map(move |rank| {
+            json!({
+                "job": job.id(),
+                "rank": rank.rank.0,
+                "host": rank.host.map(|host| host.to_string()),
+                "last_sent": rank.sent.map(|send| last_send(send, end)),
+                "last_received": rank.received.map(|send| last_send(send, end)),
+            })
+        })
+    });
     json!({
         "type": "summary",
         "messages": stats.observer.messages,
@@ -127,8 +204,17 @@ pub fn summary(stats: &Stats, times: &RangeInclusive<Time>, problems: &[String])
         "other_packets": stats.dropped_other_packets,
         "unreadable_packets": stats.dropped_unreadable_packets,
         "duplicate_packets": stats.dropped_duplicate_packets,
-        "start_ns": times.start().0,
-        "duration_ns": times.end().0 - times.start().0,
+        "start_ns": first.0,
+        "duration_ns": last.0 - first.0,
         "problems": problems,
+        "findings": findings.len(),
+        "one_sided_frames": stats.observer.one_sided_frames,
+        "one_sided_bytes": stats.observer.one_sided_bytes,
+        "ranks": ranks.collect::<Vec<_>>(),
     })
+}
+
+fn last_send(send: LastSend, end: Time) -> Value {
+    let ago = end.0.saturating_sub(send.time.0);
+    json!({ "peer": send.peer.0, "tag": send.tag.0, "length": send.length, "ago_ns": ago })
 }

@@ -1,28 +1,34 @@
-//! `accelwire mpi`: the messages of an Open MPI job, from a packet capture.
+//! `accelwire mpi inspect`: the messages of an Open MPI job and why it hangs, from packet captures.
 
 mod checksums;
+mod findings;
 mod json;
 mod report;
+mod slots;
+mod sources;
 mod tally;
 mod tracks;
 mod words;
 
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::io::Read;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use accelwire_capture::{Capture, Config, Stats};
+use accelwire_capture::{Capture, Config, Flaw, Stats};
 use accelwire_core::ompi::observer::Event;
 use accelwire_core::ompi::wire::ByteOrder;
-use anyhow::{Context, Result, bail};
-use signal_hook::consts::SIGINT;
+use anyhow::{Result, bail, ensure};
 
-use crate::input;
 use crate::output::Output;
 use json::Lines;
 use tally::Tally;
 use tracks::Tracks;
+
+/// tcpdump holds packets back for up to this long, so only a longer silence of a pipe is the job's.
+const TCPDUMP_DELAY: Duration = Duration::from_secs(1);
+
+type AnyCapture = Capture<Box<dyn Read>>;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,25 +38,34 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Show who sent what to whom, and which sends never completed
+    /// Say why a job hangs, and show who sent what to whom
     #[command(after_help = HOW_TO_CAPTURE)]
     Inspect(Inspect),
 }
 
 const HOW_TO_CAPTURE: &str = "Start the capture before the job, and make the job use TCP:
-  tcpdump -i any -B 524288 -w job.pcap tcp
-  mpirun --mca pml ob1 --mca btl tcp,self ./program";
+  tcpdump -i any -B 524288 -w job.pcap 'tcp or icmp or icmp6'
+  mpirun --mca pml ob1 --mca btl tcp,self ./program
+If the job hangs, let it sit for a few seconds. Then end it, and only then tcpdump.";
 
 #[derive(clap::Args)]
 struct Inspect {
-    /// A pcap or pcapng file, which may be gzipped, or - for standard input
-    capture: PathBuf,
+    /// A pcap or pcapng file, which may be compressed, or - for standard input. Give several in any
+    /// order: one from each host, or the pieces of `tcpdump -C`
+    #[arg(required = true, value_name = "CAPTURE")]
+    captures: Vec<PathBuf>,
     /// Also write a trace for Perfetto, with a track for each rank
     #[arg(long, value_name = "OUT.json")]
     trace: Option<PathBuf>,
-    /// The most rows of a table to show; 0 shows all the traffic and all the stalled sends
+    /// The most rows of a table to show; 0 shows all the findings, ranks, traffic and stalled sends
     #[arg(long, value_name = "N", default_value_t = 20)]
     rows: usize,
+    /// With --json, also print the totals from each rank to each other
+    #[arg(long)]
+    pairs: bool,
+    /// The ports on which the ranks listen, if a failed connection is missed or is not the job's
+    #[arg(long, help_heading = "Unusual jobs", value_name = "FIRST-LAST", value_parser = port_range)]
+    listen_ports: Option<RangeInclusive<u16>>,
     /// The job ran a debug build of Open MPI 5.0, whose headers are longer
     #[arg(long, help_heading = "Unusual jobs")]
     padded_headers: bool,
@@ -77,6 +92,10 @@ struct Inspect {
     #[arg(long, help_heading = "Limits", value_name = "N")]
     #[arg(default_value_t = Config::default().observer.max_pieces)]
     max_pieces: usize,
+    /// The most jobs to remember once they have ended
+    #[arg(long, help_heading = "Limits", value_name = "N")]
+    #[arg(default_value_t = Config::default().observer.max_ended_jobs)]
+    max_ended_jobs: usize,
 }
 
 pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
@@ -86,69 +105,97 @@ pub fn run(arguments: Arguments, output: &mut Output) -> Result<()> {
 
 impl Inspect {
     fn run(&self, output: &mut Output) -> Result<()> {
-        let name = self.capture.display();
-        let mut capture = self.open()?;
+        let mut capture = sources::open(&self.captures, self.config())?;
         let start = capture.times().map(|times| *times.start()).unwrap_or_default();
-        let trace = self.trace.as_deref().map(|path| Tracks::create(path, &[&self.capture], start));
+        let inputs: Vec<_> = self.captures.iter().map(PathBuf::as_path).collect();
+        let trace = self.trace.as_deref().map(|path| Tracks::create(path, &inputs, start));
         let mut tracks = trace.transpose()?;
-        let mut lines = output.is_json().then(Lines::default);
         let mut tally = (!output.is_json()).then(|| Tally::new(self.rows));
+        let broke = self.read(&mut capture, &mut tally, &mut tracks, output)?;
 
-        let broke = loop {
-            let mut written = Ok(());
-            let more = capture.read(|event| {
-                tally.iter_mut().for_each(|tally| tally.note(event));
-                if let Err(error) = write(event, &mut lines, &mut tracks, output) {
-                    written = Err(error);
-                }
-            });
-            written?;
-            // The next read may wait for a live source.
-            lines.iter_mut().try_for_each(|lines| lines.flush(output))?;
-            if tracks.is_none() && !self.capture.is_file() {
-                output.stop_if_closed()?;
-            }
-            if !matches!(more, Ok(true)) {
-                break more.err();
-            }
-        };
-
-        let (stats, times) = (capture.stats(), capture.times().unwrap_or(start..=start));
-        let broke = broke.map(|error| format!("{:#}", anyhow::Error::new(error)));
-        let flaws = capture.flaws().into_iter().map(|flaw| flaw.to_string());
-        let problems: Vec<_> = broke.into_iter().chain(flaws).collect();
-        // The progress bar goes with it.
-        drop(capture);
-        tracks.map_or(Ok(()), |tracks| tracks.finish(*times.end()))?;
-        output.json(|| json::summary(&stats, &times, &problems))?;
-        if let Some(tally) = tally.filter(|_| stats.connections > 0) {
-            report::print(tally, &stats, &times, problems.is_empty(), output)?;
+        let (stats, findings, flaws) = (capture.stats(), capture.findings(), capture.flaws());
+        let problems: Vec<_> = broke.into_iter().chain(flaws.iter().map(Flaw::to_string)).collect();
+        tracks.map_or(Ok(()), |tracks| tracks.finish(&findings, capture.end()))?;
+        // With headers only, the totals are most of what there is to show.
+        let is_snapped = flaws.iter().any(|flaw| matches!(flaw, Flaw::SnapLength { .. }));
+        match tally {
+            Some(tally) => report::print(&capture, tally, &findings, problems.is_empty(), output)?,
+            None => json::print_ending(
+                &capture,
+                &findings,
+                &problems,
+                self.pairs || is_snapped,
+                output,
+            )?,
         }
         output.flush()?;
         warn_of_the_unseen(&stats);
         let Some((last, others)) = problems.split_last() else { return Ok(()) };
+        let name = sources::name(&self.captures);
         others.iter().for_each(|problem| log::error!("{name}: {problem}"));
         bail!("{name}: {last}")
     }
 
-    fn open(&self) -> Result<Capture<Box<dyn Read>>> {
+    /// Reads to the end, and gives the reason if the capture broke off before.
+    fn read(
+        &self,
+        capture: &mut AnyCapture,
+        tally: &mut Option<Tally>,
+        tracks: &mut Option<Tracks>,
+        output: &mut Output,
+    ) -> Result<Option<String>> {
+        let mut lines = output.is_json().then(Lines::default);
+        let is_live = sources::is_live(&self.captures);
+        loop {
+            let (mut written, began) = (Ok(()), Instant::now());
+            let mut first_event = None;
+            let more = capture.read(|event| {
+                if is_live && first_event.is_none() {
+                    first_event = Some(Instant::now());
+                }
+                tally.iter_mut().for_each(|tally| tally.note(event));
+                if let Err(error) = write(event, &mut lines, tracks, output) {
+                    written = Err(error);
+                }
+            });
+            let silence = first_event.unwrap_or_else(Instant::now) - began;
+            written?;
+            // The next read may wait for a live source.
+            lines.iter_mut().try_for_each(|lines| lines.flush(output))?;
+            if is_live && tracks.is_none() {
+                output.stop_if_closed()?;
+            }
+            if !matches!(more, Ok(true)) {
+                if is_live && silence > TCPDUMP_DELAY {
+                    capture.watched_until(capture.end() + silence);
+                }
+                return Ok(more.err().map(|error| sources::explain(error, &self.captures)));
+            }
+        }
+    }
+
+    fn config(&self) -> Config {
         let mut config = Config::default();
         config.observer.layout.padded = self.padded_headers;
         if self.big_endian {
             config.observer.layout.byte_order = ByteOrder::Big;
         }
+        config.listen_ports = self.listen_ports.clone();
         config.max_reorder_bytes = self.max_reorder_bytes;
         config.max_record_bytes = self.max_record_bytes;
         config.max_connections = self.max_connections;
         config.observer.max_open_sends = self.max_open_sends;
         config.observer.max_pieces = self.max_pieces;
-
-        let source = input::open(&self.capture)?;
-        if self.capture == Path::new("-") {
-            outlive_one_interrupt()?;
-        }
-        Capture::unpack(source, config).with_context(|| self.capture.display().to_string())
+        config.observer.max_ended_jobs = self.max_ended_jobs;
+        config
     }
+}
+
+fn port_range(text: &str) -> Result<RangeInclusive<u16>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first.trim().parse()?..=last.trim().parse()?;
+    ensure!(!range.is_empty(), "the lower port comes first");
+    Ok(range)
 }
 
 #[inline]
@@ -160,13 +207,6 @@ fn write(
 ) -> Result<()> {
     lines.as_mut().map_or(Ok(()), |lines| lines.note(event, output))?;
     tracks.as_mut().map_or(Ok(()), |tracks| tracks.note(event))
-}
-
-/// Ctrl-C reaches all of `tcpdump -w - | accelwire`. It should end tcpdump, and so bring the report.
-fn outlive_one_interrupt() -> io::Result<()> {
-    let interrupted = Arc::new(AtomicBool::new(false));
-    signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&interrupted))?;
-    signal_hook::flag::register(SIGINT, interrupted).map(drop)
 }
 
 /// These may be some other job's, or none of the user's interest, so they are no failure.
@@ -184,9 +224,15 @@ fn warn_of_the_unseen(stats: &Stats) {
             words::count(stats.observer.unseen_sends, "send")
         );
     }
+    if stats.observer.dropped_jobs > 0 {
+        log::warn!(
+            "{} left out of the findings; raise --max-ended-jobs",
+            words::count(stats.observer.dropped_jobs, "earlier job")
+        );
+    }
     if stats.observer.dropped_other_frames > 0 {
         log::warn!(
-            "{} of other layers, such as one-sided communication, left out",
+            "{} of other layers, such as fault tolerance, left out",
             words::count(stats.observer.dropped_other_frames, "frame")
         );
     }

@@ -1,47 +1,70 @@
-//! The report for a person. Stalled sends come last, where the eye falls.
+//! The report for a person: the findings, then tables of the traffic, then the stalled sends.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
 
-use accelwire_capture::Stats;
 use accelwire_core::Time;
 use accelwire_core::ompi::Name;
-use accelwire_core::ompi::observer::Message;
+use accelwire_core::ompi::observer::{Finding, Message};
 use anyhow::Result;
 use indicatif::HumanCount;
 
 use super::tally::{Tally, Volume};
 use super::words::{self, count};
+use super::{AnyCapture, findings};
 use crate::output::Output;
+
+/// For how many jobs, the latest first, it shows what each rank did last.
+const JOBS_WITH_ACTIVITY: usize = 3;
 
 struct Report<'a> {
     tally: &'a Tally,
-    times: &'a RangeInclusive<Time>,
+    start: Time,
+    end: Time,
     jobs: usize,
     output: &'a mut Output,
 }
 
 pub fn print(
+    capture: &AnyCapture,
     tally: Tally,
-    stats: &Stats,
-    times: &RangeInclusive<Time>,
+    found: &[Finding],
     is_flawless: bool,
     output: &mut Output,
 ) -> Result<()> {
+    let stats = capture.stats();
     let jobs = tally.ranks.iter().map(|name| name.job).collect::<BTreeSet<_>>().len();
+    if !found.is_empty() || (is_flawless && stats.connections > 0) {
+        findings::print(found, tally.rows, capture.jobs().nth(1).is_some(), output)?;
+    }
+    if stats.connections == 0 {
+        return Ok(());
+    }
+    if !found.is_empty() || is_flawless {
+        output.text("")?;
+    }
+    let (start, last) = capture.times().map(|times| times.into_inner()).unwrap_or_default();
     output.text(format_args!(
         "{} ({}) between {} of {}, in {} over {}",
         count(stats.observer.messages, "message"),
-        words::bytes(tally.traffic.values().map(|volume| volume.bytes).sum()),
+        words::bytes(tally.sizes().map(|(_, volume)| volume.bytes).sum()),
         count(tally.ranks.len() as u64, "rank"),
         count(jobs as u64, "job"),
         count(stats.packets, "packet"),
-        words::duration(times.end().since(*times.start())),
+        words::duration(last.since(start)),
     ))?;
-    let mut report = Report { tally: &tally, times, jobs, output };
-    if stats.observer.messages > 0 {
+    let end = capture.end();
+    let mut latest: Vec<_> = capture.jobs().collect();
+    latest.sort_by_key(|job| Reverse(job.started()));
+    for job in latest.into_iter().take(tally.rows.min(JOBS_WITH_ACTIVITY)) {
+        findings::print_activity(job, end, tally.rows, output)?;
+    }
+    let mut report = Report { tally: &tally, start, end, jobs, output };
+    if !tally.traffic.is_empty() {
         report.traffic()?;
+    }
+    report.one_sided(capture)?;
+    if stats.observer.messages > 0 {
         report.sizes()?;
         report.collectives()?;
         report.waits()?;
@@ -57,12 +80,29 @@ impl Report<'_> {
         pairs.sort_by_key(|(_, volume)| Reverse(volume.bytes));
         pairs.truncate(self.tally.rows);
         pairs.sort_by_key(|&(names, _)| names);
-        self.heading("Traffic", "busiest", pairs.len(), all as u64)?;
+        let title = if self.tally.incomplete.messages().len() == 0 {
+            "Traffic"
+        } else {
+            "Traffic, with the sends that are not shown whole"
+        };
+        self.heading(title, "busiest", pairs.len(), all as u64)?;
         let rows = pairs.iter().map(|&(&(from, to), &volume)| {
             let [messages, bytes] = cells(volume);
             [self.rank(Some(from)), self.rank(to), messages, bytes]
         });
         self.output.table([">from", ">to", ">messages", ">bytes"], rows.collect::<Vec<_>>())
+    }
+
+    fn one_sided(&mut self, capture: &AnyCapture) -> Result<()> {
+        let counted = capture.stats().observer;
+        if counted.one_sided_frames == 0 {
+            return Ok(());
+        }
+        self.title(&format!(
+            "Beside the messages, one-sided communication took {} ({}).",
+            count(counted.one_sided_frames, "frame"),
+            words::bytes(counted.one_sided_bytes)
+        ))
     }
 
     fn sizes(&mut self) -> Result<()> {
@@ -105,7 +145,7 @@ impl Report<'_> {
             (0, false) => return self.title("Nothing stalled in what the capture shows whole."),
             _ => {}
         }
-        let (messages, end) = (self.tally.stalled.messages(), *self.times.end());
+        let (messages, end) = (self.tally.stalled.messages(), self.end);
         self.heading("Stalled sends", "earliest", messages.len(), all)?;
         self.sends(messages, "stage", |message| {
             format!(
@@ -114,7 +154,9 @@ impl Report<'_> {
                 words::duration(end.since(message.ended))
             )
         })?;
-        self.output.text("")?;
+        self.title(
+            "\"Still for\" is a lower bound: it ends at the capture's last packet, and a hung job sends none.",
+        )?;
         self.tally.stalled_stages.iter().try_for_each(|&stage| {
             self.output.text(format_args!("{}: {}.", words::stage(stage), words::diagnosis(stage)))
         })
@@ -147,7 +189,7 @@ impl Report<'_> {
                 words::communicator(message),
                 words::tag(message.tag),
                 message.length.to_string(),
-                format!("{:.6}s", message.started.since(*self.times.start()).as_secs_f64()),
+                format!("{:.6}s", message.started.since(self.start).as_secs_f64()),
                 describe(message),
             ]
         });

@@ -66,7 +66,8 @@ impl Tally {
                 self.stalled_stages.insert(message.stage);
             }
             Event::Incomplete { message, .. } => {
-                self.ranks.extend(message.destination.into_iter().chain([message.source]));
+                // Its header gives its length, so a capture of headers only still has totals.
+                self.add_traffic(message);
                 self.incomplete.offer(Reverse(message.id), message);
             }
             _ => {}
@@ -80,13 +81,17 @@ impl Tally {
         [0].into_iter().chain(limits).zip(self.sizes).filter(|(_, volume)| volume.messages > 0)
     }
 
-    fn message(&mut self, message: &Message) {
+    fn add_traffic(&mut self, message: &Message) {
         let traffic =
             self.traffic.entry((message.source, message.destination)).or_insert_with(|| {
                 self.ranks.extend(message.destination.into_iter().chain([message.source]));
                 Volume::default()
             });
         traffic.add(message);
+    }
+
+    fn message(&mut self, message: &Message) {
+        self.add_traffic(message);
         let class = message.length.checked_sub(1).map_or(0, |below| {
             1 + (u64::BITS - below.leading_zeros()).div_ceil(BITS_PER_CLASS) as usize
         });
@@ -103,7 +108,7 @@ impl Tally {
 impl Volume {
     fn add(&mut self, message: &Message) {
         self.messages += 1;
-        self.bytes += message.length;
+        self.bytes = self.bytes.saturating_add(message.length);
     }
 }
 

@@ -1,4 +1,4 @@
-//! File arguments that are written.
+//! Writes a command's output files, so that an old file is replaced only by a whole new one.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Seek, Write};

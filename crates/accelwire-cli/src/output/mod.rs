@@ -71,6 +71,11 @@ impl Output {
         self.write(|stdout| writeln!(stdout, "{line}"))
     }
 
+    /// Whole lines as they are, each with its newline.
+    pub fn lines(&mut self, lines: &[u8]) -> Result<()> {
+        self.write(|stdout| stdout.write_all(lines))
+    }
+
     /// Live sources call this before they wait.
     pub fn flush(&mut self) -> Result<()> {
         self.write(Write::flush)

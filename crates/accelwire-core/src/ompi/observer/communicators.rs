@@ -1,4 +1,5 @@
-//! Which extended id each of two processes means by its own context numbers.
+//! Maps context numbers to extended ids (upstream's "exCID"). In 5.0, each process has its own number
+//! for a communicator made from a group, and tells its peer with a CID header.
 
 use alloc::collections::BTreeMap;
 

@@ -1,14 +1,21 @@
-//! One connection: where each direction is in its frames, and whom the payload belongs to.
+//! Decodes one connection. Each direction is a hello and then frames; this finds the headers, and
+//! hands each payload to the send that it belongs to.
 
 use core::mem;
+use core::ops::RangeInclusive;
 
-use super::headers::{Partial, is_whole_frames};
+use super::headers::{Partial, is_whole_frames, starts_with_header};
+use super::jobs::ChannelId;
 use super::pair::{Pairs, Route};
 use super::scope::{Piece, Scope};
 use super::{Error, Flow, Link, Message, MessageId, Side, Stage};
 use crate::Time;
 use crate::ompi::Name;
-use crate::ompi::wire::ob1::{Envelope, Frame, Header, Hello};
+use crate::ompi::wire::ob1::{Envelope, Frame, Header, Hello, Layout};
+
+/// The BTL tags with which 5.0 emulates RDMA for one-sided communication: transfers, atomic
+/// operations, and their responses.
+const ONE_SIDED: RangeInclusive<u8> = 0x10..=0x12;
 
 #[derive(Debug)]
 pub(super) struct Connection {
@@ -21,6 +28,7 @@ struct Stream {
     name: Option<Name>,
     /// Known once both hellos have passed.
     route: Option<Route>,
+    channel: Option<ChannelId>,
     partial: Partial,
     state: State,
 }
@@ -51,8 +59,13 @@ enum Owner {
 
 impl Connection {
     pub(super) fn new(link: Link) -> Self {
-        const NEW: Stream =
-            Stream { name: None, route: None, partial: Partial::EMPTY, state: State::Hello };
+        const NEW: Stream = Stream {
+            name: None,
+            route: None,
+            channel: None,
+            partial: Partial::EMPTY,
+            state: State::Hello,
+        };
         Self { link, streams: [NEW; 2] }
     }
 
@@ -68,6 +81,9 @@ impl Connection {
         pairs: &mut Pairs,
         scope: &mut Scope<'_>,
     ) -> Result<(), Error> {
+        if let Some(channel) = self.streams[from as usize].channel {
+            scope.jobs.note_bytes(channel, now, bytes.len() as u64);
+        }
         while !bytes.is_empty() {
             if let Err(error) = self.step(from as usize, now, &mut bytes, pairs, scope) {
                 scope.stats.dropped_unframed_bytes += bytes.len() as u64;
@@ -78,8 +94,19 @@ impl Connection {
         Ok(())
     }
 
+    pub(super) fn resume_at_header(&mut self, from: Side, bytes: &[u8], layout: Layout) {
+        let stream = &mut self.streams[from as usize];
+        let is_lost = matches!(stream.state, State::Lost) && stream.name.is_some();
+        if is_lost && starts_with_header(bytes, layout) {
+            stream.state = State::Header;
+        }
+    }
+
     pub(super) fn gap(&mut self, from: Side, len: u64, pairs: &mut Pairs, scope: &mut Scope<'_>) {
         let stream = &mut self.streams[from as usize];
+        if let Some(channel) = stream.channel.filter(|_| len != u64::MAX) {
+            scope.jobs.note_missed_bytes(channel, len);
+        }
         match &stream.state {
             _ if len == 0 => {}
             State::Payload(payload) if len <= payload.remaining => {
@@ -102,7 +129,10 @@ impl Connection {
         if let Some(route) = self.streams[0].route {
             pairs.leave(route, scope);
         }
-        self.names().for_each(|name| pairs.note_close(name));
+        for name in self.names() {
+            pairs.note_close(name);
+            scope.stats.dropped_jobs += scope.jobs.note_close(name, scope.config);
+        }
     }
 
     #[inline]
@@ -124,7 +154,11 @@ impl Connection {
                 if let Some(Hello { name }) = hello {
                     (stream.name, stream.state) = (Some(name), State::Header);
                     pairs.note_hello(name);
-                    self.join(pairs);
+                    scope.jobs.note_hello(name, now);
+                    self.join(pairs, scope);
+                    if let Some(channel) = self.streams[from].channel {
+                        scope.jobs.note_bytes(channel, now, input.len() as u64);
+                    }
                 }
             }
             State::Header => {
@@ -150,10 +184,12 @@ impl Connection {
     }
 
     /// A refused dial has one hello only, so it never counts as a link.
-    fn join(&mut self, pairs: &mut Pairs) {
+    fn join(&mut self, pairs: &mut Pairs, scope: &mut Scope<'_>) {
         if let [Some(a), Some(b)] = self.streams.each_ref().map(|stream| stream.name) {
             let routes = pairs.join([a, b]);
             (self.streams[0].route, self.streams[1].route) = (Some(routes[0]), Some(routes[1]));
+            self.streams[0].channel = scope.jobs.connect(a, b);
+            self.streams[1].channel = scope.jobs.connect(b, a);
         }
     }
 
@@ -166,15 +202,16 @@ impl Connection {
         pairs: &mut Pairs,
         scope: &mut Scope<'_>,
     ) -> Result<(), Error> {
-        let route = self.streams[from].route;
+        let Stream { route, channel, .. } = self.streams[from];
         if route.is_none() {
-            self.note_half_seen(pairs);
+            self.note_half_seen(pairs, scope);
         }
         let remaining = u64::from(frame.payload_len);
         let (mut owner, mut offset) = (Owner::Nobody, 0);
         match frame.header {
             Header::Match { envelope } => {
                 let mut message = self.message(from, now, frame, envelope, pairs, scope);
+                channel.inspect(|&channel| scope.jobs.note_send(channel, &message));
                 if remaining == 0 {
                     scope.complete(&mut message);
                 }
@@ -192,13 +229,19 @@ impl Connection {
                     stage: Stage::Unmatched,
                     ..self.message(from, now, frame, envelope, pairs, scope)
                 };
+                channel.inspect(|&channel| scope.jobs.note_send(channel, &message));
                 owner = Owner::Send(message.id);
                 match route {
                     Some(route) => pairs.sends(route).open(message, send, remaining, scope)?,
                     None => scope.incomplete(&message),
                 }
             }
-            Header::Goodbye => {}
+            Header::Goodbye => _ = channel.inspect(|&channel| scope.jobs.note_goodbye(channel)),
+            Header::Other { tag } if ONE_SIDED.contains(&tag) => {
+                scope.stats.one_sided_frames += 1;
+                scope.stats.one_sided_bytes += remaining;
+                channel.inspect(|&channel| scope.jobs.note_one_sided(channel, remaining));
+            }
             Header::Other { .. } | Header::GetData { .. } => scope.stats.dropped_other_frames += 1,
             _ => match route {
                 Some(route) => {
@@ -260,13 +303,20 @@ impl Connection {
             scope.incomplete(&message);
         }
         match stream.route {
-            Some(route) => pairs.lose(route, scope),
-            None => self.note_half_seen(pairs),
+            Some(route) => {
+                pairs.lose(route, scope);
+                self.names().for_each(|name| scope.jobs.note_gap(name));
+            }
+            None => self.note_half_seen(pairs, scope),
         }
     }
 
-    fn note_half_seen(&self, pairs: &mut Pairs) {
-        self.names().for_each(|name| pairs.note_half_seen(name));
+    /// Frames have passed, but one hello has not been seen.
+    fn note_half_seen(&self, pairs: &mut Pairs, scope: &mut Scope<'_>) {
+        for name in self.names() {
+            pairs.note_half_seen(name);
+            scope.jobs.note_gap(name);
+        }
     }
 
     fn names(&self) -> impl Iterator<Item = Name> {

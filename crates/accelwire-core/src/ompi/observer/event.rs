@@ -1,10 +1,13 @@
-//! What an observer hands out.
+//! The events that an observer hands out, and the send that each is about.
+
+use core::fmt;
 
 use crate::Time;
 use crate::ompi::{Context, Name, Rank, Tag};
+use crate::support::Len;
 
 /// News of one send.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub enum Event<'a> {
     /// Some of its payload passed. Pieces come in any order, and never overlap.
@@ -36,6 +39,23 @@ pub enum Event<'a> {
         /// The send, as far as it was seen.
         message: &'a Message,
     },
+}
+
+impl fmt::Debug for Event<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, message) = match self {
+            Self::Payload { message, .. } => ("Payload", message),
+            Self::Message { message } => ("Message", message),
+            Self::Stalled { message } => ("Stalled", message),
+            Self::Incomplete { message } => ("Incomplete", message),
+        };
+        let mut fields = f.debug_struct(name);
+        fields.field("message", message);
+        if let Self::Payload { offset, bytes, .. } = self {
+            fields.field("offset", offset).field("bytes", &Len(bytes));
+        }
+        fields.finish()
+    }
 }
 
 /// Numbers sends from 0, in the order of their first frames.

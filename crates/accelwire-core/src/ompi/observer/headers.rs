@@ -44,6 +44,12 @@ impl Partial {
     }
 }
 
+/// Whether `bytes` starts with an ob1 header. One repeats its type, so other bytes seldom pass.
+pub(super) fn starts_with_header(bytes: &[u8], layout: Layout) -> bool {
+    let Ok(Some((frame, _))) = Frame::decode(bytes, layout) else { return false };
+    !matches!(frame.header, Header::Other { .. } | Header::Goodbye)
+}
+
 /// Whether `bytes` starts with an ob1 frame and ends where one ends. A piece of some payload all
 /// but never does, so this is where a stream can be picked up again.
 pub(super) fn is_whole_frames(mut bytes: &[u8], layout: Layout) -> bool {

@@ -1,13 +1,13 @@
-//! Follows other processes' ob1 connections, and yields their messages and stalled sends.
+//! Follows other processes' ob1 connections, and yields their messages and why they hang.
 //!
 //! Feed an [`Observer`] both directions of each connection, in the order in which the bytes
 //! passed. It stores no payload. Each send ends in exactly one of [`Event::Message`],
 //! [`Event::Stalled`] and [`Event::Incomplete`], as soon as that is known: nothing waits for its
-//! turn in [`Message::sequence`].
+//! turn in [`Message::sequence`]. Each [`Job`] has its ranks' totals and its [`Finding`]s.
 //!
 //! ```
 //! use accelwire_core::Time;
-//! use accelwire_core::ompi::observer::{Config, Event, Observer, Side, Stage};
+//! use accelwire_core::ompi::observer::{Config, Event, FindingKind, Observer, Side, Stage};
 //! use accelwire_core::ompi::wire::ob1::{Envelope, Frame, Header, Hello, Layout};
 //! use accelwire_core::ompi::wire::{ByteOrder, Handle};
 //! use accelwire_core::ompi::{Context, Name, Rank, Tag};
@@ -34,26 +34,42 @@
 //!     }
 //! });
 //! assert_eq!(stalled, [(Tag(9), Stage::Unmatched)]);
+//!
+//! // The watch ended five seconds later.
+//! let findings = observer.job(7).expect("it was seen").findings(Time(5_000_000_000), true);
+//! assert_eq!((findings[0].kind, findings[0].ranks[0]), (FindingKind::StalledSend, Rank(1)));
 //! # Ok::<(), accelwire_core::ompi::observer::Error>(())
 //! ```
 
 mod communicators;
 mod connection;
+mod counts;
 mod event;
+mod finding;
+mod hang;
 mod headers;
+mod job;
+mod jobs;
 mod pair;
 mod puts;
 mod scope;
 mod sends;
+#[cfg(feature = "test-util")]
+mod test_util;
+
+use core::net::IpAddr;
 
 use slab::Slab;
 
 pub use event::{Event, Flow, Message, MessageId, Stage};
+pub use finding::{Finding, FindingKind};
+pub use job::{Activity, Job, LastSend, Traffic};
 
 use super::Name;
 use super::wire::{self, ob1::Layout};
 use crate::Time;
 use connection::Connection;
+use jobs::Jobs;
 use pair::Pairs;
 use scope::Scope;
 
@@ -67,11 +83,18 @@ pub struct Config {
     pub max_open_sends: usize,
     /// The most separate ranges in which one message may be under way. The default is 65,536.
     pub max_pieces: usize,
+    /// How many jobs are remembered after their last link has closed. The default is 64.
+    pub max_ended_jobs: usize,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { layout: Layout::LITTLE, max_open_sends: 1 << 20, max_pieces: 1 << 16 }
+        Self {
+            layout: Layout::LITTLE,
+            max_open_sends: 1 << 20,
+            max_pieces: 1 << 16,
+            max_ended_jobs: 64,
+        }
     }
 }
 
@@ -94,7 +117,13 @@ pub struct Stats {
     pub unseen_sends: u64,
     /// Frames that belong to no known send.
     pub dropped_orphan_frames: u64,
-    /// Frames of other layers than ob1, such as one-sided communication.
+    /// Frames of one-sided communication, as from `MPI_Put` and `MPI_Get` in 5.0.
+    pub one_sided_frames: u64,
+    /// Their payload.
+    pub one_sided_bytes: u64,
+    /// Jobs that were forgotten, with their findings, because of [`Config::max_ended_jobs`].
+    pub dropped_jobs: u64,
+    /// Frames of any other layer than ob1.
     pub dropped_other_frames: u64,
     /// Bytes that came when the start of a frame was not known.
     pub dropped_unframed_bytes: u64,
@@ -147,13 +176,14 @@ pub struct Observer {
     connections: Slab<Connection>,
     opened: u64,
     pairs: Pairs,
+    jobs: Jobs,
 }
 
 impl Observer {
     /// An observer that has seen nothing.
     pub fn new(config: Config) -> Self {
-        let (stats, connections, pairs) = Default::default();
-        Self { config, stats, connections, opened: 0, pairs }
+        let (stats, connections, pairs, jobs) = Default::default();
+        Self { config, stats, connections, opened: 0, pairs, jobs }
     }
 
     /// Starts to follow a connection from its first byte.
@@ -177,6 +207,24 @@ impl Observer {
     ) -> Result<(), Error> {
         let (connection, pairs, mut scope) = self.parts(link, &mut emit).ok_or(Error::Closed)?;
         connection.feed(from, now, bytes, pairs, &mut scope)
+    }
+
+    /// As [`feed`](Self::feed) and then [`gap`](Self::gap), for a TCP segment whose last `missed`
+    /// bytes were cut off. A stream that has lost its place resumes if `bytes` begins with a header.
+    pub fn feed_truncated(
+        &mut self,
+        link: Link,
+        from: Side,
+        now: Time,
+        bytes: &[u8],
+        missed: u64,
+        mut emit: impl FnMut(Event<'_>),
+    ) -> Result<(), Error> {
+        let (connection, pairs, mut scope) = self.parts(link, &mut emit).ok_or(Error::Closed)?;
+        connection.resume_at_header(from, bytes, scope.config.layout);
+        let fed = connection.feed(from, now, bytes, pairs, &mut scope);
+        connection.gap(from, missed, pairs, &mut scope);
+        fed
     }
 
     /// Notes that the next `len` bytes that `from` sent were missed. If there is no telling how
@@ -205,6 +253,22 @@ impl Observer {
         self.connections.get(link.slot).filter(|found| found.link == link)?.name(side)
     }
 
+    /// Says on which host a rank runs, once its hello has passed. It is optional: findings use it to
+    /// tell a message that was never sent from one that took a path which is not watched.
+    pub fn locate(&mut self, name: Name, host: IpAddr) {
+        self.jobs.locate(name, host);
+    }
+
+    /// The latest run of the job with this id.
+    pub fn job(&self, id: u32) -> Option<&Job> {
+        self.jobs.get(id)
+    }
+
+    /// Every job that is remembered, in order of id.
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.jobs.iter()
+    }
+
     /// The counts so far.
     pub fn stats(&self) -> Stats {
         self.stats
@@ -217,7 +281,8 @@ impl Observer {
         emit: &'a mut dyn FnMut(Event<'_>),
     ) -> Option<(&'a mut Connection, &'a mut Pairs, Scope<'a>)> {
         let connection = self.connections.get_mut(link.slot).filter(|found| found.link == link)?;
-        let scope = Scope { config: &self.config, stats: &mut self.stats, emit };
+        let scope =
+            Scope { config: &self.config, stats: &mut self.stats, jobs: &mut self.jobs, emit };
         Some((connection, &mut self.pairs, scope))
     }
 }

@@ -1,4 +1,5 @@
-//! What all the links between two processes share, and whether any of it can have been missed.
+//! The state that all links between two processes share: open sends, sequence numbers and
+//! communicators. It also decides whether an unfinished send stalled or was only partly seen.
 
 use alloc::collections::BTreeMap;
 use core::mem;
@@ -6,8 +7,9 @@ use core::mem;
 use slab::Slab;
 
 use super::communicators::Communicators;
+use super::puts::Place;
 use super::scope::Scope;
-use super::sends::{OpenSend, Place, Refusal, Sends};
+use super::sends::{FrameError, OpenSend, Sends};
 use super::{Error, Link, Message, MessageId, Stage};
 use crate::Time;
 use crate::ompi::wire::ob1::{Envelope, ExtendedId, Frame, Header};
@@ -163,8 +165,8 @@ impl Pairs {
         };
         match followed {
             Ok(place) => Ok(place),
-            Err(Refusal::TooManyPieces) => Err(Error::TooManyPieces),
-            Err(Refusal::Orphan) => {
+            Err(FrameError::TooManyPieces) => Err(Error::TooManyPieces),
+            Err(FrameError::Orphan) => {
                 pair.after_orphans = Some(MessageId(scope.stats.sends));
                 scope.stats.dropped_orphan_frames += 1;
                 Ok(None)
@@ -180,7 +182,7 @@ impl Pair {
             return false;
         }
         if !self.had_gap {
-            // Either of these betrays a link that was not fed.
+            // Either of these shows that the pair has a link which was not fed.
             return self.after_orphans.is_none() && self.unseen_sends() == 0;
         }
         // The send began after the gap, which explains earlier orphans and skipped numbers. One link

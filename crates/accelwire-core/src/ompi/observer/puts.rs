@@ -1,10 +1,17 @@
-//! The ranges that a receiver has asked one sender to put, until each one's `Fin`.
+//! Tracks PUT transfers. The receiver of a large message asks for byte ranges; each stays here until
+//! the sender's `Fin` says that it was written.
 
 use alloc::collections::BTreeMap;
 
-use super::sends::Place;
 use super::{Link, MessageId};
 use crate::ompi::wire::Handle;
+
+/// A position in a message.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Place {
+    pub id: MessageId,
+    pub offset: u64,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Puts {

@@ -1,11 +1,14 @@
-//! What every step of one call shares: the settings, the counts and the way out for events.
+//! What every step of one call shares: the settings, the counts, the jobs and the callback.
 
+use super::hang::PAUSE;
+use super::jobs::Jobs;
 use super::{Config, Event, Message, MessageId, Stage, Stats};
 use crate::Time;
 
 pub(super) struct Scope<'a> {
     pub config: &'a Config,
     pub stats: &'a mut Stats,
+    pub jobs: &'a mut Jobs,
     pub emit: &'a mut dyn FnMut(Event<'_>),
 }
 
@@ -53,6 +56,11 @@ impl Scope<'_> {
         if message.transferred < message.length {
             return self.incomplete(message);
         }
+        if let Some(waited) = message.matched.map(|time| time.since(message.started))
+            && waited >= PAUSE
+        {
+            self.jobs.note_long_wait(message, waited);
+        }
         self.stats.messages += 1;
         (self.emit)(Event::Message { message });
     }
@@ -63,6 +71,7 @@ impl Scope<'_> {
             return self.incomplete(message);
         }
         self.stats.stalled += 1;
+        self.jobs.note_stall(message, self.config);
         (self.emit)(Event::Stalled { message });
     }
 

@@ -1,10 +1,11 @@
-//! The open sends from one process to another that need an answer, by their handles.
+//! Tracks rendezvous sends from one process to another: the large and synchronous ones, which wait
+//! for the receiver's answer. Later frames find their send by the handles that they carry.
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use core::mem;
 
-use super::puts::Puts;
+use super::puts::{Place, Puts};
 use super::scope::{Piece, Scope};
 use super::{Error, Flow, Link, Message, MessageId, Stage};
 use crate::Time;
@@ -39,14 +40,7 @@ pub(super) struct OpenSend {
     is_superseded: bool,
 }
 
-/// A position in a message.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Place {
-    pub id: MessageId,
-    pub offset: u64,
-}
-
-pub(super) enum Refusal {
+pub(super) enum FrameError {
     /// The frame fits no open send.
     Orphan,
     TooManyPieces,
@@ -97,13 +91,13 @@ impl Sends {
         now: Time,
         frame: &Frame,
         scope: &mut Scope<'_>,
-    ) -> Result<Option<Place>, Refusal> {
+    ) -> Result<Option<Place>, FrameError> {
         let len = u64::from(frame.payload_len);
         let found = match frame.header {
             Header::Ack { send, receive: Handle(0), .. } => {
                 let revoked =
                     self.by_send.get(&send).copied().and_then(|id| self.remove_unanswered(id));
-                scope.incomplete(&revoked.ok_or(Refusal::Orphan)?.message);
+                scope.incomplete(&revoked.ok_or(FrameError::Orphan)?.message);
                 scope.stats.revoked += 1;
                 return Ok(None);
             }
@@ -137,14 +131,14 @@ impl Sends {
                 // do not add up, an open send may hold the data of another into the same buffer.
                 self.end_all(|_| false, scope);
             }
-            return Err(Refusal::Orphan);
+            return Err(FrameError::Orphan);
         };
-        let open = self.open.get_mut(&id).ok_or(Refusal::Orphan)?;
+        let open = self.open.get_mut(&id).ok_or(FrameError::Orphan)?;
         open.message.ended = open.message.ended.max(now);
         if open.asked.islands().max(open.placed.islands()).max(open.open_puts)
             > scope.config.max_pieces
         {
-            return Err(Refusal::TooManyPieces);
+            return Err(FrameError::TooManyPieces);
         }
         if open.is_complete() {
             self.complete(id, scope);

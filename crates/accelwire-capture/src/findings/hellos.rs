@@ -1,0 +1,229 @@
+//! `hello_refused` and `hello_unanswered`: connections on which the handshake of hellos failed.
+//!
+//! Healthy jobs have those too. When two ranks dial each other at once, the lower rank's connection
+//! wins, and the higher rank's is closed after its hello. That *dial race* must be ruled out first.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use accelwire_core::Time;
+use accelwire_core::ompi::Rank;
+use accelwire_core::ompi::observer::{Finding, FindingKind};
+
+use super::Link;
+use super::scene::{LONG_WAIT, PAUSE, PROMPTLY, Scene, and_others, gather, in_order};
+
+/// By how much two connections' packets may be out of order, as between two hosts' files.
+const CLOCK_ERROR: Duration = Duration::from_millis(5);
+
+pub(super) struct Hellos<'a> {
+    scene: &'a Scene<'a>,
+    refused: Vec<&'a Link>,
+    unanswered: Vec<&'a Link>,
+}
+
+impl<'a> Hellos<'a> {
+    pub(super) fn new(scene: &'a Scene<'a>) -> Self {
+        let mut failed: Vec<_> = scene.links.iter().filter(|link| has_failed(link)).collect();
+        failed.sort_by_key(|link| link.opened);
+        // Behind a NAT, each host's file shows the connection under other addresses.
+        let mut failed = gather(failed, |link| (link.dialer.name, link.first_sequence));
+        let mut races = Races::new(scene);
+        // Where the listener is known there is no choice of winner, so those go first.
+        for is_known in [true, false] {
+            failed.retain(|views| !views.iter().any(|link| races.excuse(link, is_known)));
+        }
+
+        let (mut refused, mut unanswered) = (Vec::new(), Vec::new());
+        for link in failed.iter().map(|views| views[0]) {
+            let is_prompt = scene.lasted(link, hello_time(link)) < PROMPTLY;
+            match (link.dialer.closed_first, link.listener.closed_first) {
+                _ if link.has_both_hellos() => refused.push(link),
+                // A process that ends with the hello unread resets the connection.
+                (_, Some(close)) if !close.is_reset || is_prompt => refused.push(link),
+                (Some(_), _) if is_prompt => {}
+                _ if link.dialer.is_acknowledged => unanswered.push(link),
+                _ => {}
+            }
+        }
+        Self { scene, refused, unanswered }
+    }
+
+    /// Whether some hello still waits for its answer.
+    pub(super) fn is_pending(&self) -> bool {
+        !self.unanswered.is_empty() && !self.scene.has_paused()
+    }
+
+    pub(super) fn refused(&self) -> Vec<Finding> {
+        let by_host = gather(self.refused.iter().copied(), |link| link.listener.address.ip());
+        by_host.iter().map(|links| self.refusal(links)).collect()
+    }
+
+    /// `in_messages` may tell which rank it is that has never answered anyone.
+    pub(super) fn unanswered(&self, in_messages: &[Finding]) -> Vec<Finding> {
+        let scene = self.scene;
+        let mut groups = gather(self.unanswered.iter().copied(), |link| link.listener.address);
+        let is_alone = groups.len() == 1;
+        let waited = |link: &Link| scene.lasted(link, hello_time(link));
+        groups.retain(|links| {
+            scene.has_paused()
+                || waited(links[0]) >= LONG_WAIT
+                || (is_alone && self.is_overdue(links[0]))
+        });
+        let listening: BTreeSet<_> = scene.listeners.values().flatten().collect();
+        let absent =
+            in_messages.iter().find(|found| found.kind == FindingKind::AbsentFromCollective);
+        let absent = absent.and_then(|found| match found.ranks[..] {
+            [rank] if is_alone && !listening.contains(&rank) => Some(rank),
+            _ => None,
+        });
+        let finding = |links: &Vec<&Link>| {
+            let (link, address) = (links[0], links[0].listener.address);
+            let rank = scene.listener(address).or(absent);
+            let who = rank.map_or("the rank".into(), |rank| format!("rank {rank}"));
+            let evidence = format!(
+                "{who} at {address} has not answered the hello of {} for at least {:.1?}, although \
+                 its kernel acknowledged it.",
+                link.dialer.describe(),
+                waited(link)
+            );
+            let advice = format!(
+                "A rank answers only inside an MPI call, so this one is computing, stuck or stopped. \
+                 On {}, `ss -tlnp 'sport = {}'` gives its PID, and `gdb -p PID -batch -ex bt` shows \
+                 where it is.",
+                address.ip(),
+                address.port()
+            );
+            let mut finding =
+                Finding::new(FindingKind::HelloUnanswered, hello_time(link), evidence, advice);
+            (finding.ranks, finding.address) = (rank.into_iter().collect(), Some(address));
+            finding.waiting = in_order(links.iter().filter_map(|link| link.dialer.rank()));
+            finding
+        };
+        groups.iter().map(finding).collect()
+    }
+
+    /// A hung job's capture may end with the acknowledgement of a hello, and so may one that was cut
+    /// short. It counts if nothing else is under way, and no other hello has taken as long.
+    fn is_overdue(&self, link: &Link) -> bool {
+        let scene = self.scene;
+        let waited = scene.lasted(link, hello_time(link));
+        let listener = scene.listener(link.listener.address);
+        let is_calm = |other: &Link| {
+            let Some(answer) = other.listener.hello else { return true };
+            let is_listener_busy = other.directions().iter().any(|(end, _)| {
+                listener.is_some()
+                    && end.rank() == listener
+                    && scene.until.since(end.last_data) < PAUSE
+            });
+            answer.since(hello_time(other)) <= waited
+                && other.dialer.sent_frames
+                && !is_listener_busy
+        };
+        let is_racing = scene.links.iter().any(|other| {
+            !other.has_both_hellos()
+                && other.close().is_some_and(|close| scene.until.since(close.time) < PAUSE)
+        });
+        scene.is_settled && !is_racing && scene.links.iter().all(is_calm)
+    }
+
+    fn refusal(&self, links: &[&Link]) -> Finding {
+        let (link, address) = (links[0], links[0].listener.address);
+        let answerer = link.listener.rank().or(self.scene.listener(address));
+        let what = match link.listener.name {
+            Some(name) => format!("{name} answered, and the dialer hung up: it wanted another"),
+            None if answerer.is_some() && answerer == link.dialer.rank() => {
+                "that is its own port, so its hello was refused".into()
+            }
+            None => "the connection was closed after its hello".into(),
+        };
+        let dialer = link.dialer.describe();
+        let evidence = format!("{dialer} dialed {address}; {what}.{}", and_others(links.len()));
+        let advice = if link.dialer.address.ip() == address.ip() {
+            format!(
+                "The dial stayed on its own host, so {} probably exists on several, as a Docker \
+                 bridge's address does. Name the network that joins the hosts with `--mca \
+                 btl_tcp_if_include`, or leave this one out with `--mca btl_tcp_if_exclude`.",
+                address.ip()
+            )
+        } else {
+            format!(
+                "A rank refuses a hello from an address that the dialer did not publish, here {}. \
+                 Look for NAT between the hosts, or for a route out of another interface, and name \
+                 a network that joins them directly with `--mca btl_tcp_if_include`.",
+                link.dialer.address.ip()
+            )
+        };
+        let mut finding = Finding::new(FindingKind::HelloRefused, link.opened, evidence, advice);
+        finding.ranks = link.dialer.rank().into_iter().chain(answerer).collect();
+        finding.ranks.dedup();
+        finding.waiting = in_order(links.iter().filter_map(|link| link.dialer.rank()));
+        finding.address = Some(address);
+        finding
+    }
+}
+
+fn hello_time(link: &Link) -> Time {
+    link.dialer.hello.unwrap_or(link.opened)
+}
+
+/// A rank dials because it has a frame to send. If it hangs up instead, the wrong rank has answered.
+fn has_failed(link: &Link) -> bool {
+    let hung_up =
+        |answer| link.dialer.closed_first.is_some_and(|close| close.time.since(answer) < PROMPTLY);
+    link.is_whole
+        && link.dialer.name.is_some()
+        && !link.dialer.sent_frames
+        && link.listener.hello.is_none_or(|answer| link.listener.name.is_some() && hung_up(answer))
+}
+
+/// The connections that can have won a dial race. Each excuses one loser.
+struct Races<'a> {
+    scene: &'a Scene<'a>,
+    /// By the rank that they were dialed to, or `None` while that has not answered.
+    winners: BTreeMap<Option<Rank>, Vec<&'a Link>>,
+}
+
+impl<'a> Races<'a> {
+    fn new(scene: &'a Scene<'a>) -> Self {
+        let mut winners = BTreeMap::<_, Vec<_>>::new();
+        for link in scene.links.iter().filter(|link| !has_failed(link) || link.close().is_none()) {
+            winners.entry(link.listener.rank()).or_default().push(link);
+        }
+        Self { scene, winners }
+    }
+
+    /// Whether `loser` lost a race. It only looks at those whose listener `is_known`, or is not.
+    fn excuse(&mut self, loser: &Link, is_known: bool) -> bool {
+        let (from, to) = (loser.dialer.address, loser.listener.address);
+        let listeners = self.scene.listeners.get(&to);
+        let Some(closed) = loser.close().filter(|_| listeners.is_some() == is_known) else {
+            return false;
+        };
+        let is_winner = |link: &&Link| {
+            let is_the_listener = |rank| listeners.is_none_or(|ranks| ranks.contains(&rank));
+            // A rank dials only while it has no link to the other, and so before it answers one.
+            link.dialer
+                .rank()
+                .is_some_and(|rank| is_the_listener(rank) && Some(rank) != loser.dialer.rank())
+                && (link.dialer.address.ip(), link.listener.address.ip()) == (to.ip(), from.ip())
+                && link.opened <= closed.time + CLOCK_ERROR
+                && link.listener.hello.is_none_or(|answer| loser.opened <= answer + CLOCK_ERROR)
+        };
+        for accepted_by in [loser.dialer.rank(), None] {
+            let Some(winners) = self.winners.get_mut(&accepted_by) else { continue };
+            let fitting = winners.iter().enumerate().filter(|(_, link)| is_winner(link));
+            // The earliest to be answered fits the fewest of the losers that are still to come.
+            if let Some((index, _)) = fitting.min_by_key(|(_, link)| link.listener.hello) {
+                winners.swap_remove(index);
+                return true;
+            }
+        }
+        // The winner may not have come as far as its hello.
+        self.scene.dials.iter().any(|dial| {
+            (dial.from.ip(), dial.to.ip()) == (to.ip(), from.ip())
+                && dial.first_syn <= closed.time + CLOCK_ERROR
+                && !dial.was_reset
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! The state in which the capture leaves one job: who listens where, and whether it is at rest.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use accelwire_core::Time;
+use accelwire_core::ompi::Rank;
+use accelwire_core::ompi::observer::Job;
+
+use super::{Dial, Link, Records, dials};
+use crate::Config;
+
+/// A hung job's last packets are TCP's delayed acknowledgements, which Linux sends after 40 ms.
+pub(super) const PAUSE: Duration = Duration::from_millis(30);
+/// Whatever follows at once from a packet has happened within this, also on a busy host.
+pub(super) const PROMPTLY: Duration = Duration::from_millis(250);
+/// A wait this long is a finding, whatever the rest of the job does.
+pub(super) const LONG_WAIT: Duration = Duration::from_secs(2);
+
+pub(super) struct Scene<'a> {
+    pub job: &'a Job,
+    pub links: &'a [Link],
+    /// The connections without a hello that seem to be this job's.
+    pub dials: Vec<&'a Dial>,
+    /// Who has answered at each address. One such as 127.0.0.1:1024 exists on every host.
+    pub listeners: BTreeMap<SocketAddr, BTreeSet<Rank>>,
+    /// The end of the job, or else of the watch.
+    pub until: Time,
+    pub still_for: Duration,
+    /// Whether every byte has been acknowledged, and no connection is being made.
+    pub is_settled: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub(super) fn new(
+        job: &'a Job,
+        links: &'a [Link],
+        records: &'a Records,
+        config: &Config,
+        end: Time,
+    ) -> Self {
+        let mut listeners = BTreeMap::<_, BTreeSet<_>>::new();
+        for link in links {
+            if let Some(rank) = link.listener.rank() {
+                listeners.entry(link.listener.address).or_default().insert(rank);
+            }
+        }
+        let dials = dials::of_job(links, records, config);
+        let last_close =
+            links.iter().try_fold(Time(0), |last, link| Some(last.max(link.close()?.time)));
+        let is_over = last_close.filter(|_| links.iter().any(|link| link.dialer.sent_frames));
+        let until = is_over.unwrap_or(end);
+        let still_for = until.since(links.iter().map(Link::last_data).max().unwrap_or(until));
+        let is_delivered =
+            |link: &Link| link.dialer.is_acknowledged && link.listener.is_acknowledged;
+        let is_settled = links.iter().all(|link| link.close().is_some() || is_delivered(link))
+            && dials.iter().all(|dial| dial.has_failed() || until.since(dial.first_syn) >= PAUSE);
+        Self { job, links, dials, listeners, until, still_for, is_settled }
+    }
+
+    /// Whether the whole job has visibly stopped.
+    pub(super) fn has_paused(&self) -> bool {
+        self.still_for >= if self.is_settled { PAUSE } else { PROMPTLY }
+    }
+
+    /// The rank that listens at `address`, if only one is known to.
+    pub(super) fn listener(&self, address: SocketAddr) -> Option<Rank> {
+        self.listeners.get(&address).filter(|ranks| ranks.len() == 1)?.first().copied()
+    }
+
+    /// Such as "rank 2 at 10.0.0.1:1024".
+    pub(super) fn describe_listener(&self, address: SocketAddr) -> String {
+        match self.listener(address) {
+            Some(rank) => format!("rank {rank} at {address}"),
+            None => address.to_string(),
+        }
+    }
+
+    /// How long something that began at `since` lasted on `link`.
+    pub(super) fn lasted(&self, link: &Link, since: Time) -> Duration {
+        link.close().map_or(self.until, |close| close.time).since(since)
+    }
+}
+
+/// Gathers `items` that have the same key, in the order of each key's first.
+pub(super) fn gather<T, K: Ord>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
+    let (mut places, mut groups) = (BTreeMap::new(), Vec::<Vec<T>>::new());
+    for item in items {
+        let place = *places.entry(key(&item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(item);
+    }
+    groups
+}
+
+/// The sentence for the rest of a group of `all` connections with the same fault.
+pub(super) fn and_others(all: usize) -> String {
+    match all {
+        0 | 1 => String::new(),
+        2 => " So it went with 1 more connection to that host.".into(),
+        _ => format!(" So it went with {} more connections to that host.", all - 1),
+    }
+}
+
+/// Each rank once, in order.
+pub(super) fn in_order(ranks: impl IntoIterator<Item = Rank>) -> Vec<Rank> {
+    Vec::from_iter(BTreeSet::from_iter(ranks))
+}

@@ -1,0 +1,206 @@
+//! What an observer remembers of one job: its ranks, their traffic, and enough to explain a hang.
+
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::net::IpAddr;
+use core::time::Duration;
+
+use super::counts::Counts;
+use super::{Finding, Message, hang};
+use crate::Time;
+use crate::ompi::{Context, Rank, Tag};
+
+/// One run of `mpirun`. Its size goes by its ranks and communicators, not by its messages.
+#[derive(Debug)]
+pub struct Job {
+    pub(super) id: u32,
+    pub(super) started: Time,
+    pub(super) last_bytes: Time,
+    pub(super) members: Vec<Member>,
+    pub(super) by_rank: BTreeMap<Rank, usize>,
+    /// Two for each pair of ranks that has had a link.
+    pub(super) channels: Vec<Channel>,
+    /// By sender and receiver.
+    pub(super) by_ends: BTreeMap<(Rank, Rank), usize>,
+    pub(super) stalled: Vec<Message>,
+    /// Whether a send may have passed unseen, so that the counts cannot be trusted.
+    pub(super) has_gap: bool,
+    pub(super) habits: hang::Habits,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Member {
+    pub rank: Rank,
+    pub host: Option<IpAddr>,
+    pub said_goodbye: bool,
+    /// When it last sent anything.
+    pub last_bytes: Time,
+    /// The position of its last message in a synchronizing collective.
+    pub last_sync: u64,
+}
+
+/// All that one rank has sent to another, on any link.
+#[derive(Debug)]
+pub(super) struct Channel {
+    pub traffic: Traffic,
+    /// The sender's index in `members`.
+    pub member: usize,
+    /// With its position in the order of all sends.
+    pub last_send: Option<(u64, LastSend)>,
+    /// In order of context. A sorted list, as most channels have only one or two.
+    pub counts: Vec<(Context, Counts)>,
+}
+
+/// The totals from one rank to another. They need only headers, so a short snap length will do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// The sender.
+    pub source: Rank,
+    /// The receiver.
+    pub destination: Rank,
+    /// Sends whose first header was seen, whatever became of them.
+    pub sends: u64,
+    /// The sum of their lengths.
+    pub bytes: u64,
+    /// All bytes after the hellos, headers and gaps included.
+    pub stream_bytes: u64,
+    /// The payload of one-sided frames, as from `MPI_Put` and `MPI_Get` in 5.0.
+    pub one_sided_bytes: u64,
+}
+
+/// What one rank did last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Activity {
+    /// Its rank in `MPI_COMM_WORLD`.
+    pub rank: Rank,
+    /// Its address, if [`locate`](super::Observer::locate) gave one.
+    pub host: Option<IpAddr>,
+    /// Its last send.
+    pub sent: Option<LastSend>,
+    /// The last send to it. The wire does not show whether a receive took a small message.
+    pub received: Option<LastSend>,
+    /// Whether it announced that it was closing, as 5.0 does in `MPI_Finalize`.
+    pub said_goodbye: bool,
+}
+
+/// The last send from or to a rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LastSend {
+    /// The world rank at the other end.
+    pub peer: Rank,
+    /// Negative for the messages of collectives.
+    pub tag: Tag,
+    /// The length of the payload.
+    pub length: u64,
+    /// When its first frame passed.
+    pub time: Time,
+}
+
+impl Job {
+    /// Open MPI's id for it.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// When its first hello passed.
+    pub fn started(&self) -> Time {
+        self.started
+    }
+
+    /// For how long before `until` none of its ranks sent anything.
+    pub fn still_for(&self, until: Time) -> Duration {
+        until.since(self.last_bytes)
+    }
+
+    /// What each rank did last, in order of rank.
+    pub fn activity(&self) -> Vec<Activity> {
+        let mut latest = BTreeMap::new();
+        for channel in &self.channels {
+            let Some((position, send)) = channel.last_send else { continue };
+            let Traffic { source, destination, .. } = channel.traffic;
+            for (key, peer) in [((source, true), destination), ((destination, false), source)] {
+                if latest.get(&key).is_none_or(|&(known, _)| known < position) {
+                    latest.insert(key, (position, LastSend { peer, ..send }));
+                }
+            }
+        }
+        let last = |rank, is_sender| latest.get(&(rank, is_sender)).map(|&(_, send)| send);
+        let members = self.by_rank.values().map(|&index| &self.members[index]);
+        let activity = members.map(|&Member { rank, host, said_goodbye, .. }| Activity {
+            rank,
+            host,
+            sent: last(rank, true),
+            received: last(rank, false),
+            said_goodbye,
+        });
+        activity.collect()
+    }
+
+    /// The totals of each direction that has had a link, in order of sender and receiver.
+    pub fn traffic(&self) -> impl Iterator<Item = Traffic> {
+        self.by_ends.values().map(|&index| self.channels[index].traffic)
+    }
+
+    /// Why the job hangs, as far as its messages show, with the likeliest root cause first.
+    ///
+    /// The watch ended at `until`. Close the links first, as only that tells which sends stalled.
+    /// `is_settled` says that nothing was in flight then: TCP had acknowledged every byte. A job
+    /// that had not settled has findings only once it has been still for a while.
+    pub fn findings(&self, until: Time, is_settled: bool) -> Vec<Finding> {
+        hang::findings(self, until, is_settled)
+    }
+
+    pub(super) fn new(id: u32, now: Time) -> Self {
+        let (members, by_rank, channels, by_ends, stalled, habits) = Default::default();
+        let (started, last_bytes, has_gap) = (now, now, false);
+        Self {
+            id,
+            started,
+            last_bytes,
+            members,
+            by_rank,
+            channels,
+            by_ends,
+            stalled,
+            has_gap,
+            habits,
+        }
+    }
+
+    pub(super) fn member(&self, rank: Rank) -> Option<&Member> {
+        self.by_rank.get(&rank).map(|&index| &self.members[index])
+    }
+
+    /// The index of a rank in `members`, where it is added if it is new.
+    pub(super) fn admit(&mut self, rank: Rank) -> usize {
+        *self.by_rank.entry(rank).or_insert_with(|| {
+            self.members.push(Member { rank, ..Member::default() });
+            self.members.len() - 1
+        })
+    }
+
+    /// The index of a channel in `channels`, where it is added if it is new.
+    pub(super) fn connect(&mut self, source: Rank, destination: Rank) -> usize {
+        let member = self.admit(source);
+        *self.by_ends.entry((source, destination)).or_insert_with(|| {
+            let traffic = Traffic { source, destination, ..Traffic::default() };
+            self.channels.push(Channel { traffic, member, last_send: None, counts: Vec::new() });
+            self.channels.len() - 1
+        })
+    }
+}
+
+impl Channel {
+    #[inline]
+    pub(super) fn counts_mut(&mut self, context: Context) -> &mut Counts {
+        let found = self.counts.binary_search_by_key(&context, |&(context, _)| context);
+        let index = found.unwrap_or_else(|index| {
+            self.counts.insert(index, (context, Counts::default()));
+            index
+        });
+        &mut self.counts[index].1
+    }
+}
