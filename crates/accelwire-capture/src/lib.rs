@@ -36,6 +36,7 @@ use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::observer::{self, Event, Finding, Job};
+use autocompress::Format;
 
 pub use flaw::Flaw;
 
@@ -117,8 +118,8 @@ pub enum Error {
     /// It does not begin as a capture does.
     #[error("this is not a pcap or pcapng file; write one with `tcpdump -w FILE`")]
     NotACapture,
-    /// It is compressed in a format that cannot be read.
-    #[error("the capture is compressed in a format that cannot be read; unpack it first")]
+    /// It is compressed, and not even its start can be unpacked.
+    #[error("the capture is compressed in a way that cannot be read; unpack it first")]
     Compressed,
     /// It ends within a record.
     #[error(
@@ -182,8 +183,16 @@ impl<'a> Capture<Box<dyn Read + 'a>> {
     /// As [`new`](Self::new), for a source that may be compressed with gzip or, with the default
     /// feature `compression`, with zstd, lz4 or xz.
     pub fn unpack(source: impl Read + 'a, config: Config) -> Result<Self, Error> {
-        let source = file::unpack(source).map_err(|source| Error::Read { offset: 0, source })?;
-        Self::new(source, config)
+        let (source, format) =
+            file::unpack(source).map_err(|source| Error::Read { offset: 0, source })?;
+        Self::new(source, config).map_err(|error| match error {
+            Error::Read { offset: 0, .. } | Error::Cut { offset: 0 }
+                if !matches!(format, Format::Unknown | Format::Gzip) =>
+            {
+                Error::Compressed
+            }
+            error => error,
+        })
     }
 
     /// Reads several files as one capture: one from each host, the pieces of `tcpdump -C`, or both,

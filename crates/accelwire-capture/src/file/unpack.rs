@@ -10,10 +10,13 @@ use autocompress::{Decoder, Format};
 const MAGIC_LEN: u64 = 6;
 
 /// Reads gzip, zstd, lz4 and xz, and passes anything else on as it is.
-pub(crate) fn unpack<'a>(source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+pub(crate) fn unpack<'a>(source: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, Format)> {
     let source = Shared(Rc::new(RefCell::new(source)));
     let (decoder, format) = source.decoder()?;
-    Ok(if format == Format::Unknown { decoder } else { Box::new(Joined { source, decoder }) })
+    Ok((
+        if format == Format::Unknown { decoder } else { Box::new(Joined { source, decoder }) },
+        format,
+    ))
 }
 
 /// Compressed files that `cat` has joined. lz4's decoder ends with the first.
@@ -71,7 +74,7 @@ impl<'a, F: FnMut() -> io::Result<R>, R: Read + 'a> Read for Unopened<'a, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match &mut self.source {
             Some(source) => source.read(buffer),
-            None => self.source.insert(unpack((self.open)()?)?).read(buffer),
+            None => self.source.insert(unpack((self.open)()?)?.0).read(buffer),
         }
     }
 }

@@ -67,6 +67,8 @@ pub(super) fn find(scene: &Scene<'_>, earlier: &[Finding]) -> Option<Finding> {
         Some(format!("the others went on for {outlived_by:.1?}"))
     } else if awaited.is_some() {
         Some("others were waiting for it".into())
+    } else if scene.job.major_release() == Some(5) {
+        Some("sent none of the goodbyes of MPI_Finalize".into())
     } else {
         let has_unread = own().any(|(end, _)| end.closed_first.is_some_and(|close| close.is_reset));
         has_unread.then(|| "it left messages unread".into())
@@ -74,8 +76,13 @@ pub(super) fn find(scene: &Scene<'_>, earlier: &[Finding]) -> Option<Finding> {
 
     let evidence =
         format!("{} closed all its connections in mid-job, and {sign}.", first.describe());
+    let caveat = if was_outlived {
+        ""
+    } else {
+        " If you ended the job yourself, it was only the first to go."
+    };
     let advice = format!(
-        "Rank {rank} crashed, was killed, or exited without MPI_Finalize. Look at its output, and at \
+        "Rank {rank} crashed, was killed, or exited without MPI_Finalize.{caveat} Look at its output, and at \
          `dmesg` on {} for a segfault or the OOM killer.",
         first.address.ip()
     );

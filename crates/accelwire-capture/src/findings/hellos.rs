@@ -202,11 +202,16 @@ impl<'a> Races<'a> {
         };
         let is_winner = |link: &&Link| {
             let is_the_listener = |rank| listeners.is_none_or(|ranks| ranks.contains(&rank));
+            // The loser had a frame to send, which it then sends on the winner.
+            let has_carried_it = link.listener.sent_frames
+                || link.listener.hello.is_none()
+                || !self.scene.has_paused();
             // A rank dials only while it has no link to the other, and so before it answers one.
             link.dialer
                 .rank()
                 .is_some_and(|rank| is_the_listener(rank) && Some(rank) != loser.dialer.rank())
                 && (link.dialer.address.ip(), link.listener.address.ip()) == (to.ip(), from.ip())
+                && has_carried_it
                 && link.opened <= closed.time + CLOCK_ERROR
                 && link.listener.hello.is_none_or(|answer| loser.opened <= answer + CLOCK_ERROR)
         };

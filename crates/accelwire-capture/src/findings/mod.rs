@@ -52,6 +52,10 @@ fn of_job(scene: &Scene<'_>) -> Vec<Finding> {
         // With the network at fault, a rank that seems absent may only be cut off.
         in_messages.retain(|found| found.kind == FindingKind::StalledSend);
     }
+    if departure.is_some() {
+        // The others find its port closed, which is no news.
+        findings.retain(|found| found.kind != FindingKind::ConnectFailed);
+    }
     findings.splice(..0, departure);
     findings.extend(hellos.unanswered(&in_messages));
     findings.extend(transfers::not_reading(scene));

@@ -101,8 +101,8 @@ pub(super) fn gather<T, K: Ord>(
 pub(super) fn and_others(all: usize) -> String {
     match all {
         0 | 1 => String::new(),
-        2 => " So it went with 1 more connection to that host.".into(),
-        _ => format!(" So it went with {} more connections to that host.", all - 1),
+        2 => " The same happened to 1 more connection to that host.".into(),
+        _ => format!(" The same happened to {} more connections to that host.", all - 1),
     }
 }
 

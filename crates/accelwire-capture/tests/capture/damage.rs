@@ -85,7 +85,9 @@ fn other_files_are_named_as_such() {
     for file in [&b""[..], b"\n", text, b"\n\r\r\n but no section"] {
         assert!(matches!(read(file).error, Some(Error::NotACapture)), "{file:?}");
     }
-    assert!(matches!(read(b"\x28\xb5\x2f\xfd zstd").error, Some(Error::Compressed)));
+    for file in [&b"\x28\xb5\x2f\xfd zstd"[..], b"BZh91AY&SY"] {
+        assert!(matches!(read(file).error, Some(Error::Compressed)), "{file:?}");
+    }
 }
 
 #[test]

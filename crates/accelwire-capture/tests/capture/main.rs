@@ -2,29 +2,42 @@
 
 mod connections;
 mod damage;
+mod findings;
 mod formats;
 mod losses;
 mod memory;
+mod several;
 
 use std::io::Read;
 
 use accelwire_capture::{Capture, Config, Error, Flaw, Stats};
+use accelwire_core::ompi::observer::Finding;
 use accelwire_testkit::capture::{Format, Log, Packet, Sent};
 
 /// All that comes of reading a capture.
 struct Outcome {
     log: Log,
+    findings: Vec<Finding>,
     flaws: Vec<Flaw>,
     stats: Stats,
     error: Option<Error>,
 }
 
 fn read_with(config: Config, source: impl Read) -> Outcome {
+    read_all(Capture::unpack(source, config))
+}
+
+fn merge(files: &[Vec<u8>]) -> Outcome {
+    read_all(Capture::merge(files.iter().map(|file| move || Ok(&file[..])), Config::default()))
+}
+
+fn read_all(opened: Result<Capture<impl Read>, Error>) -> Outcome {
     let mut log = Log::default();
-    let mut capture = match Capture::unpack(source, config) {
+    let mut capture = match opened {
         Ok(capture) => capture,
         Err(error) => {
-            return Outcome { log, flaws: Vec::new(), stats: Stats::default(), error: Some(error) };
+            let (findings, flaws, stats) = Default::default();
+            return Outcome { log, findings, flaws, stats, error: Some(error) };
         }
     };
     let error = loop {
@@ -35,7 +48,13 @@ fn read_with(config: Config, source: impl Read) -> Outcome {
     };
     assert!(matches!(capture.read(|event| panic!("{event:?} after the end")), Ok(false)));
     assert_eq!(log.ended(), capture.stats().observer.sends);
-    Outcome { log, flaws: capture.flaws(), stats: capture.stats(), error }
+    Outcome {
+        log,
+        findings: capture.findings(),
+        flaws: capture.flaws(),
+        stats: capture.stats(),
+        error,
+    }
 }
 
 fn read(file: &[u8]) -> Outcome {

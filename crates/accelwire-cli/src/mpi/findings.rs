@@ -46,7 +46,7 @@ pub fn print_activity(job: &Job, end: Time, rows: usize, output: &mut Output) ->
     output.text(format_args!("What each rank of job {} did last{part}", job.id()))?;
     let cells = |send: Option<LastSend>, direction: &str| match send {
         Some(LastSend { peer, tag, length, time, .. }) => [
-            format!("{length} B {direction} {peer}, tag {}", words::tag(tag)),
+            format!("{} {direction} {peer}, tag {}", words::bytes(length), words::tag(tag)),
             words::duration(end.since(time)),
         ],
         None => ["nothing".into(), String::new()],

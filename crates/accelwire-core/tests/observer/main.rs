@@ -5,6 +5,7 @@
 mod communicators;
 mod flows;
 mod gaps;
+mod hangs;
 mod recordings;
 
 use accelwire_core::Time;

@@ -4,6 +4,7 @@ mod conversation;
 mod format;
 pub mod frames;
 mod log;
+mod pcap;
 mod recorded;
 
 use std::net::SocketAddr;
@@ -11,6 +12,7 @@ use std::net::SocketAddr;
 pub use conversation::Conversation;
 pub use format::{Container, Format, LinkType};
 pub use log::{Log, Sent};
+pub use pcap::Pcap;
 pub use recorded::{file_name, listed, names, packets};
 
 /// A TCP flag.

@@ -8,6 +8,7 @@ use core::time::Duration;
 use super::counts::Counts;
 use super::{Finding, Message, hang};
 use crate::Time;
+use crate::ompi::collective::Release;
 use crate::ompi::{Context, Rank, Tag};
 
 /// One run of `mpirun`. Its size goes by its ranks and communicators, not by its messages.
@@ -25,6 +26,8 @@ pub struct Job {
     pub(super) stalled: Vec<Message>,
     /// Whether a send may have passed unseen, so that the counts cannot be trusted.
     pub(super) has_gap: bool,
+    /// The tag of the first non-blocking collective in `MPI_COMM_WORLD`, which differs by release.
+    pub(super) first_non_blocking_tag: Option<Tag>,
     pub(super) habits: hang::Habits,
 }
 
@@ -110,6 +113,15 @@ impl Job {
         self.started
     }
 
+    /// 4 or 5, if it has made a communicator or called a non-blocking collective. Only the tags of
+    /// those tell the releases apart.
+    pub fn major_release(&self) -> Option<u16> {
+        let tag = self.first_non_blocking_tag.filter(|_| !self.has_gap)?;
+        [4, 5]
+            .into_iter()
+            .find(|&major| Release::new(major, 0, None).first_non_blocking_tag() == tag)
+    }
+
     /// For how long before `until` none of its ranks sent anything.
     pub fn still_for(&self, until: Time) -> Duration {
         until.since(self.last_bytes)
@@ -166,6 +178,7 @@ impl Job {
             by_ends,
             stalled,
             has_gap,
+            first_non_blocking_tag: None,
             habits,
         }
     }

@@ -9,6 +9,7 @@ use slab::Slab;
 use super::counts::position;
 use super::{Config, Job, LastSend, Message, hang};
 use crate::Time;
+use crate::ompi::collective::Kind;
 use crate::ompi::{Context, Name};
 
 /// A hello this long after a job's last link closed is from a new run under the same id.
@@ -132,6 +133,10 @@ impl Jobs {
             let counts = channel.counts_mut(context);
             if context != Context::WORLD {
                 counts.restart_if_reused(message);
+            } else if job.first_non_blocking_tag.is_none()
+                && Kind::of_tag(tag) == Some(Kind::NonBlocking)
+            {
+                job.first_non_blocking_tag = Some(tag);
             }
             counts.add(message, &mut sender.last_sync);
         }

@@ -133,7 +133,7 @@ impl Collectives<'_> {
     }
 
     /// One rank is in a call that no other has entered. The rest may well be computing, unless
-    /// that has gone on for long, or they have just made another call for the first time.
+    /// that has gone on for long, or never happened before, or they have just made another call.
     fn lone_findings(&self, rest: Rest) -> Vec<Finding> {
         let [wait] = &self.lone[..] else { return Vec::new() };
         let rank = wait.waiting[0];
@@ -153,7 +153,8 @@ impl Collectives<'_> {
         let advice = format!("Look for a collective that only rank {rank} calls. {SAME_ORDER}");
         let finding = Finding::new(FindingKind::CollectiveMismatch, wait.since, evidence, advice);
         let finding = Finding { ranks: [rank].into(), waiting: [rank].into(), ..finding };
-        (rest == Rest::Long).then_some(finding).into_iter().collect()
+        let is_unusual = rest == Rest::Paused && !self.view.job.habits.has_waited();
+        (rest == Rest::Long || is_unusual).then_some(finding).into_iter().collect()
     }
 
     /// The collective that the absent rank has called in place of the one that waits for it.

@@ -125,6 +125,10 @@ impl Habits {
         }
     }
 
+    fn has_waited(&self) -> bool {
+        self.waits > 0
+    }
+
     /// Whether the job has mostly waited for this very rank, and for about as long.
     fn explain(&self, finding: &Finding, until: Time) -> bool {
         let is_deadlock = finding.ranks.iter().all(|rank| finding.waiting.contains(rank));
