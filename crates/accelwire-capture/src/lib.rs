@@ -46,6 +46,7 @@ use tcp::Connections;
 
 /// Settings of a [`Capture`].
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// The observer's own.

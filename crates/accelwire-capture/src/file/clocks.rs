@@ -43,8 +43,9 @@ impl Sample {
         let mut note = |record: &super::Record<'_>| {
             last = last.max(record.time);
             let Ok(segment) = packet::segment(record) else { return Ok(()) };
+            // The options' time stamps tell a retransmission from a copy.
             let numbers = (segment.start(), segment.acknowledged, segment.len() > 0, segment.fin);
-            let packet = (FixedState::default().hash_one(numbers), record.time);
+            let packet = (FixedState::default().hash_one((numbers, segment.options)), record.time);
             if lowest.len() < SPREAD || lowest.last_key_value().is_some_and(|(&h, _)| packet.0 < h)
             {
                 lowest.entry(packet.0).or_insert(packet.1);
@@ -112,7 +113,7 @@ fn by_shared_packets(samples: &[Sample]) -> Vec<Difference> {
         }
     }
     let mut pairs: Vec<_> = by_pair.into_iter().collect();
-    // Successive pieces share the numbers of a segment that is sent again, such as a SYN.
+    // Without time stamps, successive pieces share a segment that is sent again, such as a SYN.
     pairs.retain(|&((a, b), ref differences)| {
         differences.len() > 2 || !are_successive(samples, a, b)
     });

@@ -1,4 +1,4 @@
-//! Cuts a byte source into the packets of a pcap or pcapng file.
+//! Reads capture files. A [`Reader`] cuts one byte source into the packets of a pcap or pcapng file.
 
 pub(crate) mod clocks;
 mod merge;

@@ -104,27 +104,17 @@ impl<'a> Hellos<'a> {
     }
 
     /// A hung job's capture may end with the acknowledgement of a hello, and so may one that was cut
-    /// short. It counts if nothing else is under way, and no other hello has taken as long.
+    /// short. It counts if it is the job's very first, or has waited a while with nothing under way.
     fn is_overdue(&self, link: &Link) -> bool {
         let scene = self.scene;
         let waited = scene.lasted(link, hello_time(link));
-        let listener = scene.listener(link.listener.address);
-        let is_calm = |other: &Link| {
-            let Some(answer) = other.listener.hello else { return true };
-            let is_listener_busy = other.directions().iter().any(|(end, _)| {
-                listener.is_some()
-                    && end.rank() == listener
-                    && scene.until.since(end.last_data) < PAUSE
-            });
-            answer.since(hello_time(other)) <= waited
-                && other.dialer.sent_frames
-                && !is_listener_busy
+        let is_slower_than = |other: &Link| match other.listener.hello {
+            Some(answer) => {
+                waited >= PAUSE.max(answer.since(hello_time(other))) && other.dialer.sent_frames
+            }
+            None => other.close().is_none() || waited >= PAUSE,
         };
-        let is_racing = scene.links.iter().any(|other| {
-            !other.has_both_hellos()
-                && other.close().is_some_and(|close| scene.until.since(close.time) < PAUSE)
-        });
-        scene.is_settled && !is_racing && scene.links.iter().all(is_calm)
+        scene.is_settled && scene.links.iter().all(is_slower_than)
     }
 
     fn refusal(&self, links: &[&Link]) -> Finding {

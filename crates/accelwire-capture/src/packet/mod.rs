@@ -6,7 +6,7 @@ mod icmp;
 mod link;
 mod tunnel;
 
-use etherparse::{IpNumber, LaxIpSlice, TcpSlice};
+use etherparse::{IpNumber, LaxIpSlice, TcpHeader, TcpSlice};
 
 pub(crate) use icmp::{Icmp, IcmpError};
 
@@ -27,6 +27,7 @@ pub(crate) struct Segment<'a> {
     pub fin: bool,
     pub reset: bool,
     pub is_window_zero: bool,
+    pub options: &'a [u8],
     pub payload: &'a [u8],
     /// How much payload the snap length cut off.
     pub snapped: u32,
@@ -97,6 +98,7 @@ fn tcp<'a>(ip: &LaxIpSlice<'a>, stored: usize, snapped: u32) -> Result<Segment<'
         fin: tcp.fin(),
         reset: tcp.rst(),
         is_window_zero: tcp.window_size() == 0,
+        options: &tcp.header_slice()[TcpHeader::MIN_LEN..],
         payload: tcp.payload(),
         snapped,
     })

@@ -234,7 +234,8 @@ fn an_old_release_is_named() {
 fn one_sided_traffic_is_counted_as_such() {
     let outcome = read(&Pcap::hang("v50-one-sided").file());
     outcome.assert_flawless();
-    // Each of three ranks puts and gets 300,000 bytes.
-    assert!((1_800_000..1_850_000).contains(&outcome.stats.observer.one_sided_bytes));
-    assert_eq!(outcome.stats.observer.dropped_other_frames, 0);
+    // Each of three ranks puts and gets 300,000 bytes. 5.0 pads its requests, so more passes.
+    let counted = outcome.stats.observer;
+    assert!(counted.one_sided_frames == 54 && counted.one_sided_bytes > 1_800_000, "{counted:?}");
+    assert_eq!(counted.one_sided_frames, counted.dropped_other_frames);
 }

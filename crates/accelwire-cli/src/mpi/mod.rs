@@ -108,6 +108,7 @@ impl Inspect {
         let mut capture = sources::open(&self.captures, self.config())?;
         let start = capture.times().map(|times| *times.start()).unwrap_or_default();
         let inputs: Vec<_> = self.captures.iter().map(PathBuf::as_path).collect();
+        self.trace.as_deref().map_or(Ok(()), |path| sources::refuse_a_capture(path, &inputs))?;
         let trace = self.trace.as_deref().map(|path| Tracks::create(path, &inputs, start));
         let mut tracks = trace.transpose()?;
         let mut tally = (!output.is_json()).then(|| Tally::new(self.rows));
@@ -230,10 +231,11 @@ fn warn_of_the_unseen(stats: &Stats) {
             words::count(stats.observer.dropped_jobs, "earlier job")
         );
     }
-    if stats.observer.dropped_other_frames > 0 {
+    let unknown_frames = stats.observer.dropped_other_frames - stats.observer.one_sided_frames;
+    if unknown_frames > 0 {
         log::warn!(
             "{} of other layers, such as fault tolerance, left out",
-            words::count(stats.observer.dropped_other_frames, "frame")
+            words::count(unknown_frames, "frame")
         );
     }
 }

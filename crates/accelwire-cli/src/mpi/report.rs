@@ -77,7 +77,7 @@ impl Report<'_> {
     fn traffic(&mut self) -> Result<()> {
         let mut pairs: Vec<_> = self.tally.traffic.iter().collect();
         let all = pairs.len();
-        pairs.sort_by_key(|(_, volume)| Reverse(volume.bytes));
+        pairs.sort_by_key(|&(names, volume)| (Reverse(volume.bytes), names));
         pairs.truncate(self.tally.rows);
         pairs.sort_by_key(|&(names, _)| names);
         let title = if self.tally.incomplete.messages().len() == 0 {

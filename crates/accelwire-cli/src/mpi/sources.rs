@@ -1,5 +1,6 @@
 //! Opens the files that the user names, as one capture.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use accelwire_capture::{Capture, Config, Error};
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use signal_hook::consts::SIGINT;
 
 use crate::input::{self, Rereadable};
@@ -31,6 +32,18 @@ pub fn open(paths: &[PathBuf], config: Config) -> Result<Capture<Box<dyn Read>>>
         Error::InFile { .. } => anyhow!(explain(error, paths)),
         _ => anyhow::Error::new(error).context(name(paths)),
     })
+}
+
+/// Fails if `output` holds a capture, as when `--trace *.pcap` takes the first of them for its name.
+pub fn refuse_a_capture(output: &Path, inputs: &[&Path]) -> Result<()> {
+    inputs.iter().try_for_each(|path| input::refuse_to_overwrite(output, path))?;
+    let is_capture = |file| Capture::unpack(file, Config::default()).is_ok();
+    ensure!(
+        !(output.is_file() && File::open(output).is_ok_and(is_capture)),
+        "{} is a capture, and the trace would replace it; name another file",
+        output.display()
+    );
+    Ok(())
 }
 
 /// What to call the capture in a message.

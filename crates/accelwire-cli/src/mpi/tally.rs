@@ -1,11 +1,14 @@
 //! What the report needs to know of all the messages, in memory that does not grow with them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use accelwire_core::ompi::Name;
 use accelwire_core::ompi::observer::{Event, Message, MessageId, Stage};
+
+use foldhash::fast::FixedState;
 
 use super::words;
 
@@ -16,7 +19,7 @@ const INCOMPLETE_EXAMPLES: usize = 10;
 
 pub struct Tally {
     pub rows: usize,
-    pub traffic: BTreeMap<(Name, Option<Name>), Volume>,
+    pub traffic: HashMap<(Name, Option<Name>), Volume, FixedState>,
     pub ranks: BTreeSet<Name>,
     sizes: [Volume; 2 + (u64::BITS / BITS_PER_CLASS) as usize],
     pub collectives: BTreeMap<&'static str, Volume>,
@@ -45,7 +48,7 @@ impl Tally {
         let rows = if rows == 0 { usize::MAX } else { rows };
         Self {
             rows,
-            traffic: BTreeMap::new(),
+            traffic: HashMap::with_hasher(FixedState::with_seed(RandomState::new().hash_one(()))),
             ranks: BTreeSet::new(),
             sizes: [Volume::default(); _],
             collectives: BTreeMap::new(),

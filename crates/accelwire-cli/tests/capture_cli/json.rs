@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{command, hung_file, hung_job, inspect, run};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const DEADLINE: Duration = Duration::from_secs(60);
 
 #[test]
 fn checksums_agree_with_the_senders_in_every_flow() {
@@ -86,7 +86,7 @@ fn a_live_pipe_is_followed_and_outlives_the_interrupt_that_ends_its_source() {
     drop(pipe);
     let rest: Vec<_> = std::iter::from_fn(|| inspect.line()).collect();
     assert!(rest.len() == 4 && rest[1].contains("stalled"), "{rest:?}");
-    assert!(inspect.wait(PATIENCE).success());
+    assert!(inspect.wait(DEADLINE).success());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `accelwire mpi inspect`, as a user runs it.
 
+mod findings;
 mod json;
 mod outputs;
 mod report;

@@ -238,6 +238,7 @@ impl Connection {
             }
             Header::Goodbye => _ = channel.inspect(|&channel| scope.jobs.note_goodbye(channel)),
             Header::Other { tag } if ONE_SIDED.contains(&tag) => {
+                scope.stats.dropped_other_frames += 1;
                 scope.stats.one_sided_frames += 1;
                 scope.stats.one_sided_bytes += remaining;
                 channel.inspect(|&channel| scope.jobs.note_one_sided(channel, remaining));

@@ -68,7 +68,7 @@ pub struct Traffic {
     pub bytes: u64,
     /// All bytes after the hellos, headers and gaps included.
     pub stream_bytes: u64,
-    /// The payload of one-sided frames, as from `MPI_Put` and `MPI_Get` in 5.0.
+    /// The bodies of one-sided frames, as from `MPI_Put` and `MPI_Get` in 5.0.
     pub one_sided_bytes: u64,
 }
 

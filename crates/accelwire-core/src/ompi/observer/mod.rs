@@ -75,6 +75,7 @@ use scope::Scope;
 
 /// Settings of an [`Observer`].
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct Config {
     /// How the observed build lays out its headers. The default is [`Layout::LITTLE`].
@@ -119,11 +120,11 @@ pub struct Stats {
     pub dropped_orphan_frames: u64,
     /// Frames of one-sided communication, as from `MPI_Put` and `MPI_Get` in 5.0.
     pub one_sided_frames: u64,
-    /// Their payload.
+    /// Their bodies: the data, and the headers and padding of that layer.
     pub one_sided_bytes: u64,
     /// Jobs that were forgotten, with their findings, because of [`Config::max_ended_jobs`].
     pub dropped_jobs: u64,
-    /// Frames of any other layer than ob1.
+    /// Frames of other layers than ob1, which give no event. It includes `one_sided_frames`.
     pub dropped_other_frames: u64,
     /// Bytes that came when the start of a frame was not known.
     pub dropped_unframed_bytes: u64,
@@ -161,6 +162,7 @@ pub struct Link {
 
 /// An end of a connection. The caller picks which is which; it need not know who dialed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub enum Side {
     /// One end.
     A,

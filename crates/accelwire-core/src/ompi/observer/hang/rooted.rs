@@ -23,6 +23,13 @@ pub(super) enum Verdict {
     Unknown,
 }
 
+/// Whether a synchronizing collective lies between the latest edges and all the others.
+enum Apart {
+    Surely,
+    Likely,
+    No,
+}
+
 struct Trees<'a> {
     group: &'a Group<'a>,
     kind: Kind,
@@ -43,20 +50,41 @@ pub(super) fn verdict(group: &Group<'_>, kind: Kind, budget: &mut Budget) -> Ver
     // A completed call sends one message for every rank but the root, or three in a `linear_sync`.
     let messages: u64 = trees.used.iter().map(|(_, count)| count.messages).sum();
     let adds_up = messages.is_multiple_of(u64::from(group.size().max(2) - 1));
-    let mut stuck = None;
+    let (mut seems_complete, mut seems_stuck) = (false, None);
     for root in trees.roots() {
         for algorithm in trees.algorithms(root, budget) {
             let Some(whole) = algorithm.run(|_| false, budget) else { break };
-            if trees.fits(&algorithm, &whole.sent) {
+            if trees.fits_by_count(&algorithm, &whole.sent) {
                 return Verdict::Complete;
             }
-            if stuck.is_none() && algorithm.is_in_full_view() {
-                stuck = trees.one_absent(&algorithm, adds_up, budget);
+            seems_complete |= trees.fit_by_time(&algorithm, &whole.sent).is_some();
+            if !algorithm.is_in_full_view() || (adds_up && !trees.has_only_used(&algorithm)) {
+                continue;
+            }
+            for rank in 0..algorithm.size() {
+                let Some(outcome) = algorithm.run(|other| other == rank, budget) else { break };
+                let wait = || group.wait(kind, &[rank], &outcome.waiting);
+                match trees.fit_by_time(&algorithm, &outcome.sent).filter(|_| !adds_up) {
+                    _ if outcome.waiting.is_empty() => {}
+                    _ if trees.fits_by_count(&algorithm, &outcome.sent) => {
+                        return Verdict::Stuck(wait());
+                    }
+                    Some(Apart::Surely) => return Verdict::Stuck(wait()),
+                    Some(Apart::Likely) => _ = seems_stuck.get_or_insert_with(wait),
+                    Some(Apart::No) | None => {}
+                }
             }
         }
+        if seems_complete && adds_up {
+            break;
+        }
     }
-    // With no steps left, the root that would have shown it complete may not have been tried.
-    stuck.filter(|_| budget.0 > 0).map_or(Verdict::Unknown, Verdict::Stuck)
+    match seems_stuck {
+        _ if seems_complete => Verdict::Complete,
+        // With no steps left, the root that would have shown it complete may not have been tried.
+        Some(wait) if budget.0 > 0 => Verdict::Stuck(wait),
+        _ => Verdict::Unknown,
+    }
 }
 
 impl Trees<'_> {
@@ -99,24 +127,12 @@ impl Trees<'_> {
         algorithms
     }
 
-    fn one_absent(
-        &self,
-        algorithm: &Algorithm,
-        adds_up: bool,
-        budget: &mut Budget,
-    ) -> Option<Wait> {
-        (0..algorithm.size()).find_map(|rank| {
-            let outcome = algorithm.run(|other| other == rank, budget)?;
-            // Only counts can show a call to be stuck although the total is that of whole calls.
-            let fits = self.fits_by_count(algorithm, &outcome.sent)
-                || (!adds_up && self.fits_by_time(algorithm, &outcome.sent, true));
-            (fits && !outcome.waiting.is_empty())
-                .then(|| self.group.wait(self.kind, &[rank], &outcome.waiting))
-        })
-    }
-
-    fn fits(&self, algorithm: &Algorithm, sent: &[u64]) -> bool {
-        self.fits_by_count(algorithm, sent) || self.fits_by_time(algorithm, sent, false)
+    fn has_only_used(&self, algorithm: &Algorithm) -> bool {
+        let used = algorithm
+            .edges
+            .iter()
+            .filter(|(edge, _)| self.group.count(*edge, self.kind).messages > 0);
+        used.count() == self.used.len()
     }
 
     /// For a job that always uses this tree: the edges with `sent` messages have all had one number
@@ -138,16 +154,18 @@ impl Trees<'_> {
     }
 
     /// For a job that has used other trees before: the edges with `sent` messages are the latest.
-    /// If `is_apart`, a synchronizing collective must lie between them and all the others.
-    fn fits_by_time(&self, algorithm: &Algorithm, sent: &[u64], is_apart: bool) -> bool {
+    fn fit_by_time(&self, algorithm: &Algorithm, sent: &[u64]) -> Option<Apart> {
         let reached = algorithm.edges.iter().zip(sent).filter(|(_, sent)| **sent > 0);
         let seen =
             reached.filter(|((_, sight), _)| matches!(sight, Sight::Linked | Sight::Unlinked));
         let counts: Vec<_> =
             seen.map(|(&(edge, _), _)| self.group.count(edge, self.kind)).collect();
-        let earlier = self.used.get(counts.len()).map_or(0, |(_, count)| count.last);
-        let is_later =
-            |count: &Count| count.last > earlier && (!is_apart || count.after_sync >= earlier);
-        !counts.is_empty() && counts.iter().all(is_later)
+        let earlier = self.used.get(counts.len()).map(|&(_, count)| count).unwrap_or_default();
+        counts.iter().map(|count| count.last).min().filter(|&first| first > earlier.last)?;
+        Some(match counts.iter().map(|count| count.after_sync).min()? {
+            sync if sync >= earlier.last => Apart::Surely,
+            _ if counts.iter().any(|count| count.after_sync > earlier.after_sync) => Apart::Likely,
+            _ => Apart::No,
+        })
     }
 }

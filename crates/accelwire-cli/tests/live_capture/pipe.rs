@@ -1,4 +1,4 @@
-//! `mpi inspect` on a real job, which tcpdump captures in a network namespace of its own.
+//! Follows a running job on one host through a pipe, and checks its messages' contents.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(100);
+const DEADLINE: Duration = Duration::from_secs(100);
 const LARGE: usize = 1 << 20;
 const LAST_TAG: i32 = 99;
 
@@ -65,7 +65,7 @@ fn inspect_job(interface: &str, mpirun_options: &str, scenario: &str) -> Vec<Val
     lines.extend(std::iter::from_fn(next));
     drop(job);
     remarks.for_each(|line| eprintln!("{line}"));
-    assert!(inspect.wait(PATIENCE).success());
+    assert!(inspect.wait(DEADLINE).success());
     lines
 }
 
