@@ -1,11 +1,13 @@
-//! No Open MPI decoder panics, and what decodes survives a round trip.
+//! No Open MPI decoder or encoder panics, and what decodes survives a round trip.
 
 #![no_main]
 
 use accelwire_core::ompi::wire::modex::{Address, Release};
 use accelwire_core::ompi::wire::{ByteOrder, ob1, ptl};
+use arbitrary::Unstructured;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    _ = values(&mut Unstructured::new(bytes));
     Release::of_namespace(&String::from_utf8_lossy(bytes));
     for order in [ByteOrder::Little, ByteOrder::Big] {
         if let Ok(Some(hello)) = ob1::Hello::decode(bytes, order) {
@@ -29,6 +31,23 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     }
 });
+
+/// Starts from values, which reaches the rare headers sooner than bytes do.
+fn values(input: &mut Unstructured<'_>) -> arbitrary::Result<()> {
+    let (layout, frame): (ob1::Layout, ob1::Frame) = input.arbitrary()?;
+    ob1_frames(&encoded(|out| frame.encode(layout, out)), layout);
+
+    let (order, header): (ByteOrder, ptl::Header) = input.arbitrary()?;
+    // A header whose lengths contradict each other is refused.
+    if let Ok(decoded) = ptl::Header::decode(&encoded(|out| header.encode(order, out)), order) {
+        assert_eq!(decoded, Some(header));
+    }
+    let (release, address): (Release, Address) = input.arbitrary()?;
+    let record = encoded(|out| address.encode(release, order, out));
+    let decoded = Address::decode_all(&record, release, order).unwrap()[0].socket;
+    assert_eq!((decoded.ip(), decoded.port()), (address.socket.ip(), address.socket.port()));
+    Ok(())
+}
 
 fn ob1_frames(mut bytes: &[u8], layout: ob1::Layout) {
     while let Ok(decoded) = ob1::Frame::decode(bytes, layout) {

@@ -1,106 +1,102 @@
-//! Two of our ranks beside two of Open MPI's, over loopback TCP, each process on its own core.
+//! Our ranks, with default settings, beside Open MPI's over loopback TCP. Each process is pinned.
 //!
-//! It needs `mpicc` and `mpirun`. The jobs stay up and asleep, and take turns.
+//! It needs `mpicc` and `mpirun`. The jobs stay up and asleep, and take turns. Name `pair`,
+//! `crowded` or `echo` after `--` to run only that part.
 
+#[path = "open_mpi_ranks/job.rs"]
+mod job;
 #[path = "open_mpi_ranks/rank.rs"]
 mod rank;
 
 use std::cell::RefCell;
 use std::ffi::OsStr;
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
-use std::time::Duration;
+use std::thread::available_parallelism;
 
+use accelwire_socket::ompi::Config;
 use accelwire_testkit::ompi::mpirun;
-use accelwire_testkit::process::Running;
+use accelwire_testkit::process::example;
 use accelwire_testkit::ratio::{Samples, Target, report, rounds};
+
+use self::job::Job;
 
 const ROUNDS: usize = 41;
 
-/// Two ranks that wait for orders.
-struct Job {
-    mpirun: Running,
-    ranks: Vec<BufReader<UnixStream>>,
-}
+/// How to scale a rank's figure, and the unit that gives.
+type Unit = (f64, &'static str);
+const RATE: Unit = (1e-6, "M/s");
+const MICROSECONDS: Unit = (1e6, "us");
+const GIGABYTES: Unit = (1.048_576e-3, "GB/s");
 
 fn main() -> anyhow::Result<()> {
-    let arguments: Vec<String> = std::env::args().collect();
-    match arguments.get(1).map(String::as_str) {
-        Some("--spinning-rank") => return rank::serve(&arguments[2], Duration::MAX),
-        Some("--sleeping-rank") => return rank::serve(&arguments[2], Duration::ZERO),
-        _ => {}
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|a| a != "--bench").collect();
+    if let [flag, control] = &arguments[..]
+        && flag == "--rank"
+    {
+        return rank::serve(control, Config::default());
     }
     let folder = tempfile::tempdir()?;
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/open_mpi_ranks/rank.c");
     let (program, us) = (mpirun::compile(&source, folder.path()), std::env::current_exe()?);
-    let theirs = &mut Job::start(&[program.as_ref()]);
-    let spinning = &mut Job::start(&[us.as_ref(), "--spinning-rank".as_ref()]);
-    let sleeping = &mut Job::start(&[us.as_ref(), "--sleeping-rank".as_ref()]);
+    let (ours, theirs): (&[&OsStr], _) = (&[us.as_ref(), "--rank".as_ref()], &[program.as_ref()]);
+    let is_wanted = |part| arguments.is_empty() || arguments.iter().any(|name| name == part);
 
-    // Only a fresh heap shows what a message takes, so this is first and has one round.
-    let [our_bytes, their_bytes] =
-        [&mut *spinning, theirs].map(|job| Samples(vec![job.ask("unexpected 100000")]));
-    let name = "Open MPI: memory per unexpected 8 B message, ours / theirs";
-    report(name, &our_bytes, &their_bytes, "bytes", Target::AtMost(0.333));
-
-    let mut compare = |name, ours: &mut Job, order, (scale, unit): (f64, _), target| {
-        let [ours, theirs] =
-            rounds(ROUNDS, [&mut || ours.ask(order) * scale, &mut || theirs.ask(order) * scale]);
-        report(&format!("Open MPI: {name}, ours / theirs"), &ours, &theirs, unit, target);
-    };
-    let (rate, micros, gigabytes) = ((1e-6, "M/s"), (1e6, "us"), (1.048_576e-3, "GB/s"));
-    compare("8 B rate, 64 posted", spinning, "posted 6400", rate, Target::AtLeast(12.0));
-    compare("8 B rate, blocking", spinning, "blocking 4000", rate, Target::AtLeast(0.9));
-    compare("8 B latency, spinning", spinning, "latency 1000", micros, Target::AtMost(0.9));
-    compare("8 B latency, sleeping", sleeping, "latency 1000", micros, Target::AtMost(2.0));
-    compare("1 MiB bandwidth", spinning, "large 64", gigabytes, Target::AtLeast(0.9));
-
-    // Sleeping costs what the machine takes to wake a core, which varies more than all the rest.
-    let sleeping = RefCell::new(sleeping);
-    let micros = |order| sleeping.borrow_mut().ask(order) * 1e6;
-    let [ours, bare] = rounds(ROUNDS, [&mut || micros("latency 500"), &mut || micros("bare 500")]);
-    let name = "Open MPI: 8 B latency, sleeping, ours / a bare blocking socket";
-    report(name, &ours, &bare, "us", Target::None);
-
-    // The receives stay posted, so this is last.
-    let deepest = |job: &mut Job| job.ask("deepest 100000") * 1e6;
-    let [ours, theirs] = rounds(ROUNDS, [&mut || deepest(spinning), &mut || deepest(theirs)]);
-    let name = "Open MPI: a message to oneself finds the last of 100,000 receives, theirs / ours";
-    report(name, &theirs, &ours, "us", Target::AtLeast(1000.0));
+    if is_wanted("pair") {
+        pair(&mut Job::start(2, ours), &mut Job::start(2, theirs));
+    }
+    if is_wanted("crowded") {
+        let size = 2 * available_parallelism()?.get();
+        let jobs = &mut [&mut Job::start(size, ours), &mut Job::start(size, theirs)];
+        for (name, order) in [("all send to the next", "shift 500"), ("a token ring", "token 250")]
+        {
+            let name = format!("two ranks for each core, theirs yielding: {name}");
+            compare(&name, jobs, order, MICROSECONDS, Target::AtMost(1.0));
+        }
+    }
+    if is_wanted("echo") {
+        let client = [program.as_ref(), "echo".as_ref()];
+        let echo = &mut Job::with_server(1, &client, Some(&example("echo_rank")));
+        let name = "8 B latency of a real rank, with echo_rank or another real rank";
+        let jobs = &mut [echo, &mut Job::start(2, theirs)];
+        compare(name, jobs, "latency 1000", MICROSECONDS, Target::AtMost(0.95));
+    }
     Ok(())
 }
 
-impl Job {
-    fn start(program: &[&OsStr]) -> Self {
-        let folder = tempfile::tempdir().expect("a temporary folder");
-        let path = folder.path().join("control");
-        let listener = UnixListener::bind(&path).expect("a new socket");
-        let mut command = mpirun::command("");
-        command.args(["--mca", "btl_tcp_if_include", "lo", "--mca", "mpi_yield_when_idle", "0"]);
-        for core in ["0", "1"] {
-            command.args((core != "0").then_some(":")).args(["-np", "1", "taskset", "-c", core]);
-            command.args(program).arg(&path);
-        }
-        let mpirun = Running::start(&mut command);
-        let ranks = listener.incoming().take(2).map(|rank| BufReader::new(rank.expect("a rank")));
-        Self { mpirun, ranks: ranks.collect() }
-    }
+/// Two ranks, each with a core to itself.
+fn pair(ours: &mut Job, theirs: &mut Job) {
+    let jobs = &mut [ours, theirs];
+    // Only a fresh heap shows what a message takes, so this is first and has one round.
+    let [ours, theirs] = jobs.each_mut().map(|job| Samples(vec![job.ask("unexpected 100000")]));
+    let name = "Open MPI: memory per unexpected 8 B message, ours / theirs";
+    report(name, &ours, &theirs, "bytes", Target::AtMost(0.333));
 
-    /// Has both ranks run a test, and gives rank 0's figure.
-    fn ask(&mut self, order: &str) -> f64 {
-        for rank in &mut self.ranks {
-            rank.get_mut().write_all(format!("{order}\n").as_bytes()).expect("the rank runs");
-        }
-        let answers: Vec<String> =
-            self.ranks.iter_mut().flat_map(|rank| rank.lines().next()).flatten().collect();
-        answers.iter().find_map(|line| line.strip_prefix("0 ")?.parse().ok()).expect("a figure")
-    }
+    compare("8 B latency", jobs, "latency 1000", MICROSECONDS, Target::AtMost(0.8));
+    compare("8 B rate, 64 posted", jobs, "posted 6400", RATE, Target::AtLeast(25.0));
+    compare("8 B rate, blocking", jobs, "blocking 4000", RATE, Target::AtLeast(0.9));
+    compare("1 MiB bandwidth", jobs, "large 64", GIGABYTES, Target::AtLeast(1.13));
+
+    let [ours, theirs] = jobs.each_mut().map(|job| Samples(vec![job.ask("idle 1000") * 100.0]));
+    let name = "Open MPI: CPU of a rank that waits for a second, ours / theirs";
+    report(name, &ours, &theirs, "%", Target::AtMost(0.01));
+
+    let job = RefCell::new(&mut *jobs[0]);
+    let micros = |order| job.borrow_mut().ask(order) * 1e6;
+    let [ours, bare] = rounds(ROUNDS, [&mut || micros("latency 500"), &mut || micros("bare 500")]);
+    let name = "Open MPI: 8 B latency, ours / a bare socket that spins";
+    report(name, &ours, &bare, "us", Target::None);
+
+    // The receives stay posted, so this is last.
+    let [ours, theirs] = measure(jobs, "deepest 100000", 1e6);
+    let name = "Open MPI: a message to oneself finds the last of 100,000 receives, theirs / ours";
+    report(name, &theirs, &ours, "us", Target::AtLeast(1000.0));
 }
 
-impl Drop for Job {
-    fn drop(&mut self) {
-        self.ranks.clear();
-        self.mpirun.wait(Duration::from_secs(30));
-    }
+fn compare(name: &str, jobs: &mut [&mut Job; 2], order: &str, unit: Unit, target: Target) {
+    let [ours, theirs] = measure(jobs, order, unit.0);
+    report(&format!("Open MPI: {name}, ours / theirs"), &ours, &theirs, unit.1, target);
+}
+
+fn measure([ours, theirs]: &mut [&mut Job; 2], order: &str, scale: f64) -> [Samples; 2] {
+    rounds(ROUNDS, [&mut || ours.ask(order) * scale, &mut || theirs.ask(order) * scale])
 }

@@ -11,6 +11,7 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
+use accelwire_core::Operation as Call;
 use accelwire_core::ompi::endpoint::{Endpoint, Event, Link, Step};
 use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, Tag};
 use accelwire_os::Clock;
@@ -115,7 +116,11 @@ impl Connection {
     fn complete(&mut self, operation: Operation, result: i32, endpoint: &mut Endpoint) {
         let Operation { link, is_write, mut buffer } = operation;
         match usize::try_from(result) {
-            Err(_) => endpoint.link_lost(link),
+            Err(_) => {
+                let call = if is_write { Call::Write } else { Call::Read };
+                let error = io::Error::from_raw_os_error(-result);
+                endpoint.failed(link, accelwire_os::failure(call, &error));
+            }
             Ok(n) if is_write => {
                 self.is_writing = false;
                 endpoint.write_done(link, n);

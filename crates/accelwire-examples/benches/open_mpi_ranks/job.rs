@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
 use std::thread::available_parallelism;
 use std::time::Duration;
 
@@ -18,6 +19,11 @@ pub struct Job {
 impl Job {
     /// The ranks are pinned to the cores in turn. Open MPI's yield only if they must share one.
     pub fn start(size: usize, program: &[&OsStr]) -> Self {
+        Self::with_server(size, program, None)
+    }
+
+    /// The same, with one more rank that runs `server` and takes no orders.
+    pub fn with_server(size: usize, program: &[&OsStr], server: Option<&Path>) -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder");
         let path = folder.path().join("control");
         let listener = UnixListener::bind(&path).expect("a new socket");
@@ -28,6 +34,9 @@ impl Job {
         for rank in 0..size {
             command.args((rank > 0).then_some(":")).args(["-np", "1", "taskset", "-c"]);
             command.arg((rank % cores).to_string()).args(program).arg(&path);
+        }
+        if let Some(server) = server {
+            command.args([":", "-np", "1", "taskset", "-c", &(size % cores).to_string()]).arg(server);
         }
         let mpirun = Running::start(&mut command);
         let ranks =

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -16,7 +17,7 @@
 #define LARGE_WINDOW 8
 #define MATCHES 20
 
-static int me, other;
+static int me, size, other;
 static char *buffer;
 
 static void send_small(int to, int tag) { MPI_Send(buffer, 8, MPI_BYTE, to, tag, WORLD); }
@@ -26,15 +27,44 @@ static void receive_small(int from, int tag) {
 }
 
 static void round_trip(void) {
-    if (me == 0) send_small(other, 0);
+    if (me % 2 == 0) send_small(other, 0);
     receive_small(other, 0);
-    if (me == 1) send_small(other, 0);
+    if (me % 2 == 1) send_small(other, 0);
 }
 
 static double latency(int count) {
     const double start = MPI_Wtime();
     for (int i = 0; i < count; i++) round_trip();
     return (MPI_Wtime() - start) / count / 2;
+}
+
+/* Seconds for a step in which every rank sends to the next. */
+static double shift(int count) {
+    const double start = MPI_Wtime();
+    for (int i = 0; i < count; i++) {
+        send_small((me + 1) % size, 2);
+        receive_small((me + size - 1) % size, 2);
+    }
+    return (MPI_Wtime() - start) / count;
+}
+
+/* Seconds for each hop of one message that goes round all the ranks. */
+static double token(int count) {
+    const double start = MPI_Wtime();
+    for (int i = 0; i < count; i++) {
+        if (me == 0) send_small(1, 2);
+        receive_small((me + size - 1) % size, 2);
+        if (me != 0) send_small((me + 1) % size, 2);
+    }
+    return (MPI_Wtime() - start) / count / size;
+}
+
+/* The share of a core that rank 0 uses while it waits for a message. */
+static double idle(int milliseconds) {
+    const clock_t start = clock();
+    if (me == 1) usleep(milliseconds * 1000);
+    round_trip();
+    return (double)(clock() - start) / CLOCKS_PER_SEC / (milliseconds * 1e-3);
 }
 
 /* Messages per second. The receiver answers each window. */
@@ -109,17 +139,21 @@ int main(int argc, char **argv) {
     int count;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &me);
-    other = 1 - me;
+    MPI_Comm_size(WORLD, &size);
+    other = me ^ 1;
     buffer = memset(malloc(LARGE_WINDOW * LARGE), 1, LARGE_WINDOW * LARGE);
 
     const int control = socket(AF_UNIX, SOCK_STREAM, 0);
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", argv[1]);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", argv[argc - 1]);
     if (connect(control, (struct sockaddr *)&address, sizeof address)) MPI_Abort(WORLD, 1);
     FILE *orders = fdopen(control, "r");
     while (fscanf(orders, "%31s %d", test, &count) == 2) {
         double figure;
         round_trip();
         if (!strcmp(test, "latency")) figure = latency(count);
+        else if (!strcmp(test, "shift")) figure = shift(count);
+        else if (!strcmp(test, "token")) figure = token(count);
+        else if (!strcmp(test, "idle")) figure = idle(count);
         else if (!strcmp(test, "posted")) figure = windows(count, SMALL_WINDOW, 8);
         else if (!strcmp(test, "large")) figure = windows(count, LARGE_WINDOW, LARGE);
         else if (!strcmp(test, "blocking")) figure = one_at_a_time(count);
@@ -127,6 +161,8 @@ int main(int argc, char **argv) {
         else figure = unexpected(count);
         dprintf(control, "%d %.12f\n", me, figure);
     }
+    /* This tells an echo_rank that we are done. */
+    if (argc > 2) MPI_Send(buffer, 0, MPI_BYTE, other, 0, WORLD);
     MPI_Finalize();
     return 0;
 }

@@ -1,6 +1,6 @@
 //! Our side of the benchmark. `rank.c` is Open MPI's, and does the same.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind::WouldBlock, Read, Write};
 use std::mem;
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
@@ -11,6 +11,7 @@ use accelwire_pmix::Job;
 use accelwire_socket::ompi::{Config, Endpoint};
 use accelwire_testkit::process::status;
 use anyhow::{Context, Result};
+use nix::time::{ClockId, clock_gettime};
 
 const MATCHES: u32 = 20;
 const BARE_ADDRESS: &str = "127.0.0.1:5000";
@@ -23,14 +24,12 @@ struct Bench {
     posted: i32,
 }
 
-pub fn serve(control: &str, spin_timeout: Duration) -> Result<()> {
+pub fn serve(control: &str, config: Config) -> Result<()> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let job = Job::join(&[listener.local_addr()?], accelwire_pmix::Config::default())?;
-    let mut config = Config::default();
-    config.spin_timeout = spin_timeout;
     let endpoint = Endpoint::new(job.name(), vec![listener], job.addresses().to_vec(), config)?;
     let me = job.name().rank;
-    let mut bench = Bench { endpoint, me, other: Rank(1 - me.0), small: vec![1; 8], posted: 0 };
+    let mut bench = Bench { endpoint, me, other: Rank(me.0 ^ 1), small: vec![1; 8], posted: 0 };
     let (mut small, mut large) = (vec![vec![1; 8]; 64], vec![vec![1; 1 << 20]; 8]);
 
     let control = UnixStream::connect(control)?;
@@ -42,6 +41,9 @@ pub fn serve(control: &str, spin_timeout: Duration) -> Result<()> {
         let figure = match test {
             "latency" => bench.latency(count),
             "bare" => bench.bare_latency(count),
+            "shift" => bench.shift(count),
+            "token" => bench.token(count),
+            "idle" => bench.idle(count),
             "posted" => bench.windows(count, &mut small),
             "large" => bench.windows(count, &mut large),
             "blocking" => bench.one_at_a_time(count),
@@ -61,7 +63,7 @@ impl Bench {
         Ok(start.elapsed().as_secs_f64() / f64::from(count) / 2.0)
     }
 
-    /// The same over a plain blocking socket: what this machine charges for sleeping.
+    /// The same over a plain socket that is read in a spin: the least that TCP allows.
     fn bare_latency(&mut self, count: i32) -> Result<f64> {
         // The job has a network namespace to itself.
         let listener = (self.me == Rank(0)).then(|| TcpListener::bind(BARE_ADDRESS)).transpose()?;
@@ -71,15 +73,54 @@ impl Bench {
             None => TcpStream::connect(BARE_ADDRESS)?,
         };
         socket.set_nodelay(true)?;
+        socket.set_nonblocking(true)?;
         let start = Instant::now();
         for turn in 0..2 * count as u32 {
             if turn % 2 == self.me.0 {
                 socket.write_all(&self.small)?;
             } else {
-                socket.read_exact(&mut self.small)?;
+                while socket.read(&mut self.small).is_err_and(|error| error.kind() == WouldBlock) {}
             }
         }
         Ok(start.elapsed().as_secs_f64() / f64::from(count) / 2.0)
+    }
+
+    fn shift(&mut self, count: i32) -> Result<f64> {
+        let (start, (previous, next)) = (Instant::now(), self.neighbours());
+        for _ in 0..count {
+            self.send(next, 2)?;
+            self.receive(previous, 2)?;
+        }
+        Ok(start.elapsed().as_secs_f64() / f64::from(count))
+    }
+
+    fn token(&mut self, count: i32) -> Result<f64> {
+        let (start, (previous, next)) = (Instant::now(), self.neighbours());
+        for _ in 0..count {
+            if self.me == Rank(0) {
+                self.send(next, 2)?;
+            }
+            self.receive(previous, 2)?;
+            if self.me != Rank(0) {
+                self.send(next, 2)?;
+            }
+        }
+        Ok(start.elapsed().as_secs_f64() / f64::from(count) / f64::from(self.endpoint.size()))
+    }
+
+    fn idle(&mut self, milliseconds: i32) -> Result<f64> {
+        let cpu = || clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map(Duration::from);
+        let (start, pause) = (cpu()?, Duration::from_millis(milliseconds as u64));
+        if self.me == Rank(1) {
+            std::thread::sleep(pause);
+        }
+        self.round_trip()?;
+        Ok((cpu()? - start).div_duration_f64(pause))
+    }
+
+    fn neighbours(&self) -> (Rank, Rank) {
+        let size = self.endpoint.size();
+        (Rank((self.me.0 + size - 1) % size), Rank((self.me.0 + 1) % size))
     }
 
     fn windows(&mut self, count: i32, bufs: &mut Vec<Vec<u8>>) -> Result<f64> {
@@ -134,19 +175,19 @@ impl Bench {
         self.round_trip()?;
         let grown = status("self", "VmRSS").saturating_sub(before);
         if self.me == Rank(0) {
-            (0..count).try_for_each(|i| self.receive(10 + i))?;
+            (0..count).try_for_each(|i| self.receive(self.other, 10 + i))?;
         }
         Ok(grown as f64 * 1024.0 / f64::from(count))
     }
 
     fn round_trip(&mut self) -> Result<()> {
-        self.pass(Rank(0), 0)?;
-        self.pass(Rank(1), 0)
+        self.pass(self.me.min(self.other), 0)?;
+        self.pass(self.me.max(self.other), 0)
     }
 
     /// Does this rank's part in one small message.
     fn pass(&mut self, from: Rank, tag: i32) -> Result<()> {
-        if self.me == from { self.send(self.other, tag) } else { self.receive(tag) }
+        if self.me == from { self.send(self.other, tag) } else { self.receive(self.other, tag) }
     }
 
     fn send(&mut self, to: Rank, tag: i32) -> Result<()> {
@@ -155,9 +196,9 @@ impl Bench {
         Ok(())
     }
 
-    fn receive(&mut self, tag: i32) -> Result<()> {
+    fn receive(&mut self, from: Rank, tag: i32) -> Result<()> {
         let buf = mem::take(&mut self.small);
-        (self.small, _) = self.endpoint.receive(Pattern::new(self.other, Tag(tag)), buf, None)?;
+        (self.small, _) = self.endpoint.receive(Pattern::new(from, Tag(tag)), buf, None)?;
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ use crate::links::{LinkId, Links, Options};
 const FEW_LINKS: usize = 2;
 
 /// Even so it asks the reactor this often, for the listeners and for room to write.
-const SPINS_PER_POLL: u32 = 16;
+const LOOKS_PER_POLL: u32 = 16;
 
 impl LinkId for Link {
     fn token(self) -> Token {
@@ -35,7 +35,7 @@ pub(super) struct Sockets {
     /// Why the last accept failed, if it did.
     pub(super) accept_failure: Option<Failure>,
     spin: Spin,
-    spins: u32,
+    looks: u32,
     last_written: Option<Link>,
 }
 
@@ -52,14 +52,8 @@ impl Sockets {
         for (n, listener) in (0..).zip(listeners) {
             links.listen(Token(Token::MAX.0 - n), listener)?;
         }
-        Ok(Self {
-            links,
-            addresses,
-            accept_failure: None,
-            spin: Spin::new(config.spin_timeout),
-            spins: 0,
-            last_written: None,
-        })
+        let spin = Spin::new(config.spin_timeout, *links.reactor.clock());
+        Ok(Self { links, addresses, accept_failure: None, spin, looks: 0, last_written: None })
     }
 
     pub(super) fn dial(&mut self, machine: &mut Endpoint, link: Link, peer: Rank, attempt: usize) {
@@ -114,29 +108,18 @@ impl Sockets {
     /// Says whether it found anything.
     #[inline]
     fn spin(&mut self, machine: &mut Endpoint, now: Time, until: Option<Time>) -> io::Result<bool> {
-        let until = earliest(until, self.links.reactor.deadline()).unwrap_or(Time(u64::MAX));
         // A full socket keeps the peer busy for longer than it takes to wake us.
-        if until <= now || self.last_written.is_some_and(|l| !machine.write_buf(l).is_empty()) {
+        if self.last_written.is_some_and(|link| !machine.write_buf(link).is_empty()) {
             return Ok(false);
         }
-        let (clock, end) = (*self.links.reactor.clock(), now + self.spin.allowance());
-        if end == now {
-            return Ok(false);
-        }
-        loop {
-            self.spins = self.spins.wrapping_add(1);
-            let ask = self.links.len() > FEW_LINKS || self.spins.is_multiple_of(SPINS_PER_POLL);
-            if if ask { self.links.reactor.spin(Time(0))? } else { self.links.read_each(machine) } {
-                self.spin.succeeded();
-                return Ok(true);
+        let Self { links, looks, spin, .. } = self;
+        spin.run(now, earliest(until, links.reactor.deadline()), || {
+            *looks = looks.wrapping_add(1);
+            if links.len() > FEW_LINKS || looks.is_multiple_of(LOOKS_PER_POLL) {
+                links.reactor.spin(Time(0))
+            } else {
+                Ok(links.read_each(machine))
             }
-            match clock.now() {
-                now if now >= until => return Ok(false),
-                now if now >= end => break,
-                _ => {}
-            }
-        }
-        self.spin.ran_out();
-        Ok(false)
+        })
     }
 }

@@ -1,44 +1,92 @@
-//! When a blocking call spins before it sleeps.
+//! How a blocking call spins before it sleeps.
 //!
 //! Waking a sleeping thread takes longer than a round trip, so a short spin pays when the answer
-//! comes soon. It is a loss when the peer is computing, or is waiting for this very core. Both show
-//! as spins that find nothing, and each of those doubles the number of waits that go without.
+//! comes soon. Two things keep it from doing harm:
+//!
+//! - It yields now and then. If another thread takes the core, which may be the very peer that we
+//!   wait for, it yields after every look, as Open MPI does with `mpi_yield_when_idle`.
+//! - Each spin that finds nothing doubles the number of waits that go straight to sleep.
 
 use std::time::Duration;
+use std::{io, thread};
+
+use accelwire_core::Time;
+use accelwire_os::Clock;
 
 /// One spin in this many waits costs next to nothing, and notices when spinning pays again.
 const MOST_SKIPPED: u32 = 255;
 
+/// How often a spin yields while it seems to have its core to itself.
+const LOOKS_PER_YIELD: u32 = 32;
+
+/// A yield that takes longer has let another thread run.
+const LONE_YIELD: Duration = Duration::from_micros(2);
+
+/// After that many short yields in a row, the core counts as ours again.
+const YIELDS_WHILE_SHARED: u32 = 64;
+
 #[derive(Debug)]
 pub(super) struct Spin {
     timeout: Duration,
+    clock: Clock,
     /// How many waits are to go without a spin after the next failure.
     penalty: u32,
     skips_left: u32,
+    yields_left: u32,
 }
 
 impl Spin {
-    pub(super) fn new(timeout: Duration) -> Self {
-        Self { timeout, penalty: 0, skips_left: 0 }
+    pub(super) fn new(timeout: Duration, clock: Clock) -> Self {
+        Self { timeout, clock, penalty: 0, skips_left: 0, yields_left: 0 }
     }
 
-    /// How long the next wait should spin.
+    /// Calls `look` until it finds something, and says whether it did before it was time to sleep.
     #[inline]
-    pub(super) fn allowance(&mut self) -> Duration {
-        if self.skips_left == 0 {
-            return self.timeout;
+    pub(super) fn run(
+        &mut self,
+        start: Time,
+        deadline: Option<Time>,
+        mut look: impl FnMut() -> io::Result<bool>,
+    ) -> io::Result<bool> {
+        let is_late = |now| deadline.is_some_and(|deadline| deadline <= now);
+        if self.timeout.is_zero() || is_late(start) {
+            return Ok(false);
+        } else if self.skips_left > 0 {
+            self.skips_left -= 1;
+            return Ok(false);
         }
-        self.skips_left -= 1;
-        Duration::ZERO
+        let (mut now, mut looks) = (start, 0_u32);
+        loop {
+            let found = look()?;
+            if now.since(start) >= self.timeout {
+                self.ran_out(now.since(start));
+                return Ok(found);
+            } else if found {
+                self.penalty /= 2;
+                return Ok(true);
+            } else if is_late(now) {
+                return Ok(false);
+            }
+            (now, looks) = (self.clock.now(), looks.wrapping_add(1));
+            if self.yields_left > 0 || looks.is_multiple_of(LOOKS_PER_YIELD) {
+                now = self.give_way(now);
+            }
+        }
     }
 
-    #[inline]
-    pub(super) fn succeeded(&mut self) {
-        self.penalty /= 2;
+    fn give_way(&mut self, before: Time) -> Time {
+        thread::yield_now();
+        let now = self.clock.now();
+        let is_shared = now.since(before) > LONE_YIELD;
+        self.yields_left =
+            if is_shared { YIELDS_WHILE_SHARED } else { self.yields_left.saturating_sub(1) };
+        now
     }
 
-    pub(super) fn ran_out(&mut self) {
-        self.skips_left = self.penalty;
+    /// A yield to a thread that computes can cost a whole time slice, and so counts for more.
+    fn ran_out(&mut self, spent: Duration) {
+        let weight = (spent.as_nanos() / self.timeout.as_nanos()).min(16) as u32;
+        self.skips_left = self.penalty * weight;
         self.penalty = (2 * self.penalty + 1).min(MOST_SKIPPED);
     }
 }
@@ -47,15 +95,24 @@ impl Spin {
 mod tests {
     use super::*;
 
+    /// How many of 20,000 waits spin, if each spin has that outcome.
+    fn count_spins(spin: &mut Spin, finds: bool) -> usize {
+        let spins = |_: &u32| {
+            let mut looked = false;
+            let look = || {
+                looked = true;
+                Ok(finds)
+            };
+            spin.run(spin.clock.now(), None, look).unwrap();
+            looked
+        };
+        (0..20_000).filter(spins).count()
+    }
+
     #[test]
     fn fruitless_spins_become_rare_and_fruitful_ones_resume() {
-        let mut spin = Spin::new(Duration::from_micros(100));
-        let mut count_spins = |outcome: fn(&mut Spin)| {
-            (0..10_000)
-                .filter_map(|_| (!spin.allowance().is_zero()).then(|| outcome(&mut spin)))
-                .count()
-        };
-        assert!(count_spins(Spin::ran_out) < 50);
-        assert!(count_spins(Spin::succeeded) >= 10_000 - MOST_SKIPPED as usize);
+        let mut spin = Spin::new(Duration::from_micros(10), Clock::new());
+        assert!(count_spins(&mut spin, false) < 100);
+        assert!(count_spins(&mut spin, true) > 15_000);
     }
 }

@@ -75,7 +75,8 @@ impl Harness {
                 Step::Event(event) => self.events.push(event),
                 Step::Write(link) => {
                     assert!(!self.endpoint.write_buf(link).is_empty(), "nothing to write");
-                    moved |= self.write(link);
+                    let wire = self.wires.get_mut(&link).expect("a known link");
+                    moved |= wire.write(&mut self.endpoint, link, self.piece, self.window);
                 }
                 Step::Dial { link, peer, attempt } => {
                     assert!(self.wires.insert(link, Wire::default()).is_none(), "a reused link");
@@ -94,8 +95,12 @@ impl Harness {
                 Step::Wait(deadline) => {
                     assert!(deadline.is_none_or(|deadline| deadline > self.now), "a past deadline");
                     self.deadline = deadline;
-                    let links: Vec<Link> = self.wires.keys().copied().collect();
-                    if !links.into_iter().any(|link| self.read(link) || self.write(link)) {
+                    let Self { endpoint, wires, piece, window, .. } = self;
+                    let serve = |(&link, wire): (&Link, &mut Wire)| {
+                        wire.read(endpoint, link, *piece)
+                            || wire.write(endpoint, link, *piece, *window)
+                    };
+                    if !wires.iter_mut().any(serve) {
                         return moved;
                     }
                     moved = true;
@@ -168,31 +173,31 @@ impl Harness {
 
     fn take_end(&mut self, wanted: Request) -> Option<Event> {
         self.run();
-        let ends = |event: &Event| matches!(event, Event::Sent { request, .. } | Event::Received { request, .. } if *request == wanted);
-        let at = self.events.iter().position(ends)?;
+        let at = self.events.iter().position(|event| event.request() == Some(wanted))?;
         Some(self.events.remove(at))
     }
+}
 
-    fn read(&mut self, link: Link) -> bool {
-        let wire = self.wires.get_mut(&link).expect("a known link");
-        let Some(buf) = self.endpoint.read_buf(link) else { return false };
-        assert!(!buf.is_empty(), "an empty read_buf");
-        if wire.input.is_empty() && !wire.ended {
+impl Wire {
+    fn read(&mut self, endpoint: &mut Endpoint, link: Link, piece: usize) -> bool {
+        if self.input.is_empty() && !self.ended {
             return false;
         }
-        let room = buf.len().min(self.piece);
-        let n = wire.input.read(&mut buf[..room]).expect("it is memory");
-        self.endpoint.read_done(link, n);
+        let Some(buf) = endpoint.read_buf(link) else { return false };
+        assert!(!buf.is_empty(), "an empty read_buf");
+        let room = buf.len().min(piece);
+        let n = self.input.read(&mut buf[..room]).expect("it is memory");
+        endpoint.read_done(link, n);
         true
     }
 
-    fn write(&mut self, link: Link) -> bool {
-        let wire = self.wires.get_mut(&link).expect("a known link");
-        let bytes = self.endpoint.write_buf(link);
-        let n = bytes.len().min(self.piece).min(self.window.saturating_sub(wire.output.len()));
+    fn write(&mut self, endpoint: &mut Endpoint, link: Link, piece: usize, window: usize) -> bool {
+        let room = piece.min(window.saturating_sub(self.output.len()));
+        let bytes = if room == 0 { &[] } else { endpoint.write_buf(link) };
+        let n = bytes.len().min(room);
         if n > 0 {
-            wire.output.extend_from_slice(&bytes[..n]);
-            self.endpoint.write_done(link, n);
+            self.output.extend_from_slice(&bytes[..n]);
+            endpoint.write_done(link, n);
         }
         n > 0
     }
