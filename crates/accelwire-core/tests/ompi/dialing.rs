@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use accelwire_core::ompi::Pattern;
-use accelwire_core::ompi::endpoint::{Cause, Config, Error, Event, Link, Request};
+use accelwire_core::ompi::endpoint::{Cause, Config, Error, Event, Link, Rejection, Request};
+use accelwire_core::ompi::wire::ob1::Header;
 use accelwire_core::{Failure, FailureKind, Operation, Time};
-use accelwire_testkit::ompi::{Harness, OB1};
+use accelwire_testkit::ompi::{Harness, OB1, frame};
 
 use crate::script::*;
 
@@ -153,5 +154,47 @@ fn every_timer_works_at_zero_and_at_its_maximum() {
         us.endpoint.abort();
         us.run();
         assert!(us.events.contains(&Event::Finished) && us.closed.len() == us.wires.len());
+    }
+}
+
+#[test]
+fn a_dial_that_lost_the_race_and_is_unanswered_ends_with_a_goodbye() {
+    let goodbye = frame(Header::Goodbye, b"");
+    for ending in 0..3 {
+        let mut us = Harness::new(2, 3, config(OB1));
+        us.endpoint.send(to(1, 1), vec![]);
+        us.run();
+        let (ours, theirs) = (last_dial(&us), us.accept());
+        us.feed(theirs, &us.hello(1));
+        match ending {
+            0 => us.endpoint.shutdown(),
+            1 => us.feed(theirs, &goodbye),
+            _ => us.wait(Duration::from_secs(600)),
+        }
+        assert_eq!(us.output(ours), [us.hello(2), goodbye.clone()].concat());
+        assert!(us.wire(ours).output_closed && !us.closed.contains(&ours));
+        us.feed(ours, &us.hello(1));
+        us.end(ours);
+        assert!(us.closed.contains(&ours));
+    }
+}
+
+#[test]
+fn a_peers_dial_that_ends_with_a_goodbye_costs_none_of_its_messages() {
+    for deferred in [false, true] {
+        let (mut us, _) = dialing(config(OB1));
+        us.window = usize::MAX;
+        us.run();
+        let (ours, stale) = (last_dial(&us), us.accept());
+        if !deferred {
+            us.feed(ours, &us.hello(1));
+        }
+        us.feed(stale, &[us.hello(1), frame(Header::Goodbye, b"")].concat());
+        assert_eq!(rejection(&us, stale), deferred.then_some(Rejection::Ended));
+        if deferred {
+            us.feed(ours, &us.hello(1));
+        }
+        us.feed(ours, &eager(1, 1, b"last"));
+        assert!(us.endpoint.probe(from(1, 1)).unwrap().is_some() && us.closed == [stale]);
     }
 }

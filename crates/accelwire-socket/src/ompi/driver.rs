@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use accelwire_core::Time;
-use accelwire_core::ompi::endpoint::{Cause, Endpoint, Event, Step};
+use accelwire_core::ompi::endpoint::{Cause, Endpoint, Event, Request, Step};
 use accelwire_os::Clock;
 
 use super::ended::Ended;
@@ -88,6 +88,22 @@ impl Driver {
                 self.sockets.links.reactor.wake();
             }
         }
+    }
+
+    /// Whether a wait for `request` has nothing to do, as most have when many were started together.
+    #[inline]
+    pub(super) fn is_next_to_take(&self, request: Request) -> bool {
+        !self.commanded && self.ended.is_next(request)
+    }
+
+    /// Says whether it ended in time.
+    pub(super) fn run_until_ended(
+        &mut self,
+        request: Request,
+        timeout: Option<Duration>,
+    ) -> io::Result<bool> {
+        let ended = |driver: &mut Self| driver.machine.stage(request).is_none().then_some(());
+        Ok(self.run(timeout, ended)?.is_some())
     }
 
     /// Does all that needs no input, at the start of a call, and gives the time.

@@ -42,12 +42,13 @@ impl Ended {
     }
 
     #[inline]
+    pub(super) fn is_next(&self, wanted: Request) -> bool {
+        self.recent.front().is_some_and(|(request, _)| *request == wanted)
+    }
+
+    #[inline]
     pub(super) fn take(&mut self, wanted: Request) -> Option<Event> {
-        match self.recent.front() {
-            Some((request, _)) if *request == wanted => self.recent.pop_front().map(|end| end.1),
-            None if self.passed.is_empty() => None,
-            _ => self.search(wanted),
-        }
+        if self.is_next(wanted) { Some(self.recent.pop_front()?.1) } else { self.search(wanted) }
     }
 
     /// Those that have come since the last call, oldest first.

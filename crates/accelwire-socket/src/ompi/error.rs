@@ -36,19 +36,15 @@ pub enum Error {
     TimedOut {
         /// What the call waited for, if for one thing.
         stage: Option<Stage>,
-        /// If it waited for many, as `close` and collectives do: what holds up each rank's transfers.
-        stages: Box<[Stage]>,
         /// The ranks that we have stopped reading, because their unreceived messages fill
         /// [`max_unexpected_bytes`](endpoint::Config::max_unexpected_bytes) or the total.
         paused: Vec<Rank>,
-        /// Why a connection is waiting that we cannot accept, such as for want of descriptors.
-        accept_failure: Option<Failure>,
-        /// The messages of collectives that other ranks have called, and this one has not.
-        strays: Box<[Stray]>,
         /// The request, if it goes on. Wait for it again to get its buffer back.
         request: Option<Request>,
         /// The buffer, if the timeout cancelled a receive.
         buf: Option<Vec<u8>>,
+        /// What else may explain the wait.
+        details: Box<TimeoutDetails>,
     },
     /// The message is not a whole number of the values asked for. It can still be received.
     #[error(
@@ -107,6 +103,21 @@ pub enum Error {
     },
 }
 
+// From this size on, Clippy warns about every function of a user's that returns it.
+const _: () = assert!(size_of::<Error>() < 128);
+
+/// The rarer reasons for an [`Error::TimedOut`]. Its message gives them too.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TimeoutDetails {
+    /// If the call waited for many ranks, as `close` and collectives do: what holds up each.
+    pub stages: Vec<Stage>,
+    /// The messages of collectives that other ranks have called, and this one has not.
+    pub strays: Vec<Stray>,
+    /// Why a connection is waiting that we cannot accept, such as for want of descriptors.
+    pub accept_failure: Option<Failure>,
+}
+
 impl Error {
     /// How many values of type `T` a message has, or else [`Error::Uneven`].
     #[doc(hidden)]
@@ -116,9 +127,10 @@ impl Error {
 
     /// What a call that timed out was waiting for, in words.
     pub(super) fn waits_for(&self) -> String {
-        let Self::TimedOut { stage, stages, paused, accept_failure, strays, .. } = self else {
+        let Self::TimedOut { stage, paused, details, .. } = self else {
             return String::new();
         };
+        let TimeoutDetails { stages, strays, accept_failure } = &**details;
         let mut text = match (stage, &stages[..]) {
             (Some(stage), []) => stage.to_string(),
             (None, []) => "no more requests have ended".into(),

@@ -47,7 +47,7 @@ use accelwire_core::ompi::{Communicator, Envelope, Name, Pattern, Rank};
 pub use self::collectives::Collectives;
 use self::collectives::Spares;
 use self::driver::Driver;
-pub use self::error::Error;
+pub use self::error::{Error, TimeoutDetails};
 use self::sockets::Sockets;
 
 /// A close that takes longer says in the log whom it waits for.
@@ -249,8 +249,10 @@ impl Endpoint {
     #[inline]
     #[doc(alias = "MPI_Wait")]
     pub fn wait(&mut self, request: Request, timeout: Option<Duration>) -> Result<Done, Error> {
-        let done = self.claim(request, timeout)?;
-        done.ok_or_else(|| self.timeout_error(Some(request)))
+        if self.driver.is_next_to_take(request) || self.driver.run_until_ended(request, timeout)? {
+            return self.result_of(request);
+        }
+        Err(self.timeout_error(Some(request)))
     }
 
     /// Waits for any request to end, and gives them in the order that they ended.
@@ -325,30 +327,26 @@ impl Endpoint {
         request: Option<Request>,
     ) -> Error {
         let paused = self.driver.machine.paused_ranks();
-        let accept_failure = self.driver.sockets.accept_failure;
-        let strays = self.driver.machine.strays().into();
-        Error::TimedOut {
-            stage,
-            stages: stages.into(),
-            paused,
-            accept_failure,
-            strays,
-            request,
-            buf: None,
-        }
+        let (strays, accept_failure) =
+            (self.driver.machine.strays(), self.driver.sockets.accept_failure);
+        let details = Box::new(TimeoutDetails { stages, strays, accept_failure });
+        Error::TimedOut { stage, paused, request, buf: None, details }
     }
 
-    #[inline]
     fn claim(
         &mut self,
         request: Request,
         timeout: Option<Duration>,
     ) -> Result<Option<Done>, Error> {
-        let ended = |driver: &mut Driver| match driver.ended.take(request) {
-            Some(event) => Some(outcome(event)),
-            None => driver.machine.stage(request).is_none().then_some(Err(Error::UnknownRequest)),
-        };
-        self.driver.run(timeout, ended)?.transpose()
+        self.driver.run_until_ended(request, timeout)?.then(|| self.result_of(request)).transpose()
+    }
+
+    #[inline]
+    fn result_of(&mut self, ended: Request) -> Result<Done, Error> {
+        match self.driver.ended.take(ended) {
+            Some(event) => outcome(event),
+            None => Err(Error::UnknownRequest),
+        }
     }
 
     fn look_for(
@@ -361,7 +359,7 @@ impl Endpoint {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn outcome(event: Event) -> Result<Done, Error> {
     let (request, buf, result) = match event {
         Event::Sent { request, buf, result, .. } => (request, buf, result.map(|()| None)),

@@ -5,6 +5,7 @@
 //! Open MPI would never repeat, so we put off the answer until our own dial has ended.
 
 use alloc::collections::BTreeSet;
+use alloc::vec::Vec;
 use core::mem;
 
 use super::dial::Dials;
@@ -79,7 +80,7 @@ impl Connector {
         let state = parts.links.state(link);
         let (input, hello_sent) = (state.inbox.data(), state.outbox.data().is_empty());
         let reason = match (state.phase, self.config.dialect.decode_hello(input), state.end) {
-            (Phase::Deferred(_), ..) if !input.is_empty() => Rejection::NotAHello,
+            (Phase::Deferred(_), ..) if !input.is_empty() => self.reason_for_early(input),
             (_, Err(_), _) => Rejection::NotAHello,
             (Phase::Dialing(rank), Ok(Some(name)), _) if name != Name { rank, ..self.name } => {
                 Rejection::Stranger { name }
@@ -112,6 +113,14 @@ impl Connector {
                 if parts.peers.link_count(rank) == 0 && self.dials(rank).deferred.is_empty() =>
             {
                 self.fail_peer(rank, Cause::Silent, parts);
+            }
+            Phase::Dialing(rank)
+                if parts.peers.link_count(rank) > 0 && self.dials(rank).is_connected(link) =>
+            {
+                parts.mailbox.rejected(link, Rejection::Silent);
+                self.dials(rank).take_connected();
+                parts.links.leave(link, rank, self.config.dialect);
+                self.answer_deferred(rank, parts);
             }
             _ => self.reject(link, Rejection::Silent, parts),
         }
@@ -152,7 +161,7 @@ impl Connector {
 
     /// Ends everything that concerns `rank`.
     pub(super) fn fail_peer(&mut self, rank: Rank, cause: Cause, parts: &mut Parts<'_>) {
-        self.forget(rank, parts.links);
+        self.forget(rank, cause == Cause::Closed, parts.links);
         parts.peers.fail(rank, cause, parts.links, parts.mailbox);
     }
 
@@ -162,14 +171,20 @@ impl Connector {
         self.next_dials = Timers::new();
     }
 
-    /// Closes every link with `rank` that is not open.
-    pub(super) fn forget(&mut self, rank: Rank, links: &mut Links) {
+    /// Ends every link with `rank` that is not open: `politely`, if the peer is in good health.
+    pub(super) fn forget(&mut self, rank: Rank, politely: bool, links: &mut Links) {
         if !self.dials.contains_key(&rank) {
             return;
         }
         self.stop_racing(rank, links);
         let mut dials = self.dials.remove(&rank).unwrap_or_default();
-        dials.take_connected().into_iter().chain(dials.deferred).for_each(|link| links.close(link));
+        match dials.take_connected() {
+            // The peer may yet answer it, and Open MPI 5.0 would take a bare close for a crash.
+            Some(link) if politely => links.leave(link, rank, self.config.dialect),
+            Some(link) => links.close(link),
+            None => {}
+        }
+        dials.deferred.into_iter().for_each(|link| links.close(link));
     }
 
     /// Closes the accepted links that have sent no hello.
@@ -229,13 +244,19 @@ impl Connector {
 
     fn answer_deferred(&mut self, rank: Rank, parts: &mut Parts<'_>) {
         for link in mem::take(&mut self.dials(rank).deferred) {
-            if parts.links.state(link).inbox.data().is_empty() {
-                self.greet(link, rank, parts);
-            } else {
-                self.reject(link, Rejection::NotAHello, parts);
+            match parts.links.state(link).inbox.data() {
+                [] => self.greet(link, rank, parts),
+                input => self.reject(link, self.reason_for_early(input), parts),
             }
         }
         self.tidy(rank, parts);
+    }
+
+    /// Before our answer, a dialer may send nothing but its goodbye.
+    fn reason_for_early(&self, input: &[u8]) -> Rejection {
+        let mut goodbye = Vec::new();
+        self.config.dialect.encode_goodbye(&mut goodbye);
+        if goodbye.starts_with(input) { Rejection::Ended } else { Rejection::NotAHello }
     }
 
     fn say_hello(&self, link: Link, links: &mut Links) {
@@ -292,7 +313,7 @@ impl Connector {
         match next {
             Ok(time) => self.schedule(rank, Some(time)),
             Err(_) if reason.is_lack_of_descriptors() => {
-                self.forget(rank, parts.links);
+                self.forget(rank, false, parts.links);
                 parts.peers.fail_sends(rank, Error::NoDescriptors { peer: rank }, parts.mailbox);
             }
             Err(cause) => self.fail_peer(rank, cause, parts),

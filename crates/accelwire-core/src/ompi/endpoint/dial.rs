@@ -44,6 +44,10 @@ impl Dials {
         self.connected.is_some() || !self.racing.is_empty()
     }
 
+    pub(super) fn is_connected(&self, link: Link) -> bool {
+        self.connected.is_some_and(|dial| dial.0 == link)
+    }
+
     /// The dial that must be closed before another starts.
     pub(super) fn stalest(&self) -> Option<Link> {
         (self.racing.len() >= MAX_RACING).then(|| self.racing[0].0)

@@ -164,7 +164,7 @@ impl Endpoint {
                 match parts.peers.serve(rank, parts.links, parts.mailbox) {
                     Need::Nothing => {}
                     Need::Link => connector.connect(rank, &mut parts),
-                    Need::Forgetting => connector.forget(rank, parts.links),
+                    Need::Forgetting => connector.forget(rank, true, parts.links),
                 }
             } else if let Some(duty) = self.links.next_duty() {
                 return duty;

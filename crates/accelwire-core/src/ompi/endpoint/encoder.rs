@@ -80,14 +80,14 @@ impl Encoder {
         match self.dialect {
             Dialect::Ob1(layout) => {
                 let envelope = ob1::Envelope { context, source, tag, sequence };
-                let header = if first.wants_answer {
+                if first.wants_answer {
                     let put = self.offers_put(payload.len());
                     let flags = if put { ob1::PIN | ob1::CONTIGUOUS } else { 0 };
-                    ob1::Header::Rendezvous { envelope, flags, message_len, send }
+                    let header = ob1::Header::Rendezvous { envelope, flags, message_len, send };
+                    self.ob1(header, first_len, out);
                 } else {
-                    ob1::Header::Match { envelope }
-                };
-                ob1::Frame::new(header, first_len as u32).encode(layout, out);
+                    ob1::match_headers(envelope, first_len as u32, layout, out);
+                }
             }
             Dialect::Ptl(order) => {
                 let kind =

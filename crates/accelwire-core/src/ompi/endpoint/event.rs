@@ -50,9 +50,9 @@ pub enum Step {
         /// How many dials to this peer came before. Use it to take the peer's addresses in turn.
         attempt: usize,
     },
-    /// Shut this link down for writing (`SHUT_WR`), and go on reading it. Only after
-    /// [`shutdown`](super::Endpoint::shutdown). If you learn that the peer's kernel has everything,
-    /// [`link_lost`](super::Endpoint::link_lost) ends the wait for the peer to close.
+    /// Shut this link down for writing (`SHUT_WR`), and go on reading it. It follows our goodbye.
+    /// If you learn that the peer's kernel has everything, [`link_lost`](super::Endpoint::link_lost)
+    /// ends the wait for the peer to close.
     CloseOutput(Link),
     /// Close this link's socket, if it has one. Every link ends with this step.
     Close(Link),

@@ -143,11 +143,12 @@ impl Links {
         Some((link, self.state(link).phase))
     }
 
-    /// Queues our goodbye on an open link. Whatever it still brings is discarded.
+    /// Queues our goodbye on a link that has had our hello. Whatever it still brings is discarded.
     pub(super) fn leave(&mut self, link: Link, peer: Rank, dialect: Dialect) {
         if self.is_own(link) || self.state(link).write_failed {
             return self.close(link);
         }
+        self.timers.stop(link);
         let state = self.state(link);
         state.phase = Phase::Leaving(peer);
         state.connection = Connection::new();

@@ -12,6 +12,7 @@ use super::sequence::{HALF_THE_SEQUENCE, Sequences};
 use super::unexpected::{Held, cost};
 use super::{Cause, Config, Error, Link, Request, Stage, Status};
 use crate::ompi::reassembly::{Answer, Arrival, Connection, Event, Reassembler, Token};
+use crate::ompi::wire::ob1;
 use crate::ompi::{Context, Envelope, Rank};
 use crate::support::{KeyedMap, keyed_map};
 
@@ -131,6 +132,12 @@ impl Peer {
         let LinkState { inbox, connection, holding, .. } = link;
         let mut input = inbox.data();
         let stop = loop {
+            while let Some((envelope, payload, rest)) =
+                self.reassembler.peek_eager(connection, input)
+                && self.deliver_eager(envelope, payload, mailbox)
+            {
+                input = rest;
+            }
             match self.reassembler.read(connection, &mut input)? {
                 None => break Stop::Drained,
                 Some(Event::Goodbye) => break Stop::Goodbye,
@@ -212,6 +219,25 @@ impl Peer {
     /// What a probe would say of `arrival`, if its turn has come.
     pub(super) fn due(&self, arrival: Arrival) -> Option<Status> {
         (self.ahead(arrival) == 0).then(|| self.status(arrival))
+    }
+
+    /// The short way for a whole message that is in turn and has its receive. It says whether that
+    /// was so; if not, nothing has changed.
+    #[inline]
+    fn deliver_eager(&mut self, header: ob1::Envelope, payload: &[u8], to: &mut Mailbox) -> bool {
+        let ob1::Envelope { context, source, tag, sequence } = header;
+        let envelope = Envelope { context, rank: self.rank, tag };
+        if (source == self.rank || context != Context::WORLD)
+            && self.early.is_empty()
+            && self.sequences.ahead(context, sequence) == 0
+            && !self.refusing
+            && let Some(token) = to.matcher.match_message(envelope)
+        {
+            self.sequences.expect(context, sequence.wrapping_add(1));
+            to.deliver_whole(token, envelope, payload);
+            return true;
+        }
+        false
     }
 
     /// Counts a dropped message, and tells a sender that waits for it, where that can be done.

@@ -88,6 +88,7 @@ impl Connection {
     }
 
     /// Whether it is between frames. A stream that ends anywhere else was cut off.
+    #[inline]
     pub fn is_idle(&self) -> bool {
         matches!(self.state, State::Header) && self.partial_len == 0
     }

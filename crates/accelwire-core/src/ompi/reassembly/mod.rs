@@ -44,7 +44,7 @@ pub use self::event::{Answer, Error, Event, Token};
 use self::frame::Frame;
 use super::Dialect;
 use super::handles::HandleTable;
-use super::wire::Handle;
+use super::wire::{Handle, ob1};
 use crate::support::Ranges;
 
 /// The settings of a [`Reassembler`].
@@ -177,6 +177,22 @@ impl Reassembler {
     /// Whether every message that was placed is complete.
     pub fn is_idle(&self) -> bool {
         self.messages.is_empty() && self.eager_bodies == 0
+    }
+
+    /// If `input` starts with a whole eager message: its envelope, its payload, and what follows.
+    /// A caller that takes it need not tell the reassembler, for which it would leave no trace.
+    #[inline]
+    pub(super) fn peek_eager<'a>(
+        &self,
+        connection: &Connection,
+        input: &'a [u8],
+    ) -> Option<(ob1::Envelope, &'a [u8], &'a [u8])> {
+        match self.dialect {
+            Dialect::Ob1(layout) if connection.is_idle() && self.pending.is_empty() => {
+                ob1::whole_match(input, layout)
+            }
+            _ => None,
+        }
     }
 
     #[inline]

@@ -10,7 +10,7 @@ use crate::support::{Reader, Truncated};
 pub(super) struct Fields<'a>(pub &'a [u8], pub ByteOrder);
 
 /// A zeroed header at the end of the output.
-pub(super) struct Writer<'a>(&'a mut [u8], ByteOrder);
+pub(super) struct Writer<'a>(pub &'a mut [u8], pub ByteOrder);
 
 impl<'a> Writer<'a> {
     #[inline]

@@ -16,7 +16,7 @@ use super::unexpected::{Held, Unexpected};
 use super::{Config, Error, Event, Link, Rejection, Request, Stage, Stats, Status};
 use crate::ompi::matching::{Matcher, Posted};
 use crate::ompi::reassembly::{Token, Window};
-use crate::ompi::{Context, Pattern, Rank};
+use crate::ompi::{Context, Envelope, Pattern, Rank};
 use crate::support::{KeyedMap, keyed_map};
 
 pub(super) struct Mailbox {
@@ -159,6 +159,15 @@ impl Mailbox {
         self.buffer(token).len() as u64
     }
 
+    /// Gives a receive all of its message at once, which ends it.
+    #[inline]
+    pub(super) fn deliver_whole(&mut self, token: Token, envelope: Envelope, payload: &[u8]) {
+        let status = Status { envelope, len: payload.len() as u64, turn: self.next_turn() };
+        self.receives[token.0 as usize].target.fit(status.len, self.max_resized_bytes);
+        self.store(token, 0, payload);
+        self.finish(token, status);
+    }
+
     /// Stores what fits.
     #[inline]
     pub(super) fn store(&mut self, token: Token, offset: u64, bytes: &[u8]) {
@@ -251,10 +260,14 @@ impl Mailbox {
 
     #[inline]
     fn finish_if_done(&mut self, token: Token) {
-        let State::Matched { status, whole: true, owes_ack: false } = self.receive(token).state
-        else {
-            return;
-        };
+        if let State::Matched { status, whole: true, owes_ack: false } = self.receive(token).state {
+            self.finish(token, status);
+        }
+    }
+
+    /// Ends a receive that has got its message.
+    #[inline]
+    fn finish(&mut self, token: Token, status: Status) {
         let capacity = self.buffer(token).len();
         self.count(status, capacity);
         let result = match self.receive(token).target {

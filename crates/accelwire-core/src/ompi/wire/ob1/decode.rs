@@ -23,6 +23,24 @@ impl Frame {
     }
 }
 
+/// A shortcut for the commonest frame: the envelope and the payload of a `Match` that lies whole at
+/// the front of `bytes`, and what follows it. For anything else, use [`Frame::decode`].
+#[inline]
+pub(in crate::ompi) fn whole_match(
+    bytes: &[u8],
+    layout: Layout,
+) -> Option<(Envelope, &[u8], &[u8])> {
+    let headers @ [MATCH, SEND, _, _, _, _, _, _, MATCH, ..] =
+        bytes.first_chunk::<MATCH_FRAME_LEN>()?
+    else {
+        return None;
+    };
+    let size = Fields(headers, layout.byte_order).u32(4);
+    let (frame, rest) = bytes[TRANSPORT_LEN..].split_at_checked(size as usize)?;
+    let payload = frame.get(layout.header_len(MATCH)?..)?;
+    Some((envelope(Fields(&headers[TRANSPORT_LEN..], layout.byte_order)), payload, rest))
+}
+
 /// The frame's size leaves out its descriptor.
 fn decode_data(fields: Fields<'_>, kind: u8, size: u32) -> Decoded {
     const END: usize = TRANSPORT_LEN + DESCRIPTOR_LEN;

@@ -44,6 +44,25 @@ impl Frame {
     }
 }
 
+/// A shortcut for the commonest frame: what [`Frame::encode`] appends for a `Match`.
+#[inline]
+pub(in crate::ompi) fn match_headers(
+    e: Envelope,
+    payload_len: u32,
+    layout: Layout,
+    out: &mut Vec<u8>,
+) {
+    let size =
+        payload_len + (MATCH_FRAME_LEN - TRANSPORT_LEN) as u32 + 2 * u32::from(layout.padded);
+    let mut headers = [0; MATCH_FRAME_LEN];
+    Writer(&mut headers, layout.byte_order).bytes(0, &[MATCH, SEND]).u32(4, size);
+    envelope(Writer(&mut headers[TRANSPORT_LEN..], layout.byte_order).bytes(0, &[MATCH]), e);
+    out.extend_from_slice(&headers);
+    if layout.padded {
+        out.extend_from_slice(&[0; 2]);
+    }
+}
+
 #[inline]
 fn transport(tag_and_type: [u8; 2], size: u32, order: ByteOrder, out: &mut Vec<u8>) {
     Writer::append(out, TRANSPORT_LEN, order).bytes(0, &tag_and_type).u32(4, size);

@@ -17,6 +17,8 @@ mod decode;
 mod encode;
 mod hello;
 
+pub(in crate::ompi) use decode::whole_match;
+pub(in crate::ompi) use encode::match_headers;
 pub use hello::Hello;
 
 use super::{ByteOrder, Handle};
@@ -209,6 +211,8 @@ const CID: u8 = 0x4a;
 const TRANSPORT_LEN: usize = 8;
 const DESCRIPTOR_LEN: usize = 16;
 const CID_LEN: usize = 32;
+/// Both headers of a `Match`, without padding.
+const MATCH_FRAME_LEN: usize = 22;
 
 impl Frame {
     /// The most bytes that [`decode`](Self::decode) needs.
