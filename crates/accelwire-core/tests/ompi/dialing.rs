@@ -89,6 +89,16 @@ fn a_refused_hello_and_a_stranger_are_named_as_such() {
 }
 
 #[test]
+fn a_peer_that_dies_with_our_dial_in_its_queue_is_unreachable() {
+    let (mut us, send) = dialing(config(OB1));
+    us.window = usize::MAX;
+    us.run();
+    us.end(last_dial(&us));
+    let error = fail_every_dial(&mut us, send, failing(FailureKind::Refused));
+    assert_eq!(blame(Err::<(), _>(error)), (1, Cause::Unreachable));
+}
+
+#[test]
 fn a_waiting_send_says_why_the_last_dial_failed() {
     let (mut us, send) = dialing(config(OB1));
     let link = last_dial(&us);

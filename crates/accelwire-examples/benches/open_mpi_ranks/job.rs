@@ -36,7 +36,9 @@ impl Job {
             command.arg((rank % cores).to_string()).args(program).arg(&path);
         }
         if let Some(server) = server {
-            command.args([":", "-np", "1", "taskset", "-c", &(size % cores).to_string()]).arg(server);
+            command
+                .args([":", "-np", "1", "taskset", "-c", &(size % cores).to_string()])
+                .arg(server);
         }
         let mpirun = Running::start(&mut command);
         let ranks =

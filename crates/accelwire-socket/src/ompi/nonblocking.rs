@@ -127,6 +127,11 @@ impl Endpoint {
         }
     }
 
+    /// The setting [`spin_timeout`](super::Config::spin_timeout), for a loop that spins by itself.
+    pub fn spin_timeout(&self) -> Duration {
+        self.driver.sockets.spin.timeout
+    }
+
     /// What a request waits for, or `None` if it has ended.
     pub fn stage(&self, request: Request) -> Option<Stage> {
         self.driver.machine.stage(request)

@@ -34,7 +34,7 @@ pub(super) struct Sockets {
     addresses: Vec<Vec<SocketAddr>>,
     /// Why the last accept failed, if it did.
     pub(super) accept_failure: Option<Failure>,
-    spin: Spin,
+    pub(super) spin: Spin,
     looks: u32,
     last_written: Option<Link>,
 }

@@ -27,7 +27,7 @@ const YIELDS_WHILE_SHARED: u32 = 64;
 
 #[derive(Debug)]
 pub(super) struct Spin {
-    timeout: Duration,
+    pub timeout: Duration,
     clock: Clock,
     /// How many waits are to go without a spin after the next failure.
     penalty: u32,

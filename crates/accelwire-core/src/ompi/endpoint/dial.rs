@@ -29,6 +29,8 @@ pub(super) struct Dials {
     last_failure: Option<Rejection>,
     /// What the hosts that we did reach have shown.
     diagnosis: Option<Cause>,
+    /// How many dials have shown it.
+    witnesses: u32,
 }
 
 impl Dials {
@@ -100,14 +102,19 @@ impl Dials {
         Ok((now + config.redial_interval).min(give_up_at).max(now + SHORTEST_TIMER))
     }
 
-    /// A cause is named only if every host that answered agrees on it.
+    /// A cause is named only if every host that answered agrees on it. One that was seen just once
+    /// gives way to a later failure: a peer that dies also closes the dial that was in its queue.
     fn diagnose(&mut self, reason: Rejection) {
         self.last_failure = Some(reason);
         let cause = match reason {
             Rejection::HelloRefused => Cause::HelloRefused,
             Rejection::Stranger { name } => Cause::Stranger { name },
-            _ => return,
+            _ => {
+                self.diagnosis.take_if(|_| self.witnesses == 1);
+                return;
+            }
         };
+        self.witnesses = self.witnesses.saturating_add(1);
         let agreed = self.diagnosis.is_none_or(|earlier| earlier == cause);
         self.diagnosis = Some(if agreed { cause } else { Cause::Unreachable });
     }
