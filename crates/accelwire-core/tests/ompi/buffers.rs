@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use accelwire_core::ompi::Pattern;
 use accelwire_core::ompi::endpoint::Error;
-use accelwire_core::ompi::wire::ob1::Header;
+use accelwire_core::ompi::wire::ob1::{self, Header};
+use accelwire_core::ompi::{Pattern, Rank};
 use accelwire_testkit::ompi::{DIALECTS, Network, OB1, frame, payload};
 
 use crate::script::*;
@@ -62,4 +62,24 @@ fn a_large_message_is_offered_in_place_behind_its_header() {
     us.window = usize::MAX;
     assert!(us.output(link) == message[10..]);
     assert_eq!(us.sent(request).unwrap().1, Ok(()));
+}
+
+#[test]
+fn a_long_eager_message_is_not_copied_if_nothing_follows_it() {
+    let (mut us, link) = connected();
+    let message: Arc<[u8]> = payload(60_000, 1).into();
+    us.window = 0;
+    let requests = [0; 2].map(|_| us.endpoint.send_shared(to(1, 1), message.clone()));
+    us.run();
+    let mut bufs = [&[][..]; 2];
+    assert_eq!(us.endpoint.write_bufs(link, &mut bufs), 2);
+    assert!(std::ptr::eq(bufs[1], &*message));
+    us.window = usize::MAX;
+    assert!(us.output(link) == [eager_from_us(1, &message), eager_from_us(2, &message)].concat());
+    assert!(requests.iter().all(|&request| us.sent(request).unwrap().1.is_ok()));
+}
+
+fn eager_from_us(sequence: u16, payload: &[u8]) -> Vec<u8> {
+    let envelope = ob1::Envelope { source: Rank(0), ..envelope(sequence, 1) };
+    frame(Header::Match { envelope }, payload)
 }

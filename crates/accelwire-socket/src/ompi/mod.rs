@@ -60,8 +60,8 @@ pub struct Config {
     /// The dialect, limits and timers.
     pub endpoint: endpoint::Config,
     /// How long a call keeps asking the sockets before it goes to sleep, which saves the time of a
-    /// wake-up. A spin yields to other threads on its core, and most are left out while they find
-    /// nothing. The default is 250 µs. Zero never spins, and [`Duration::MAX`] never sleeps.
+    /// wake-up. After a spin has found nothing, the next ones yield to other threads, or are left
+    /// out. The default is 250 µs. Zero never spins, and [`Duration::MAX`] never sleeps.
     #[doc(alias = "mpi_yield_when_idle")]
     pub spin_timeout: Duration,
     /// A peer fails once its host has left an idle link's keep-alive probes unanswered for about

@@ -1,11 +1,11 @@
 //! How a blocking call spins before it sleeps.
 //!
 //! Waking a sleeping thread takes longer than a round trip, so a short spin pays when the answer
-//! comes soon. Two things keep it from doing harm:
+//! comes soon. A spin that finds nothing has one of two causes, and each has its cure:
 //!
-//! - It yields now and then. If another thread takes the core, which may be the very peer that we
-//!   wait for, it yields after every look, as Open MPI does with `mpi_yield_when_idle`.
-//! - Each spin that finds nothing doubles the number of waits that go straight to sleep.
+//! - The peer needs this very core. So the next spins yield after every look, as Open MPI does with
+//!   `mpi_yield_when_idle`, for as long as another thread takes its turn.
+//! - The peer is computing. So each such spin doubles the number of waits that go straight to sleep.
 
 use std::time::Duration;
 use std::{io, thread};
@@ -16,14 +16,11 @@ use accelwire_os::Clock;
 /// One spin in this many waits costs next to nothing, and notices when spinning pays again.
 const MOST_SKIPPED: u32 = 255;
 
-/// How often a spin yields while it seems to have its core to itself.
-const LOOKS_PER_YIELD: u32 = 32;
-
 /// A yield that takes longer has let another thread run.
-const LONE_YIELD: Duration = Duration::from_micros(2);
+const LONE_YIELD: Duration = Duration::from_nanos(1500);
 
 /// After that many short yields in a row, the core counts as ours again.
-const YIELDS_WHILE_SHARED: u32 = 64;
+const YIELDS_WHILE_SHARED: u32 = 4096;
 
 #[derive(Debug)]
 pub(super) struct Spin {
@@ -55,7 +52,7 @@ impl Spin {
             self.skips_left -= 1;
             return Ok(false);
         }
-        let (mut now, mut looks) = (start, 0_u32);
+        let mut now = start;
         loop {
             let found = look()?;
             if now.since(start) >= self.timeout {
@@ -67,8 +64,8 @@ impl Spin {
             } else if is_late(now) {
                 return Ok(false);
             }
-            (now, looks) = (self.clock.now(), looks.wrapping_add(1));
-            if self.yields_left > 0 || looks.is_multiple_of(LOOKS_PER_YIELD) {
+            now = self.clock.now();
+            if self.yields_left > 0 {
                 now = self.give_way(now);
             }
         }
@@ -83,10 +80,11 @@ impl Spin {
         now
     }
 
-    /// A yield to a thread that computes can cost a whole time slice, and so counts for more.
     fn ran_out(&mut self, spent: Duration) {
-        let weight = (spent.as_nanos() / self.timeout.as_nanos()).min(16) as u32;
-        self.skips_left = self.penalty * weight;
+        // A yield to a thread that computes costs a whole time slice, so the next spin has none.
+        let lost_a_slice = self.yields_left > 0 && spent / 2 > self.timeout;
+        self.yields_left = if lost_a_slice { 0 } else { YIELDS_WHILE_SHARED };
+        self.skips_left = self.penalty;
         self.penalty = (2 * self.penalty + 1).min(MOST_SKIPPED);
     }
 }

@@ -26,12 +26,12 @@ pub(super) struct Encoder {
 }
 
 /// The start of a message.
-pub(super) struct First<'a> {
+pub(super) struct First {
     pub envelope: Envelope,
     pub source: Rank,
     pub sequence: u16,
     pub send: Handle,
-    pub payload: &'a [u8],
+    pub len: usize,
     pub wants_answer: bool,
 }
 
@@ -70,18 +70,17 @@ impl Encoder {
         self.fragment_len
     }
 
-    /// Appends the header and the first fragment.
+    /// Appends the header of a message. [`first_len`](Self::first_len) bytes of it must follow.
     #[inline]
-    pub(super) fn first(self, first: First<'_>, out: &mut Vec<u8>) {
-        let First { envelope: Envelope { context, rank, tag }, sequence, send, payload, .. } =
-            first;
-        let (source, first_len) = (first.source, self.first_len(payload.len()));
-        let message_len = payload.len() as u64;
+    pub(super) fn first(self, first: First, out: &mut Vec<u8>) {
+        let First { envelope: Envelope { context, rank, tag }, sequence, send, len, .. } = first;
+        let (source, first_len) = (first.source, self.first_len(len));
+        let message_len = len as u64;
         match self.dialect {
             Dialect::Ob1(layout) => {
                 let envelope = ob1::Envelope { context, source, tag, sequence };
                 if first.wants_answer {
-                    let put = self.offers_put(payload.len());
+                    let put = self.offers_put(len);
                     let flags = if put { ob1::PIN | ob1::CONTIGUOUS } else { 0 };
                     let header = ob1::Header::Rendezvous { envelope, flags, message_len, send };
                     self.ob1(header, first_len, out);
@@ -106,7 +105,6 @@ impl Encoder {
                 kind(fields).encode(order, out);
             }
         }
-        out.extend_from_slice(&payload[..first_len]);
     }
 
     /// Appends the header of a later fragment.

@@ -22,6 +22,9 @@ use crate::support::Ranges;
 /// A batch takes no further message once it is this long.
 const BATCH_LEN: usize = 128 << 10;
 
+/// A first fragment of this size is not copied if it would end the batch anyway.
+const MIN_UNCOPIED_LEN: usize = 32 << 10;
+
 pub(super) struct Outgoing {
     peer: Rank,
     encoder: Encoder,
@@ -296,11 +299,17 @@ impl Outgoing {
         let send = self.sends.get_mut(handle).expect("it has unwritten frames");
         let Send { envelope, source, sequence, wants_answer, .. } = *send;
         let payload = mailbox.payload(&send.buf);
-        let first = First { envelope, source, sequence, send: handle, payload, wants_answer };
-        self.encoder.first(first, out);
+        let (len, first_len) = (payload.len(), self.encoder.first_len(payload.len()));
+        self.encoder
+            .first(First { envelope, source, sequence, send: handle, len, wants_answer }, out);
+        if first_len >= MIN_UNCOPIED_LEN && self.unstarted.is_empty() && self.pieces.is_empty() {
+            self.body = Some((handle, 0..first_len));
+        } else {
+            out.extend_from_slice(&payload[..first_len]);
+        }
         send.progress = Progress::Eager;
         if wants_answer {
-            _ = send.granted.insert(0..self.encoder.first_len(send.buf.len()) as u64);
+            _ = send.granted.insert(0..first_len as u64);
             send.progress = Progress::Unanswered;
         }
         self.batch.push(Waiter::Send(handle));
