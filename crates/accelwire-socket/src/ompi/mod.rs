@@ -105,6 +105,14 @@ pub struct Done {
     pub communicator: Option<Communicator>,
 }
 
+#[cfg(feature = "test-util")]
+impl Done {
+    /// The end of a send or, with a `status`, of a receive, for testing a handler without a peer.
+    pub fn new(request: Request, buf: Vec<u8>, status: Option<Status>) -> Self {
+        Self { request, buf, status, values: Values::default(), communicator: None }
+    }
+}
+
 /// Gives the buffer's length, since its contents can be gigabytes long.
 impl fmt::Debug for Done {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -24,7 +24,7 @@ pub(super) struct Connector {
     size: u32,
     config: Config,
     /// The accepted links that have sent no hello yet, oldest first.
-    nameless: BTreeSet<Link>,
+    awaiting_hello: BTreeSet<Link>,
     dials: KeyedMap<Rank, Dials>,
     next_dials: Timers<Rank>,
 }
@@ -39,18 +39,18 @@ pub(super) struct Parts<'a> {
 
 impl Connector {
     pub(super) fn new(name: Name, size: u32, config: Config, hash_key: u64) -> Self {
-        let (nameless, next_dials) = (BTreeSet::new(), Timers::new());
-        Self { name, size, config, nameless, dials: keyed_map(hash_key), next_dials }
+        let (awaiting_hello, next_dials) = (BTreeSet::new(), Timers::new());
+        Self { name, size, config, awaiting_hello, dials: keyed_map(hash_key), next_dials }
     }
 
     pub(super) fn accept(&mut self, parts: &mut Parts<'_>) -> Link {
         let link = parts.links.accept();
         parts.links.start_timer(link, self.config.hello_timeout);
-        self.nameless.insert(link);
+        self.awaiting_hello.insert(link);
         if parts.peers.is_leaving() {
             self.reject(link, Rejection::TooLate, parts);
-        } else if self.nameless.len() > self.config.pending_link_limit(self.size)
-            && let Some(&oldest) = self.nameless.first()
+        } else if self.awaiting_hello.len() > self.config.pending_link_limit(self.size)
+            && let Some(&oldest) = self.awaiting_hello.first()
         {
             self.reject(oldest, Rejection::Crowded, parts);
         }
@@ -99,7 +99,7 @@ impl Connector {
             }
             (_, Ok(Some(name)), None) if self.is_peer(name) => {
                 parts.links.state(link).inbox.take(HELLO_LEN);
-                return self.greet(link, name.rank, parts);
+                return self.answer_hello(link, name.rank, parts);
             }
             (_, Ok(Some(name)), None) => Rejection::Stranger { name },
         };
@@ -141,9 +141,9 @@ impl Connector {
             self.answer_deferred(rank, parts);
             return true;
         }
-        if let Some(stalest) = self.dials(rank).stalest() {
+        if let Some(oldest) = self.dials(rank).oldest_at_limit() {
             let failure = Failure::new(Operation::Dial, FailureKind::TimedOut);
-            self.reject(stalest, Rejection::Failed { failure }, parts);
+            self.reject(oldest, Rejection::Failed { failure }, parts);
         }
         if self.dials.contains_key(&rank) {
             self.dial(rank, parts);
@@ -188,8 +188,8 @@ impl Connector {
     }
 
     /// Closes the accepted links that have sent no hello.
-    pub(super) fn reject_nameless(&mut self, parts: &mut Parts<'_>) {
-        while let Some(&link) = self.nameless.first() {
+    pub(super) fn reject_awaiting_hello(&mut self, parts: &mut Parts<'_>) {
+        while let Some(&link) = self.awaiting_hello.first() {
             self.reject(link, Rejection::TooLate, parts);
         }
     }
@@ -222,7 +222,7 @@ impl Connector {
     }
 
     /// Decides about a peer's dial.
-    fn greet(&mut self, link: Link, rank: Rank, parts: &mut Parts<'_>) {
+    fn answer_hello(&mut self, link: Link, rank: Rank, parts: &mut Parts<'_>) {
         let (open, dials) = (parts.peers.link_count(rank), self.dials.get_mut(&rank));
         if parts.peers.has_gone(rank) {
             self.reject(link, Rejection::TooLate, parts);
@@ -234,7 +234,7 @@ impl Connector {
             && dials.is_pending()
         {
             dials.deferred.push(link);
-            self.nameless.remove(&link);
+            self.awaiting_hello.remove(&link);
             parts.links.state(link).phase = Phase::Deferred(rank);
         } else {
             self.say_hello(link, parts.links);
@@ -245,11 +245,11 @@ impl Connector {
     fn answer_deferred(&mut self, rank: Rank, parts: &mut Parts<'_>) {
         for link in mem::take(&mut self.dials(rank).deferred) {
             match parts.links.state(link).inbox.data() {
-                [] => self.greet(link, rank, parts),
+                [] => self.answer_hello(link, rank, parts),
                 input => self.reject(link, self.reason_for_early(input), parts),
             }
         }
-        self.tidy(rank, parts);
+        self.drop_dials_if_done(rank, parts);
     }
 
     /// Before our answer, a dialer may send nothing but its goodbye.
@@ -261,42 +261,42 @@ impl Connector {
 
     fn say_hello(&self, link: Link, links: &mut Links) {
         self.config.dialect.encode_hello(self.name, links.state(link).outbox.tail());
-        links.flush(link);
+        links.queue_write(link);
     }
 
     fn open(&mut self, link: Link, rank: Rank, parts: &mut Parts<'_>) {
-        self.nameless.remove(&link);
+        self.awaiting_hello.remove(&link);
         parts.links.stop_timer(link);
         parts.links.state(link).open(rank);
         parts.mailbox.report(Event::Connected { peer: rank, link });
         parts.peers.add_link(rank, link);
         if self.dials.contains_key(&rank) {
             self.stop_racing(rank, parts.links);
-            self.tidy(rank, parts);
+            self.drop_dials_if_done(rank, parts);
         }
     }
 
     /// Drops the record of our dials to `rank` if nothing is left in it. Should the peer still
     /// need a link, it will ask again.
-    fn tidy(&mut self, rank: Rank, parts: &mut Parts<'_>) {
+    fn drop_dials_if_done(&mut self, rank: Rank, parts: &mut Parts<'_>) {
         let dials = self.dials(rank);
         if !dials.is_pending() && dials.deferred.is_empty() && !dials.scheduled {
             self.dials.remove(&rank);
-            parts.peers.touch(rank);
+            parts.peers.queue_for_service(rank);
         }
     }
 
     /// Closes a link that is not open.
     fn reject(&mut self, link: Link, reason: Rejection, parts: &mut Parts<'_>) {
         let phase = parts.links.state(link).phase;
-        self.nameless.remove(&link);
+        self.awaiting_hello.remove(&link);
         parts.mailbox.rejected(link, reason);
         parts.links.close(link);
         match phase {
             Phase::Dialing(rank) => self.dial_failed(link, rank, reason, parts),
             Phase::Deferred(rank) => {
                 self.dials(rank).deferred.retain(|other| *other != link);
-                self.tidy(rank, parts);
+                self.drop_dials_if_done(rank, parts);
             }
             _ => {}
         }

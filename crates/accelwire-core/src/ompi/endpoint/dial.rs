@@ -30,7 +30,7 @@ pub(super) struct Dials {
     /// What the hosts that we did reach have shown.
     diagnosis: Option<Cause>,
     /// How many dials have shown it.
-    witnesses: u32,
+    times_seen: u32,
 }
 
 impl Dials {
@@ -51,7 +51,7 @@ impl Dials {
     }
 
     /// The dial that must be closed before another starts.
-    pub(super) fn stalest(&self) -> Option<Link> {
+    pub(super) fn oldest_at_limit(&self) -> Option<Link> {
         (self.racing.len() >= MAX_RACING).then(|| self.racing[0].0)
     }
 
@@ -110,11 +110,11 @@ impl Dials {
             Rejection::HelloRefused => Cause::HelloRefused,
             Rejection::Stranger { name } => Cause::Stranger { name },
             _ => {
-                self.diagnosis.take_if(|_| self.witnesses == 1);
+                self.diagnosis.take_if(|_| self.times_seen == 1);
                 return;
             }
         };
-        self.witnesses = self.witnesses.saturating_add(1);
+        self.times_seen = self.times_seen.saturating_add(1);
         let agreed = self.diagnosis.is_none_or(|earlier| earlier == cause);
         self.diagnosis = Some(if agreed { cause } else { Cause::Unreachable });
     }

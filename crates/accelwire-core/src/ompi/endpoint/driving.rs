@@ -63,7 +63,7 @@ impl Endpoint {
             check_offered("read_done", n, room);
             state.inbox.fill(n);
         }
-        self.links.wake(link);
+        self.links.queue_read(link);
     }
 
     /// What to write to `link` next. Inside a large message that is the sender's buffer itself.
@@ -94,22 +94,22 @@ impl Endpoint {
         let Some(state) = self.links.get_mut(link).filter(|s| !s.write_failed) else { return };
         check_offered("write_done", n, headers + body);
         state.outbox.advance(n.min(headers));
-        (state.offered, state.sealed) = (false, n < headers + body);
-        let (phase, is_left) = (state.phase, state.sealed);
+        (state.offered, state.batch_closed) = (false, n < headers + body);
+        let (phase, is_left) = (state.phase, state.batch_closed);
         match phase {
             Phase::Open(rank) => {
                 let peer = self.peers.get_mut(rank).filter(|peer| peer.main_link() == Some(link));
                 if let Some(peer) = peer {
                     peer.outgoing.written(n.saturating_sub(headers), is_left, &mut self.mailbox);
                 }
-                self.peers.touch(rank);
+                self.peers.queue_for_service(rank);
             }
             Phase::Dialing(rank) if n > 0 => self.connector.connected(link, rank, &mut self.links),
-            Phase::Leaving(_) => self.links.wake(link),
+            Phase::Leaving(_) => self.links.queue_read(link),
             _ => {}
         }
         if is_left {
-            self.links.flush(link);
+            self.links.queue_write(link);
         }
     }
 
@@ -124,7 +124,7 @@ impl Endpoint {
         } else {
             state.end.get_or_insert(End::Failed(Some(failure)));
         }
-        self.links.wake(link);
+        self.links.queue_read(link);
     }
 
     /// Reports that a link has ended in both directions. Input that it has given is still used.
@@ -133,7 +133,7 @@ impl Endpoint {
     pub fn link_lost(&mut self, link: Link) {
         if let Some(state) = self.links.get_mut(link) {
             state.end.get_or_insert(End::Failed(None));
-            self.links.wake(link);
+            self.links.queue_read(link);
         }
     }
 
@@ -158,7 +158,7 @@ impl Endpoint {
             } else if let Some((link, phase)) = self.links.next_to_read() {
                 self.read(link, phase);
             } else if let Some(link) = self.mailbox.unexpected.next_affordable() {
-                self.links.wake(link);
+                self.links.queue_read(link);
             } else if let Some(rank) = self.peers.next_to_serve() {
                 let (connector, mut parts) = self.connecting();
                 match parts.peers.serve(rank, parts.links, parts.mailbox) {
@@ -166,14 +166,14 @@ impl Endpoint {
                     Need::Link => connector.connect(rank, &mut parts),
                     Need::Forgetting => connector.forget(rank, true, parts.links),
                 }
-            } else if let Some(duty) = self.links.next_duty() {
-                return duty;
+            } else if let Some(step) = self.links.next_step() {
+                return step;
             } else if let Some(link) = self.links.next_to_write() {
                 if self.offer(link) {
                     return Step::Write(link);
                 }
             } else if !self.run_a_timer(now) && !self.watch_strays(now) {
-                return self.rest();
+                return self.wait_or_finish();
             }
         }
     }
@@ -208,7 +208,7 @@ impl Endpoint {
 
     /// Nothing is left to do.
     #[inline]
-    fn rest(&mut self) -> Step {
+    fn wait_or_finish(&mut self) -> Step {
         let is_over = self.peers.is_leaving() && self.peers.is_empty() && self.links.len() == 0;
         if is_over && !mem::replace(&mut self.finished, true) {
             return Step::Event(Event::Finished);
@@ -227,7 +227,7 @@ impl Endpoint {
         if self.write_buf(link).is_empty() {
             return false;
         }
-        self.links.state(link).sealed = true;
+        self.links.state(link).batch_closed = true;
         if self.links.is_own(link) {
             self.loop_back(link);
             return false;

@@ -52,7 +52,7 @@ pub(super) struct LinkState {
     /// `Step::Write` was given, and no `write_done` has followed.
     pub offered: bool,
     /// Some of the output was offered, so nothing is added until all of it is written.
-    pub sealed: bool,
+    pub batch_closed: bool,
     /// Frames have passed, so its loss may have cost some.
     pub used: bool,
     /// We have stopped reading it, because its next message fits no receive and no budget.
@@ -97,7 +97,7 @@ impl LinkState {
             outbox: Outbox::default(),
             write_failed: false,
             offered: false,
-            sealed: false,
+            batch_closed: false,
             used: false,
             paused: false,
             queued: false,

@@ -24,7 +24,7 @@ pub(super) struct Links {
     to_read: VecDeque<Link>,
     to_write: VecDeque<Link>,
     /// Dials and closes that the driver has yet to be told of.
-    duties: VecDeque<Step>,
+    pending_steps: VecDeque<Step>,
 }
 
 impl Links {
@@ -37,7 +37,7 @@ impl Links {
             linger_timeout,
             to_read: VecDeque::new(),
             to_write: VecDeque::new(),
-            duties: VecDeque::new(),
+            pending_steps: VecDeque::new(),
         }
     }
 
@@ -72,7 +72,7 @@ impl Links {
 
     pub(super) fn dial(&mut self, peer: Rank, attempt: usize) -> Link {
         let link = self.add(Phase::Dialing(peer));
-        self.duties.push_back(Step::Dial { link, peer, attempt });
+        self.pending_steps.push_back(Step::Dial { link, peer, attempt });
         link
     }
 
@@ -84,7 +84,7 @@ impl Links {
 
     /// Queues a link to be read.
     #[inline]
-    pub(super) fn wake(&mut self, link: Link) {
+    pub(super) fn queue_read(&mut self, link: Link) {
         if self.get_mut(link).is_some_and(|state| !mem::replace(&mut state.queued, true)) {
             self.to_read.push_back(link);
         }
@@ -92,7 +92,7 @@ impl Links {
 
     /// Queues a link's output to be offered.
     #[inline]
-    pub(super) fn flush(&mut self, link: Link) {
+    pub(super) fn queue_write(&mut self, link: Link) {
         self.to_write.push_back(link);
     }
 
@@ -113,8 +113,8 @@ impl Links {
     }
 
     #[inline]
-    pub(super) fn next_duty(&mut self) -> Option<Step> {
-        self.duties.pop_front()
+    pub(super) fn next_step(&mut self) -> Option<Step> {
+        self.pending_steps.pop_front()
     }
 
     /// Starts a link's timer, or starts it again.
@@ -153,8 +153,8 @@ impl Links {
         state.phase = Phase::Leaving(peer);
         state.connection = Connection::new();
         dialect.encode_goodbye(state.outbox.tail());
-        self.flush(link);
-        self.wake(link);
+        self.queue_write(link);
+        self.queue_read(link);
     }
 
     /// Reads a link that we are leaving, or two ranks that leave together could block. It returns
@@ -171,7 +171,7 @@ impl Links {
         } else if let (Phase::Leaving(peer), []) = (state.phase, state.outbox.data()) {
             state.phase = Phase::Lingering(peer);
             self.timers.start(link, self.linger_timeout);
-            self.duties.push_back(Step::CloseOutput(link));
+            self.pending_steps.push_back(Step::CloseOutput(link));
         }
         dropped
     }
@@ -188,7 +188,7 @@ impl Links {
         self.timers.stop(link);
         self.table.remove(&link);
         if !self.is_own(link) {
-            self.duties.push_back(Step::Close(link));
+            self.pending_steps.push_back(Step::Close(link));
         }
     }
 

@@ -248,7 +248,7 @@ impl Endpoint {
             let (connector, mut parts) = self.connecting();
             parts.mailbox.fail_posted(Error::Cancelled);
             parts.peers.leave(parts.links, parts.mailbox);
-            connector.reject_nameless(&mut parts);
+            connector.reject_awaiting_hello(&mut parts);
         }
     }
 
@@ -374,7 +374,7 @@ impl Endpoint {
         } else if let Some(error) = peers.obstacle(pattern.source) {
             mailbox.fail(token, error);
         } else if !(mailbox.unexpected.has_pauses()
-            && peers.unblock(pattern, token, links, mailbox))
+            && peers.match_paused_link(pattern, token, links, mailbox))
         {
             mailbox.post(token, pattern);
         }

@@ -34,7 +34,7 @@ pub(super) struct Peer {
     early: KeyedMap<(Context, u16), Held>,
     budget_left: u64,
     /// The cost of the held messages that are early or half read, and so not in the mailbox.
-    unfiled: u64,
+    unqueued_cost: u64,
 }
 
 /// Why reading a link stopped.
@@ -64,7 +64,7 @@ impl Peer {
             sequences: Sequences::new(config.dialect, hash_key),
             early: keyed_map(hash_key),
             budget_left: config.max_unexpected_bytes as u64,
-            unfiled: 0,
+            unqueued_cost: 0,
         }
     }
 
@@ -110,14 +110,14 @@ impl Peer {
     pub(super) fn end(mut self, error: Error, mailbox: &mut Mailbox) {
         self.outgoing.fail(error, false, mailbox);
         mailbox.stats.dropped_unreceived_messages += self.early.len() as u64;
-        mailbox.unexpected.refund(self.unfiled);
+        mailbox.unexpected.refund(self.unqueued_cost);
     }
 
     pub(super) fn restart_context(&mut self, context: Context, mailbox: &mut Mailbox) {
         self.sequences.restart(context);
         let early: Vec<_> = self.early.extract_if(|key, _| key.0 == context).collect();
         for (_, held) in early {
-            self.unfiled -= cost(held.arrival);
+            self.unqueued_cost -= cost(held.arrival);
             self.discard(held, mailbox);
         }
     }
@@ -156,7 +156,7 @@ impl Peer {
                         break Stop::Paused;
                     } else if let Some(buffer) = mailbox.unexpected.reserve(arrival) {
                         self.budget_left -= cost(arrival);
-                        self.unfiled += cost(arrival);
+                        self.unqueued_cost += cost(arrival);
                         *holding = buffer;
                         self.reassembler.hold(connection);
                     } else {
@@ -166,7 +166,7 @@ impl Peer {
                 Some(Event::HeldData { bytes }) => holding.extend_from_slice(bytes),
                 Some(Event::Held { arrival }) => {
                     let held = Held { arrival, bytes: mem::take(holding), turn: Turn::default() };
-                    self.admit(held, mailbox)?;
+                    self.put_in_sequence(held, mailbox)?;
                 }
                 Some(Event::Answered { send, answer }) => {
                     match self.outgoing.answered(send, answer, mailbox) {
@@ -291,12 +291,12 @@ impl Peer {
     }
 
     /// Files a held message whose first fragment is whole.
-    fn admit(&mut self, held: Held, mailbox: &mut Mailbox) -> Result<(), Cause> {
+    fn put_in_sequence(&mut self, held: Held, mailbox: &mut Mailbox) -> Result<(), Cause> {
         let arrival = held.arrival;
         let key = (arrival.envelope().context, arrival.sequence());
         match self.ahead(arrival) {
             0 => {
-                self.offer(held, mailbox);
+                self.match_or_queue(held, mailbox);
                 self.advance(arrival, mailbox);
             }
             1..HALF_THE_SEQUENCE if !self.early.contains_key(&key) => {
@@ -309,9 +309,9 @@ impl Peer {
     }
 
     /// Matches a held message whose turn has come, or leaves it for a later receive.
-    fn offer(&mut self, mut held: Held, mailbox: &mut Mailbox) {
+    fn match_or_queue(&mut self, mut held: Held, mailbox: &mut Mailbox) {
         held.turn = mailbox.next_turn();
-        self.unfiled -= cost(held.arrival);
+        self.unqueued_cost -= cost(held.arrival);
         let envelope = self.status(held.arrival).envelope;
         match mailbox.matcher.match_message(envelope) {
             Some(token) => self.deliver(held, token, mailbox),
@@ -333,7 +333,7 @@ impl Peer {
         while !self.early.is_empty()
             && let Some(held) = self.early.remove(&(context, next))
         {
-            self.offer(held, mailbox);
+            self.match_or_queue(held, mailbox);
             next = next.wrapping_add(1);
         }
         self.sequences.expect(context, next);

@@ -91,7 +91,7 @@ impl Peers {
             _ if self.leaving => Some(Error::ShutDown),
             Some(rank) if rank.0 >= self.size => Some(Error::NoSuchRank { rank, size: self.size }),
             Some(peer) => self.gone.get(&peer).map(|&cause| Error::Peer { peer, cause }),
-            None => self.is_deserted().then_some(Error::NoPeers),
+            None => self.has_no_peers_left().then_some(Error::NoPeers),
         }
     }
 
@@ -115,12 +115,12 @@ impl Peers {
     pub(super) fn add_link(&mut self, rank: Rank, link: Link) {
         let new = || Box::new(Peer::new(self.ours, rank, &self.config, self.hash_key));
         self.table.entry(rank).or_insert_with(new).links.push(link);
-        self.touch(rank);
+        self.queue_for_service(rank);
     }
 
     /// Queues a peer to be served, if it may need that.
     #[inline]
-    pub(super) fn touch(&mut self, rank: Rank) {
+    pub(super) fn queue_for_service(&mut self, rank: Rank) {
         if let Some(peer) = self.table.get_mut(&rank)
             && (peer.outgoing.has_work() || self.leaving)
             && !mem::replace(&mut peer.queued, true)
@@ -146,10 +146,10 @@ impl Peers {
         if peer.outgoing.has_work() {
             let Some(link) = peer.main_link() else { return Need::Link };
             let state = links.state(link);
-            if !state.sealed {
+            if !state.batch_closed {
                 state.used = true;
                 peer.outgoing.fill(state.outbox.tail(), mailbox);
-                links.flush(link);
+                links.queue_write(link);
             }
         }
         Need::Nothing
@@ -184,9 +184,9 @@ impl Peers {
         if peer.links.len() > 1 && (!paused || asking != waiting) {
             retry_paused(peer, links);
         }
-        self.touch(rank);
+        self.queue_for_service(rank);
         match (stop, end) {
-            (Stop::Event, _) => links.wake(link),
+            (Stop::Event, _) => links.queue_read(link),
             (Stop::Goodbye, _) => self.end_link(link, rank, Cause::Closed, links, mailbox)?,
             (Stop::Drained, Some(end)) => self.end_link(link, rank, end.cause(), links, mailbox)?,
             (_, Some(end)) => self.end_output(link, rank, end.cause(), links, mailbox),
@@ -210,7 +210,7 @@ impl Peers {
             if mailbox.unexpected.has_pauses() {
                 retry_paused(peer, links);
             }
-            return self.touch(rank);
+            return self.queue_for_service(rank);
         }
         if held.bytes.len() as u64 == len {
             mailbox.assign(token, Status { envelope, len, turn: held.turn });
@@ -223,7 +223,7 @@ impl Peers {
     }
 
     /// Gives a new receive the message at which a link is paused, and says whether any fitted.
-    pub(super) fn unblock(
+    pub(super) fn match_paused_link(
         &mut self,
         pattern: Pattern,
         token: Token,
@@ -232,7 +232,7 @@ impl Peers {
     ) -> bool {
         while let Some((link, status)) = mailbox.unexpected.blocking(pattern) {
             mailbox.unexpected.unpause(link);
-            links.wake(link);
+            links.queue_read(link);
             let peer = self.get_mut(status.envelope.rank).expect("an open link has its peer");
             let connection = &mut links.state(link).connection;
             if let Some(arrival) = connection.asking().filter(|&a| peer.due(a).is_some()) {
@@ -275,7 +275,7 @@ impl Peers {
                 mailbox.unexpected.unpause(link);
             }
             retry_paused(peer, links);
-            self.touch(rank);
+            self.queue_for_service(rank);
         }
     }
 
@@ -295,7 +295,7 @@ impl Peers {
         to.collectives.lose_peer(rank, cause);
         self.remove(rank, error, to).into_iter().for_each(|link| links.close(link));
         to.fail_waiting_on(rank, error);
-        if self.is_deserted() {
+        if self.has_no_peers_left() {
             to.fail_posted_from_any(Error::NoPeers);
         }
     }
@@ -306,7 +306,7 @@ impl Peers {
     }
 
     /// Every other rank has gone, and this one does not talk to itself.
-    fn is_deserted(&self) -> bool {
+    fn has_no_peers_left(&self) -> bool {
         self.size > 1 && self.gone.len() as u64 + 1 == u64::from(self.size) && self.table.is_empty()
     }
 
@@ -321,7 +321,7 @@ impl Peers {
         for (Envelope { rank, .. }, held) in held {
             if let Some(peer) = self.get_mut(rank) {
                 peer.discard(held, mailbox);
-                self.touch(rank);
+                self.queue_for_service(rank);
             } else {
                 mailbox.stats.dropped_unreceived_messages += 1;
                 mailbox.unexpected.release(held);
@@ -353,7 +353,7 @@ impl Peers {
         let peer = self.get_mut(rank).expect("an open link has its peer");
         peer.links.retain(|other| *other != link);
         retry_paused(peer, links);
-        self.touch(rank);
+        self.queue_for_service(rank);
         Ok(())
     }
 
@@ -371,7 +371,7 @@ impl Peers {
         let peer = self.get_mut(rank).expect("an open link has its peer");
         if peer.links.first() == Some(&link) {
             peer.stop_writing(cause, cause == Cause::Lost && !state.paused, mailbox);
-            self.touch(rank);
+            self.queue_for_service(rank);
         }
     }
 
@@ -395,7 +395,7 @@ impl Peers {
 fn retry_paused(peer: &Peer, links: &mut Links) {
     for &link in &peer.links {
         if links.state(link).paused {
-            links.wake(link);
+            links.queue_read(link);
         }
     }
 }
@@ -408,6 +408,6 @@ fn set_paused(link: Link, peer: Rank, paused: bool, links: &mut Links, mailbox: 
     } else {
         mailbox.report(Event::Resumed { peer, link });
         // Messages to our own rank move only when their link is offered.
-        links.flush(link);
+        links.queue_write(link);
     }
 }

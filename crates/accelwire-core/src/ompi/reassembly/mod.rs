@@ -33,6 +33,8 @@ mod arrival;
 mod connection;
 mod event;
 mod frame;
+#[cfg(feature = "test-util")]
+mod test_util;
 
 use alloc::collections::VecDeque;
 
