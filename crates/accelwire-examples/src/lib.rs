@@ -3,3 +3,7 @@
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/fuzzing.md")]
 struct TheFuzzingPageIsTested;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/mpirun.md")]
+struct TheMpirunPageIsTested;

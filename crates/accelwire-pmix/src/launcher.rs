@@ -69,7 +69,7 @@ impl Launcher {
         &self,
         listening: &[SocketAddr],
     ) -> Result<Vec<Vec<SocketAddr>>, Error> {
-        let ours = Site::addresses_to_publish(listening, &self.usable_addresses);
+        let ours = self.site.addresses_to_publish(listening, &self.usable_addresses);
         if ours.is_empty() {
             return Err(Error::NoUsableAddress);
         }

@@ -65,9 +65,10 @@ fn interfaces() -> Vec<Interface> {
 }
 
 fn published(flags: &str, listening: &[&str], one_host: bool) -> String {
-    let usable = site(Release::V4_1, flags).usable_addresses(&interfaces(), one_host).unwrap();
+    let site = site(Release::V4_1, flags);
+    let usable = site.usable_addresses(&interfaces(), one_host).unwrap();
     let listening: Vec<_> = listening.iter().map(|socket| socket.parse().unwrap()).collect();
-    let addresses = Site::addresses_to_publish(&listening, &usable);
+    let addresses = site.addresses_to_publish(&listening, &usable);
     addresses.iter().map(|address| address.socket.to_string()).collect::<Vec<_>>().join(" ")
 }
 

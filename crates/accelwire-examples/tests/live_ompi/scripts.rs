@@ -183,11 +183,11 @@ fn other_algorithms_are_refused_by_the_first_collective() {
 #[ignore = "needs Open MPI"]
 fn a_collective_that_echo_rank_never_calls_is_logged() {
     for cluster in Cluster::each(1) {
-        let [c, _] = programs(&cluster, "bcast i32 9 0 sum\nbarrier u8 0 0 sum\n", "out");
+        let [c, _] = programs(&cluster, "allreduce i32 9 0 sum\n", "out");
         let rust = ["sh".into(), "-c".into(), "exec \"$0\" 2>&1".into()];
         let rust = [&rust[..], &example("echo_rank", &[])].concat();
         let mut job = Running::start(&mut cluster.command("", "cr", &c, &rust));
         let line = job.line().expect("echo_rank says something");
-        assert!(line.contains("MPI_Bcast") && line.contains("rank 0"), "{line}");
+        assert!(line.contains("MPI_Allreduce") && line.contains("rank 0"), "{line}");
     }
 }

@@ -65,6 +65,24 @@ fn one_of_two_networks() {
     }
 }
 
+/// A real rank drops a connection that does not come from an address which we have published.
+#[test]
+#[ignore = "needs Open MPI"]
+fn the_second_of_two_interfaces_in_one_subnet() {
+    for mut cluster in Cluster::each(2) {
+        cluster.hosts.add_network();
+        for host in 0..2 {
+            let script =
+                format!("ip address flush dev eth1; ip address add 10.1.0.10{host}/24 dev eth1");
+            cluster.hosts.run(host, &script);
+        }
+        cluster.exchange("--mca btl_tcp_if_include eth1", "r c", "receive");
+        // And a second address on one interface.
+        cluster.hosts.run(0, "ip address add 10.1.0.9/24 dev eth0");
+        cluster.exchange("--mca btl_tcp_if_include eth0", "r c", "receive");
+    }
+}
+
 /// A frame above a real rank's `btl_tcp_max_send_size` would crash it.
 #[test]
 #[ignore = "needs Open MPI"]

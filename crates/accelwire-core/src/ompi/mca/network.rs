@@ -1,12 +1,13 @@
 //! Which addresses and ports the job lets us listen on, and in which order to dial a peer's.
 
+use alloc::collections::BTreeSet;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 use core::ops::RangeInclusive;
 
 use super::{Error, Param, Site};
-use crate::ompi::wire::modex::Address;
+use crate::ompi::wire::modex::{Address, Release};
 
 /// What Open MPI assumes of an interface whose speed it does not know, in Mbit/s.
 const BANDWIDTH: u32 = 100;
@@ -89,7 +90,11 @@ impl Site {
     ///
     /// IPv6 is published only if no IPv4 address is, because a build of Open MPI without IPv6
     /// prints an error for each such address.
-    pub fn addresses_to_publish(listening: &[SocketAddr], usable: &[Address]) -> Vec<Address> {
+    pub fn addresses_to_publish(
+        &self,
+        listening: &[SocketAddr],
+        usable: &[Address],
+    ) -> Vec<Address> {
         let mut published = Vec::new();
         for listener in listening {
             let is_served = |address: &&Address| {
@@ -104,6 +109,11 @@ impl Site {
         }
         if published.iter().any(|address| address.socket.is_ipv4()) {
             published.retain(|address| address.socket.is_ipv4());
+        }
+        // 5.0 publishes an interface's first address alone, and takes each record for an interface.
+        if self.series == Release::V5_0 {
+            let mut interfaces = BTreeSet::new();
+            published.retain(|address| interfaces.insert(address.interface));
         }
         published
     }
