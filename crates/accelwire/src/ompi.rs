@@ -58,6 +58,7 @@ pub fn join_with(mut config: Config, launcher: pmix::Config) -> Result<Member, J
     let timeout = launcher.timeout;
     let (job, listener) = pmix::Job::listen_and_join(launcher)?;
     job.configure(&mut config.endpoint);
+    config.dial_from_listed_address = true;
     let mut endpoint = Endpoint::new(job.name(), vec![listener], job.addresses().to_vec(), config)?;
     for (to, from) in job.site().preconnections(job.name().rank, job.size()) {
         let send = endpoint.start_send(to, vec![0]);

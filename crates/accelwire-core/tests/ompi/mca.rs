@@ -57,7 +57,7 @@ fn interfaces() -> Vec<Interface> {
     ];
     let interface = |(name, ip): (&str, &str)| Interface {
         name: name.into(),
-        index: 1,
+        index: ["lo", "docker0", "eth0"].iter().position(|each| *each == name).unwrap() as u32,
         ip: ip.parse().unwrap(),
         prefix_len: 24,
     };
@@ -216,6 +216,20 @@ fn publishes_every_address_that_the_job_can_use() {
     }
     let error = site(Release::V4_1, "btl_tcp_if_include=eth").usable_addresses(&interfaces(), true);
     assert!(error.unwrap_err().to_string().contains("btl_tcp_if_include = \"eth\""));
+}
+
+#[test]
+fn an_interface_with_two_addresses_is_known_by_one() {
+    let mut interfaces = interfaces().split_off(2);
+    interfaces.push(Interface { ip: [10, 0, 9, 9].into(), ..interfaces[0].clone() });
+    for (series, expected) in [(Release::V4_1, "10.0.9.9:4"), (Release::V5_0, "10.0.0.5:4")] {
+        let site = site(series, "");
+        let usable = site.usable_addresses(&interfaces, false).unwrap();
+        let published = site.addresses_to_publish(&["0.0.0.0:4".parse().unwrap()], &usable);
+        assert!(published.iter().map(|address| address.socket.to_string()).eq([expected]));
+    }
+    let ours: Vec<_> = interfaces.iter().map(|interface| interface.ip).collect();
+    assert_eq!(Site::nearest_address(&ours, [10, 0, 9, 1].into()), Some([10, 0, 9, 9].into()));
 }
 
 #[test]

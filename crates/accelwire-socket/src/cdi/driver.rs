@@ -145,7 +145,7 @@ impl<M: Role> Driver<M> {
                 Step::Write(Channel::Control) => self.send_datagram(),
                 Step::Write(Channel::Link(link)) => self.links.write(&mut self.machine, link),
                 Step::Dial { link, address } => {
-                    self.links.dial(&mut self.machine, link, address.into());
+                    self.links.dial(&mut self.machine, link, address.into(), None);
                 }
                 Step::Listen { link, peer } => listener(self, ListenerTask::Listen { link, peer }),
                 Step::Close(link) => {

@@ -8,7 +8,7 @@ mod stream;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use accelwire_core::{Driven, Operation, Time};
@@ -107,11 +107,17 @@ impl<L: LinkId> Links<L> {
         self.insert(machine, link, Operation::Accept, stream);
     }
 
-    pub(crate) fn dial<M>(&mut self, machine: &mut M, link: L, address: SocketAddr)
-    where
+    /// Without a `source`, the kernel picks one of this host's addresses.
+    pub(crate) fn dial<M>(
+        &mut self,
+        machine: &mut M,
+        link: L,
+        address: SocketAddr,
+        source: Option<IpAddr>,
+    ) where
         M: Driven<Channel: From<L>>,
     {
-        self.insert(machine, link, Operation::Dial, Stream::dial(address));
+        self.insert(machine, link, Operation::Dial, Stream::dial(address, source));
     }
 
     /// Answers a `Write`. If the socket is full, [`serve`](Self::serve) writes when it has room.

@@ -1,7 +1,7 @@
 //! One TCP link: its socket, and what the reactor must watch it for.
 
 use std::io::{self, IoSlice, Read};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::time::Duration;
 
 use accelwire_core::{Driven, Operation};
@@ -45,8 +45,11 @@ impl Stream {
     }
 
     /// Starts to connect. Until that ends, reads and writes would block; if it fails, they fail.
-    pub(super) fn dial(address: SocketAddr) -> io::Result<Self> {
+    pub(super) fn dial(address: SocketAddr, source: Option<IpAddr>) -> io::Result<Self> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+        if let Some(source) = source {
+            socket.bind(&SocketAddr::new(source, 0).into())?;
+        }
         match socket.connect(&address.into()) {
             Err(error) if error.raw_os_error() != Some(Errno::EINPROGRESS as i32) => Err(error),
             _ => Ok(Self::new(socket.into(), address, true)),

@@ -67,6 +67,9 @@ pub struct Config {
     /// A peer fails once its host has left an idle link's keep-alive probes unanswered for about
     /// this long. The default is 60 s, the least is 6 s, and [`Duration::MAX`] sends no probes.
     pub keep_alive_timeout: Duration,
+    /// Whether to dial only from an address that this rank has in the job's list. Open MPI drops a
+    /// connection from any other, so joining an `mpirun` job turns this on. The default is off.
+    pub dial_from_listed_address: bool,
 }
 
 impl Default for Config {
@@ -75,6 +78,7 @@ impl Default for Config {
             endpoint: endpoint::Config::default(),
             spin_timeout: Duration::from_micros(250),
             keep_alive_timeout: Duration::from_secs(60),
+            dial_from_listed_address: false,
         }
     }
 }
@@ -150,7 +154,7 @@ impl Endpoint {
         if name.rank.0 >= size {
             return Err(Error::NoAddress { rank: name.rank });
         }
-        let sockets = Sockets::new(listeners, addresses, &config)?;
+        let sockets = Sockets::new(name.rank, listeners, addresses, &config)?;
         let max_resized_bytes = config.endpoint.max_resized_bytes;
         let spares = Spares::new(&config.endpoint.collective);
         let machine =

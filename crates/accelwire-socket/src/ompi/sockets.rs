@@ -1,10 +1,11 @@
 //! A rank's sockets: its listeners and links, its peers' addresses, and the spin before a sleep.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 
 use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::endpoint::{Endpoint, Link};
+use accelwire_core::ompi::mca::Site;
 use accelwire_core::{Failure, FailureKind, Operation, Time};
 use accelwire_os::{Token, earliest};
 
@@ -32,6 +33,8 @@ impl LinkId for Link {
 pub(super) struct Sockets {
     pub(super) links: Links<Link>,
     addresses: Vec<Vec<SocketAddr>>,
+    /// The addresses that we may dial from. If it is empty, any will do.
+    sources: Vec<IpAddr>,
     /// Why the last accept failed, if it did.
     pub(super) accept_failure: Option<Failure>,
     pub(super) spin: Spin,
@@ -41,6 +44,7 @@ pub(super) struct Sockets {
 
 impl Sockets {
     pub(super) fn new(
+        rank: Rank,
         listeners: Vec<TcpListener>,
         addresses: Vec<Vec<SocketAddr>>,
         config: &Config,
@@ -53,15 +57,38 @@ impl Sockets {
             links.listen(Token(Token::MAX.0 - n), listener)?;
         }
         let spin = Spin::new(config.spin_timeout, *links.reactor.clock());
-        Ok(Self { links, addresses, accept_failure: None, spin, looks: 0, last_written: None })
+        let listed = addresses[rank.0 as usize].iter().map(SocketAddr::ip);
+        let sources = listed.filter(|_| config.dial_from_listed_address).collect();
+        Ok(Self {
+            links,
+            addresses,
+            sources,
+            accept_failure: None,
+            spin,
+            looks: 0,
+            last_written: None,
+        })
     }
 
     pub(super) fn dial(&mut self, machine: &mut Endpoint, link: Link, peer: Rank, attempt: usize) {
         let addresses = &self.addresses[peer.0 as usize];
         match attempt.checked_rem(addresses.len()) {
-            Some(index) => self.links.dial(machine, link, addresses[index]),
+            Some(index) => {
+                let (address, source) = (addresses[index], self.source_for(addresses[index]));
+                self.links.dial(machine, link, address, source);
+            }
             None => machine.failed(link, Failure::new(Operation::Dial, FailureKind::Unreachable)),
         }
+    }
+
+    /// The address to bind before dialing `destination`, unless the kernel's own choice will do.
+    fn source_for(&self, destination: SocketAddr) -> Option<IpAddr> {
+        let nearest = Site::nearest_address(&self.sources, destination.ip())?;
+        // Connecting a UDP socket sends nothing, and shows that choice.
+        let anywhere = if nearest.is_ipv4() { IpAddr::from([0; 4]) } else { IpAddr::from([0; 16]) };
+        let probe = UdpSocket::bind((anywhere, 0)).ok()?;
+        let routed = probe.connect(destination).and_then(|()| probe.local_addr()).ok()?;
+        (!self.sources.contains(&routed.ip())).then_some(nearest)
     }
 
     #[inline]

@@ -1,6 +1,5 @@
 //! Which addresses and ports the job lets us listen on, and in which order to dial a peer's.
 
-use alloc::collections::BTreeSet;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -110,12 +109,14 @@ impl Site {
         if published.iter().any(|address| address.socket.is_ipv4()) {
             published.retain(|address| address.socket.is_ipv4());
         }
-        // 5.0 publishes an interface's first address alone, and takes each record for an interface.
-        if self.series == Release::V5_0 {
-            let mut interfaces = BTreeSet::new();
-            published.retain(|address| interfaces.insert(address.interface));
-        }
-        published
+        // A real rank knows a peer's interface by one address: its last in 4.1, its first in 5.0.
+        published.sort_by_key(|address| address.interface);
+        let interfaces = published.chunk_by(|a, b| a.interface == b.interface);
+        let known = |addresses: &[Address]| match self.series {
+            Release::V4_1 => addresses[addresses.len() - 1],
+            Release::V5_0 => addresses[0],
+        };
+        interfaces.map(known).collect()
     }
 
     /// The order in which to dial the addresses that a peer has published, given our own.
@@ -131,6 +132,13 @@ impl Site {
             (!is_near, ip.is_loopback(), ours.iter().any(|our| our.socket.ip() == ip))
         });
         sockets
+    }
+
+    /// Which of `ours` shares the longest prefix with `destination`. A real rank drops a connection
+    /// from an address that we have not published, so bind this one if the kernel would use such.
+    pub fn nearest_address(ours: &[IpAddr], destination: IpAddr) -> Option<IpAddr> {
+        let with_length = |&ip: &IpAddr| Some((shared_prefix_len(ip, destination)?, ip));
+        ours.iter().filter_map(with_length).max().map(|(_, ip)| ip)
     }
 }
 
@@ -168,9 +176,14 @@ fn parse_subnet(text: &str) -> Option<(IpAddr, u32)> {
 }
 
 fn is_in_subnet(ip: IpAddr, subnet: IpAddr, prefix_len: u32) -> bool {
-    match (ip, subnet) {
-        (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= prefix_len,
-        (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= prefix_len,
-        _ => false,
+    shared_prefix_len(ip, subnet).is_some_and(|shared| shared >= prefix_len)
+}
+
+/// `None` for addresses of different families.
+fn shared_prefix_len(a: IpAddr, b: IpAddr) -> Option<u32> {
+    match (a, b) {
+        (IpAddr::V4(a), IpAddr::V4(b)) => Some((a.to_bits() ^ b.to_bits()).leading_zeros()),
+        (IpAddr::V6(a), IpAddr::V6(b)) => Some((a.to_bits() ^ b.to_bits()).leading_zeros()),
+        _ => None,
     }
 }
