@@ -76,7 +76,10 @@ fn the_second_of_two_interfaces_in_one_subnet() {
                 format!("ip address flush dev eth1; ip address add 10.1.0.10{host}/24 dev eth1");
             cluster.hosts.run(host, &script);
         }
-        cluster.exchange("--mca btl_tcp_if_include eth1", "r c", "receive");
+        // 5.0 itself cannot use an interface that the routing table does not lead through.
+        if !cluster.is_v5 {
+            cluster.exchange("--mca btl_tcp_if_include eth1", "r c", "receive");
+        }
         // And a second address on one interface.
         cluster.hosts.run(0, "ip address add 10.1.0.9/24 dev eth0");
         cluster.exchange("--mca btl_tcp_if_include eth0", "r c", "receive");
