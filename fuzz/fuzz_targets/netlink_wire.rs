@@ -3,9 +3,9 @@
 #![no_main]
 
 use accelwire_core::iaf::wire::{FabricId, PortId, Ports, Reply, Request};
-use accelwire_core::netlink::wire::control::Family;
+use accelwire_core::netlink::wire::control::{self, Family};
 use accelwire_core::netlink::wire::{
-    Ack, Attributes, Generic, Message, Messages, write_attributes,
+    Ack, Attributes, Generic, Guess, Message, Messages, write_attributes,
 };
 
 const PORT: PortId = FabricId(0x10000).subdevice(0).port(1);
@@ -24,7 +24,30 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         asked = request(&generic).or(asked);
         asked.iter().chain(&default_request(generic.command)).for_each(|r| reply(r, &generic));
     }
+    if let Ok(values) = arbitrary::Unstructured::new(data).arbitrary() {
+        made_up(values);
+    }
 });
+
+/// The other way round: values that no decoder has produced survive being encoded.
+fn made_up((request, family, unsigned, signed): (Request, Family, u64, i64)) {
+    let mut bytes = Vec::new();
+    request.encode(&mut bytes);
+    assert_eq!(Request::decode(request.command(), Attributes::new(&bytes)), Ok(request));
+
+    bytes.clear();
+    if family.id >= control::ID && family.encode(&mut bytes).is_ok() {
+        assert_eq!(Family::decode(Attributes::new(&bytes)), Ok(family));
+    }
+    bytes.clear();
+    write_attributes(&mut bytes, |w| {
+        w.uint(1, unsigned);
+        w.sint(2, signed);
+    })
+    .unwrap();
+    let read = |kind| Attributes::new(&bytes).require(kind).unwrap();
+    assert_eq!((read(1).uint(), read(2).sint()), (Ok(unsigned), Ok(signed)));
+}
 
 fn ack(message: &Message<'_>) {
     let Ok(ack) = Ack::decode(message) else { return };
@@ -41,6 +64,13 @@ fn attributes(all: Attributes<'_>, depth: u8) {
     assert!(Attributes::new(&bytes).eq(all.clone().flatten().map(Ok)));
     for attribute in all.flatten() {
         _ = (attribute.u8(), attribute.u16(), attribute.u32(), attribute.u64(), attribute.text());
+        _ = (attribute.text_lossy(), attribute.unsigned());
+        assert_eq!(attribute.uint().is_ok(), attribute.sint().is_ok());
+        match attribute.guess() {
+            Guess::Nest(mut children) => assert!(children.all(|child| child.is_ok())),
+            Guess::Text(text) => assert!(!text.contains(char::is_control)),
+            _ => {}
+        }
         if depth > 0 {
             attributes(attribute.children(), depth - 1);
         }

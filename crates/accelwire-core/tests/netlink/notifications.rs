@@ -1,7 +1,7 @@
 //! Subscriptions to multicast groups.
 
 use accelwire_core::netlink::client::{
-    Backlog, Config, Error, Event, GroupId, Loss, Notification, RequestId,
+    Backlog, Config, Error, Event, GroupId, Loss, Notification, Request, RequestId,
 };
 use accelwire_core::netlink::wire::control::{self, Family, Group};
 use accelwire_core::netlink::wire::{Generic, Message};
@@ -157,6 +157,21 @@ fn the_subscription_follows_a_family_that_is_registered_again() {
     let lost = Event::notifications_lost(Loss::FamilyRegistered);
     assert_eq!(script.take(), [Event::join(GroupId(90)), lost, news(b"again")]);
     assert_eq!(script.send(query()).kind, ID + 1);
+}
+
+#[test]
+fn a_subscription_that_waits_behind_a_dump_joins_the_group_under_its_newest_number() {
+    let (mut script, old) = (Script::new(Config::default()), family(ID, &[("news", NEWS)]));
+    script.client.request(Request::dump(7, 1), vec![]);
+    script.client.request(query(), vec![]);
+    script.client.subscribe("news");
+    script.describe(&old);
+    let (dump, new) = (script.one_sent(), family(ID + 1, &[("news", GroupId(90))]));
+    script.announce(control::DELETE_FAMILY, &old);
+    script.announce(control::NEW_FAMILY, &new);
+    script.feed(&dump.done(0));
+    script.describe(&new);
+    assert_eq!(script.take().last(), Some(&Event::join(GroupId(90))));
 }
 
 #[test]

@@ -42,7 +42,8 @@ pub enum Event {
         /// The message.
         notification: Notification,
     },
-    /// Notifications are missing here, so read the family's state again. The subscriptions stand.
+    /// Some notifications before this are missing, so read the family's state again.
+    /// The subscriptions stand.
     #[non_exhaustive]
     #[doc(alias = "Overrun", alias = "ENOBUFS")]
     NotificationsLost {

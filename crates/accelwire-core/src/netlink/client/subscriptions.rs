@@ -123,15 +123,15 @@ impl Subscriptions {
     pub(super) fn family_changed(&mut self, family_name: &str, message: &Message<'_>) -> bool {
         let Ok(generic) = Generic::decode(message.payload) else { return false };
         let name = generic.attributes().require(control::FAMILY_NAME).and_then(|name| name.text());
-        if name != Ok(family_name) || self.list.is_empty() {
-            return false;
-        }
         match generic.command {
+            _ if name != Ok(family_name) => return false,
+            // Nothing is lost yet, but a `subscribe` that is queued must not use the old numbers.
+            control::NEW_FAMILY if self.list.is_empty() => {}
             control::NEW_FAMILY => _ = self.unreported.get_or_insert(Loss::FamilyRegistered),
             control::DELETE_FAMILY => self.forget_groups(),
-            _ => {}
+            _ => return false,
         }
-        generic.command == control::NEW_FAMILY
+        true
     }
 
     /// After a loss, joins each group under the number that it has now, and reports the loss.
