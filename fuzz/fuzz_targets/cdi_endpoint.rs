@@ -4,20 +4,19 @@
 
 #![no_main]
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use accelwire_core::cdi::endpoint::{Config, Event};
 use accelwire_core::cdi::wire::Version;
 use accelwire_testkit::cdi::network::{Network, Side};
-use accelwire_testkit::cdi::script::{Dialled, framed, mend_checksum, probe_stream, records};
-use accelwire_testkit::cdi::{pattern, tagged};
-
-static PROBE: LazyLock<Vec<u8>> = LazyLock::new(probe_stream);
+use accelwire_testkit::cdi::script::{Dialled, framed, mend_checksum, records};
+use accelwire_testkit::cdi::{pattern, short_probe, tagged};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let Some((&mode, rest)) = data.split_first() else { return };
-    let mut config = Config::default();
+    // The real probe is a megabyte, and would take nearly all of the time.
+    let mut config = short_probe();
+    config.probe.probe_count = 1;
     (config.payload.max_payload_bytes, config.payload.max_buffered_bytes) = (30_000, 40_000);
     if mode & 2 != 0 {
         config.probe.version = Version::new(1, 0, 0);
@@ -26,13 +25,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let longest = usize::from(mode >> 2) + 1;
         assert_eq!(receive(&config, rest, usize::MAX), receive(&config, rest, longest));
     } else {
-        meddle(config, rest);
+        meddle(config, mode & 4 != 0, rest);
     }
 });
 
 fn receive(config: &Config, stream: &[u8], longest: usize) -> (Vec<Event>, Vec<u8>) {
     let mut dialled = Dialled::new(config.clone(), config.probe.version);
-    dialled.stream(&PROBE);
+    dialled.stream(&framed([[]]));
     dialled.completions.clear();
     accelwire_testkit::split(stream, longest, 1).for_each(|piece| dialled.stream(piece));
     // Completions that were not yet written are lost with a link that breaks.
@@ -44,10 +43,11 @@ fn receive(config: &Config, stream: &[u8], longest: usize) -> (Vec<Event>, Vec<u
     (dialled.events, dialled.completions)
 }
 
-fn meddle(config: Config, data: &[u8]) {
+fn meddle(config: Config, vectored: bool, data: &[u8]) {
     let mut network = Network::new(config, 0);
     network.start(Side::Rx);
     network.start(Side::Tx);
+    network.tx.as_mut().unwrap().set_vectored(vectored);
     network.run(Duration::from_millis(10));
     let mut sends = 0;
     for (action, bytes) in records(data).take(16) {
@@ -56,17 +56,30 @@ fn meddle(config: Config, data: &[u8]) {
             0 => network.inject_datagram(side, mend_checksum(bytes)),
             1 => network.inject_stream(side, bytes.to_vec()),
             2 => network.inject_stream(side, framed([bytes])),
-            3 => network.start(Side::Rx),
+            3 if side == Side::Rx => network.start(Side::Rx),
+            3 => network
+                .rx
+                .as_mut()
+                .unwrap()
+                .shutdown(Duration::from_millis(u64::from(action >> 4) * 50)),
             4 => network.faults.loss = f64::from(action >> 4) / 16.0,
             5 => network.run(Duration::from_millis(u64::from(action >> 4) * 500)),
             _ => {
-                network.tx.as_mut().unwrap().send(tagged(sends), pattern(sends, bytes.len() * 300));
+                network
+                    .tx
+                    .as_mut()
+                    .unwrap()
+                    .send(tagged(sends), pattern(sends, bytes.len().min(128) * 300));
                 sends += 1;
             }
         }
         network.run(Duration::from_micros(150));
     }
     network.faults.loss = 0.0;
+    network.run(Duration::from_secs(1));
+    if network.rx.as_ref().unwrap().is_closed() {
+        network.start(Side::Rx);
+    }
     network.run(Duration::from_secs(45));
     assert!(network.is_agreed());
 

@@ -1,18 +1,13 @@
-//! CDI: time to connect, with and without loss; recovery; memory; and bandwidth beside bare TCP.
+//! CDI: time to connect, with and without loss; recovery; and memory. `cdi_video` has the speed.
 
-use std::io::{Read, Write};
-use std::net::{SocketAddrV4, TcpListener, TcpStream};
+use std::net::SocketAddrV4;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use accelwire_core::cdi::endpoint::{Config, Event};
 use accelwire_socket::cdi::{Receiver, Transmitter};
 use accelwire_testkit::cdi::network::{Network, Side, connection_times};
-use accelwire_testkit::cdi::{pattern, tagged};
-use accelwire_testkit::ratio::{Target, figure, report, rounds, seconds};
-
-/// 1080p in 10-bit 4:2:2.
-const FRAME: usize = 5_184_000;
+use accelwire_testkit::ratio::{Target, figure, rounds, seconds};
 
 /// What SDK 3.0.2 takes from its first Reset to Connected, over loopback.
 const SDK_CONNECT_MS: f64 = 670.0;
@@ -24,8 +19,6 @@ fn main() {
     for peers in [1, 10, 100] {
         memory(peers);
     }
-    bandwidth("5 MB", FRAME, 40, Target::AtLeast(0.6));
-    bandwidth("50 MB", 10 * FRAME, 4, Target::None);
 }
 
 fn bind() -> Receiver {
@@ -37,13 +30,7 @@ fn serve() -> (SocketAddrV4, JoinHandle<()>) {
     let mut receiver = bind();
     let address = receiver.local_addr();
     let serve = move || {
-        loop {
-            match receiver.next_event(None).unwrap() {
-                Some(Event::Payload { peer, payload, .. }) => receiver.recycle(peer, payload.data),
-                Some(Event::Down { .. }) => return,
-                _ => {}
-            }
-        }
+        while !matches!(receiver.next_event(None).unwrap(), Some(Event::Down { .. })) {}
     };
     (address, thread::spawn(serve))
 }
@@ -114,54 +101,4 @@ fn memory(peers: usize) {
         heap.bytes_max as f64 / 1024.0,
         target,
     );
-}
-
-/// Both contenders send `count` payloads from memory, into memory of a payload's size, and wait
-/// until the last has arrived.
-fn bandwidth(name: &str, size: usize, count: usize, target: Target) {
-    let gigabytes = (size * count) as f64 / 1e9;
-    let frames = [pattern(0, size), pattern(1, size)];
-
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    stream.set_nodelay(true).unwrap();
-    thread::spawn(move || {
-        let (mut stream, mut frame) = (listener.accept().unwrap().0, vec![0; size]);
-        while (0..count).all(|_| stream.read_exact(&mut frame).is_ok()) {
-            stream.write_all(&[1]).unwrap();
-        }
-    });
-    let mut bare = || {
-        gigabytes
-            / seconds(|| {
-                frames
-                    .iter()
-                    .cycle()
-                    .take(count)
-                    .for_each(|frame| stream.write_all(frame).unwrap());
-                stream.read_exact(&mut [0]).unwrap();
-            })
-    };
-
-    let (mut transmitter, mut spare) = (connected(serve().0), frames.to_vec());
-    let mut ours = || {
-        gigabytes
-            / seconds(|| {
-                let mut unsent = count;
-                while unsent > 0 || spare.len() < frames.len() {
-                    if let Some(frame) = spare.pop_if(|_| unsent > 0) {
-                        transmitter.send(tagged(0), frame).unwrap();
-                        unsent -= 1;
-                    } else if let Some(Event::Sent { buf, result, .. }) =
-                        transmitter.next_event(None).unwrap()
-                    {
-                        result.unwrap();
-                        spare.push(buf);
-                    }
-                }
-            })
-    };
-
-    let [ours, bare] = rounds(31, [&mut ours, &mut bare]);
-    report(&format!("{name} payloads, ours : bare TCP"), &ours, &bare, "GB/s", target);
 }

@@ -70,7 +70,10 @@ fn a_receiver_that_shuts_down_confirms_just_what_it_delivered() {
 fn a_transmitter_that_has_vanished_holds_a_shutdown_no_longer_than_its_linger() {
     let mut network = connected(short_probe());
     network.vanish(Side::Tx);
-    network.rx.as_mut().unwrap().shutdown(ms(700));
+    for linger in [9000, 700, 9000] {
+        network.rx.as_mut().unwrap().shutdown(ms(linger));
+        network.run(ms(0));
+    }
     assert_eq!(
         network.run_until(ms(5000), |it| it.rx.as_ref().unwrap().is_closed()),
         Some(ms(700))

@@ -47,9 +47,10 @@ enum Socket {
 
 #[derive(Debug)]
 struct Shutdown {
+    /// A command does not know the time, so `poll` turns this into the deadline.
     linger: Duration,
-    /// When `linger` is over. A command does not know the time, so the next `poll` sets this.
-    deadline: Option<Time>,
+    /// When to close whatever the transmitters do.
+    deadline: Time,
     /// The pause is over, and the links are being ended.
     ending_links: bool,
 }
@@ -213,10 +214,12 @@ impl Receiver {
     ///
     /// Once [`Config::close_pause`] has passed since the last payload, each link's completions are
     /// followed by [`Event::CloseOutput`]. When the transmitters have hung up, it
-    /// [`close`](Self::close)s.
+    /// [`close`](Self::close)s. A later call can only shorten the wait.
     pub fn shutdown(&mut self, linger: Duration) {
         if !self.is_closed() {
-            self.shutdown.get_or_insert(Shutdown { linger, deadline: None, ending_links: false });
+            let first = Shutdown { linger, deadline: Time(u64::MAX), ending_links: false };
+            let shutdown = self.shutdown.get_or_insert(first);
+            shutdown.linger = shutdown.linger.min(linger);
         }
     }
 
@@ -294,7 +297,8 @@ impl Receiver {
     /// The last step of a `poll`. It is `Wait(deadline)` unless a shutdown is under way.
     fn continue_shutdown(&mut self, now: Time, deadline: Option<Time>) -> Step {
         let Some(shutdown) = &mut self.shutdown else { return Step::Wait(deadline) };
-        let end = *shutdown.deadline.get_or_insert(now + shutdown.linger);
+        let end = shutdown.deadline.min(now + shutdown.linger);
+        shutdown.deadline = end;
         let pause_end = self.connection.earliest_goodbye();
         shutdown.ending_links = pause_end <= now;
         let is_open = |it: &Incoming| matches!(it.socket, Socket::Stream | Socket::HalfClosed);
