@@ -18,7 +18,7 @@ use anyhow::Result;
 const FRAMES: u8 = 6;
 const SPOILED_FRAME: u8 = 3;
 const FRAME_SIZE: usize = 640 * 360 * 2;
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
+const TIMEOUT: Option<Duration> = Some(Duration::from_secs(30));
 
 /// Handed over before it is drawn, as a GPU's frames are. Only `drawn` says when it is whole.
 struct Frame {
@@ -40,7 +40,7 @@ fn main() -> Result<()> {
 
 fn transmit(address: SocketAddrV4) -> Result<()> {
     let mut transmitter = Transmitter::new(address, Config::default())?;
-    transmitter.wait_connected(PATIENCE)?;
+    transmitter.wait_connected(TIMEOUT)?;
     let (queue, frames) = mpsc::sync_channel(2);
     let producer = thread::spawn(move || produce(&queue));
 
@@ -53,7 +53,7 @@ fn transmit(address: SocketAddrV4) -> Result<()> {
         transmitter.send(Metadata { user_data: number.into(), ..Metadata::default() }, pixels)?;
         println!("frame {number}: signalled, so sent");
     }
-    transmitter.flush(PATIENCE)?;
+    transmitter.flush(TIMEOUT)?;
     transmitter.close()?;
     Ok(producer.join().expect("the producer does not panic")?)
 }
@@ -67,7 +67,7 @@ fn wait_until_drawn(drawn: &Fence, transmitter: &mut Transmitter) -> Result<bool
                 result?;
             }
         }
-        match wait_any(&[drawn.as_fence(), Some(transmitter.as_fd())], PATIENCE) {
+        match wait_any(&[drawn.as_fence(), Some(transmitter.as_fd())], TIMEOUT) {
             Ok(0) => return Ok(true),
             Ok(_) => {}
             Err(Error::Abandoned { .. } | Error::Failed { .. }) => return Ok(false),
@@ -97,7 +97,7 @@ fn produce(queue: &mpsc::SyncSender<Frame>) -> io::Result<()> {
 }
 
 fn receive(mut receiver: Receiver) -> Result<()> {
-    while let Some(event) = receiver.next_event(PATIENCE)? {
+    while let Some(event) = receiver.next_event(TIMEOUT)? {
         let Event::Payload { payload, .. } = event else { continue };
         let number = payload.metadata.user_data;
         let drawn = payload.data.iter().filter(|&&byte| u64::from(byte) == number).count();
@@ -106,5 +106,5 @@ fn receive(mut receiver: Receiver) -> Result<()> {
             break;
         }
     }
-    Ok(receiver.close(PATIENCE)?)
+    Ok(receiver.close(TIMEOUT)?)
 }

@@ -7,3 +7,7 @@ struct TheFuzzingPageIsTested;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/mpirun.md")]
 struct TheMpirunPageIsTested;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/cdi.md")]
+struct TheCdiPageIsTested;

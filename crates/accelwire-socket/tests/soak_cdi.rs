@@ -13,19 +13,19 @@ use accelwire_testkit::cdi::{pattern, tagged};
 use accelwire_testkit::process::{open_descriptors, status};
 
 const SIZE: usize = 2_000_000;
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(5));
+const TIMEOUT: Option<Duration> = Some(Duration::from_secs(5));
 
 /// One transmitter's life, with a random end.
 fn visit(address: SocketAddrV4, rng: &mut fastrand::Rng) {
     let mut transmitter = Transmitter::new(address, Config::fast()).unwrap();
     for n in 0..rng.u64(..8) {
-        _ = transmitter.wait_connected(PATIENCE);
+        _ = transmitter.wait_connected(TIMEOUT);
         transmitter.send(tagged(n), pattern(n, SIZE)).unwrap();
         if rng.u8(..100) == 0 {
             // Long enough for the receiver to give up on it.
             thread::sleep(Duration::from_millis(2500));
         }
-        _ = transmitter.flush(PATIENCE.filter(|_| rng.bool()).or(Some(Duration::ZERO)));
+        _ = transmitter.flush(TIMEOUT.filter(|_| rng.bool()).or(Some(Duration::ZERO)));
     }
     if rng.bool() {
         transmitter.close().unwrap();

@@ -179,6 +179,18 @@ fn each_payload_is_built_in_the_smallest_supplied_buffer_that_holds_it() {
 }
 
 #[test]
+fn a_recycled_frame_is_kept_for_a_frame() {
+    let (mut pair, frame) = (Pair::connected(short_probe()), Vec::with_capacity(500_000));
+    let place = frame.as_ptr();
+    pair.rx.recycle(TX, frame);
+    send(&mut pair, 0..1, 900);
+    send(&mut pair, 1..2, 400_000);
+    pair.carry();
+    let used: Vec<_> = pair.payloads().iter().map(|it| it.data.as_ptr() == place).collect();
+    assert_eq!(used, [false, true]);
+}
+
+#[test]
 fn a_caller_who_was_away_for_minutes_keeps_its_connection() {
     let mut pair = Pair::connected(short_probe());
     send(&mut pair, 0..1, 100);

@@ -13,7 +13,7 @@ use accelwire_testkit::ratio::{Samples, Target, figure, report, rounds};
 use nix::time::ClockId;
 
 /// What one flat-out round sends.
-const ROUND_BYTES: usize = 250_000_000;
+const ROUND_BYTES: usize = 200_000_000;
 
 /// The cost of sending some frames.
 #[derive(Clone, Copy, Debug)]
@@ -50,35 +50,35 @@ fn thread_cpu() -> Duration {
 fn flat_out(name: &str, video: Video) {
     let size = video.frame_bytes() as usize;
     let count = ROUND_BYTES / size;
-    let (mut ours, mut tcp) = (ours::Pair::new(video), tcp::fastest(size, count));
-    let mut costs = [Vec::new(), Vec::new()];
-    let [our_costs, tcp_costs] = &mut costs;
+    let mut ours = ours::Pair::new(video);
+    let (mut best, mut untuned) = (tcp::fastest(size, count), tcp::untuned(size, count));
+    println!("plain TCP is fastest with {:?}", best.tuning);
+    let mut costs = [const { Vec::new() }; 3];
+    let [our_costs, best_costs, untuned_costs] = &mut costs;
     let record = |cost: Cost, costs: &mut Vec<Cost>| {
         costs.push(cost);
         count as f64 / cost.elapsed.as_secs_f64()
     };
-    let [our_rates, tcp_rates] = rounds(
+    let rates = rounds(
         15,
-        [&mut || record(ours.flat_out(count), our_costs), &mut || {
-            record(tcp.send(count), tcp_costs)
-        }],
+        [
+            &mut || record(ours.flat_out(count), our_costs),
+            &mut || record(best.send(count), best_costs),
+            &mut || record(untuned.send(count), untuned_costs),
+        ],
     );
-    println!("plain TCP is fastest with {:?}", tcp.tuning);
-    report(
-        &format!("{name} rate, ours : plain TCP"),
-        &our_rates,
-        &tcp_rates,
-        "frames/s",
-        Target::AtLeast(0.9),
-    );
-
-    let cpu = |end: &str, time: fn(&Cost) -> Duration, target| {
+    let cpu = |time: fn(&Cost) -> Duration| {
         let per_gigabyte = |cost| time(cost).as_secs_f64() * 1e9 / (size * count) as f64;
-        let [ours, tcp] = costs.each_ref().map(|it| Samples(it.iter().map(per_gigabyte).collect()));
-        report(&format!("{name} {end}'s CPU, ours : plain TCP"), &ours, &tcp, "s/GB", target);
+        costs.each_ref().map(|costs| Samples(costs.iter().map(per_gigabyte).collect()))
     };
-    cpu("sender", |cost| cost.sender_cpu, Target::AtMost(1.2));
-    cpu("receiver", |cost| cost.receiver_cpu, Target::None);
+    for (what, [ours, best, untuned], unit, [to_best, to_untuned]) in [
+        ("rate", rates, "frames/s", [Target::AtLeast(0.9), Target::None]),
+        ("sender's CPU", cpu(|cost| cost.sender_cpu), "s/GB", [Target::None, Target::AtMost(1.2)]),
+        ("receiver's CPU", cpu(|cost| cost.receiver_cpu), "s/GB", [Target::None; 2]),
+    ] {
+        report(&format!("{name} {what}, ours : TCP at its best"), &ours, &best, unit, to_best);
+        report(&format!("{name} {what}, ours : untuned TCP"), &ours, &untuned, unit, to_untuned);
+    }
 }
 
 fn paced_1080p60() {

@@ -43,6 +43,11 @@ pub fn fastest(size: usize, count: usize) -> Pair {
     tried.min_by_key(|(time, _)| *time).unwrap().1
 }
 
+/// One `write` for each frame, on sockets as they come.
+pub fn untuned(size: usize, count: usize) -> Pair {
+    Pair::new(Tuning { call_bytes: size, buffer_bytes: None }, size, count)
+}
+
 impl Pair {
     fn new(tuning: Tuning, size: usize, count: usize) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -9,7 +9,7 @@ use accelwire_socket::cdi::{Error, Receiver, Transmitter};
 use accelwire_testkit::cdi::{pattern, tagged};
 
 use crate::connected::{Loop, config, is_payload};
-use crate::{ANY_PORT, NO_WAIT, PATIENCE};
+use crate::{ANY_PORT, NO_WAIT, TIMEOUT};
 
 const FRAME: usize = 5_184_000;
 
@@ -21,10 +21,10 @@ fn connect<T: Send + 'static>(
     let mut transmitter = Transmitter::new(receiver.local_addr(), config()).unwrap();
     let thread = thread::spawn(move || {
         let result = serve(&mut receiver);
-        receiver.close(PATIENCE).unwrap();
+        receiver.close(TIMEOUT).unwrap();
         result
     });
-    transmitter.wait_connected(PATIENCE).unwrap();
+    transmitter.wait_connected(TIMEOUT).unwrap();
     (transmitter, thread)
 }
 
@@ -32,7 +32,7 @@ fn connect<T: Send + 'static>(
 fn a_frame_for_three_receivers_is_never_copied() {
     let take_frame = |receiver: &mut Receiver| {
         let mut frame = vec![0; FRAME];
-        receiver.receive_into(&mut frame, PATIENCE).unwrap();
+        receiver.receive_into(&mut frame, TIMEOUT).unwrap();
         frame
     };
     let (mut transmitters, threads): (Vec<_>, Vec<_>) = (0..3).map(|_| connect(take_frame)).unzip();
@@ -41,7 +41,7 @@ fn a_frame_for_three_receivers_is_never_copied() {
         for transmitter in &mut transmitters {
             transmitter.send_shared(tagged(0), frame.clone()).unwrap();
         }
-        transmitters.iter_mut().for_each(|transmitter| transmitter.flush(PATIENCE).unwrap());
+        transmitters.iter_mut().for_each(|transmitter| transmitter.flush(TIMEOUT).unwrap());
     });
     drop(transmitters);
     // Each may still grow its buffer for completions, which is 160 KiB whatever it sends.
@@ -55,12 +55,12 @@ fn slices_are_sent_and_received_without_allocating_for_each_frame() {
     let (mut transmitter, thread) = connect(|receiver| {
         let mut frame = vec![0; FRAME];
         let mut receive =
-            || assert_eq!(receiver.receive_into(&mut frame, PATIENCE).unwrap().length, FRAME);
+            || assert_eq!(receiver.receive_into(&mut frame, TIMEOUT).unwrap().length, FRAME);
         receive();
         (allocation_counter::measure(|| (0..4).for_each(|_| receive())), frame)
     });
     let frame = pattern(0, FRAME);
-    let mut send = || transmitter.send_slice(tagged(0), &frame, PATIENCE).unwrap();
+    let mut send = || transmitter.send_slice(tagged(0), &frame, TIMEOUT).unwrap();
     send();
     let sending = allocation_counter::measure(|| (0..4).for_each(|_| send()));
     drop(transmitter);
@@ -77,7 +77,7 @@ fn a_payload_that_does_not_fit_stays_for_the_next_call() {
     let micros = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64;
     let before = micros();
     all.transmitters[0].send(tagged(7), vec![1, 2, 3]).unwrap();
-    let error = all.receiver.receive_into(&mut [0; 2], PATIENCE).unwrap_err();
+    let error = all.receiver.receive_into(&mut [0; 2], TIMEOUT).unwrap_err();
     assert_eq!(error.to_string(), "the payload has 3 bytes, but the buffer has room for 2");
     let mut buf = [0; 4];
     let received = all.receiver.receive_into(&mut buf, NO_WAIT).unwrap();

@@ -12,13 +12,13 @@ use accelwire_os::{Clock, Watch};
 use accelwire_socket::cdi::{Error, LinkSocket, Receiver, Transmitter};
 use accelwire_testkit::cdi::{pattern, tagged};
 
-use crate::{ANY_PORT, NO_WAIT, PATIENCE};
+use crate::{ANY_PORT, NO_WAIT, TIMEOUT};
 
 /// Calls again quickly, but never gives up on a peer because the machine is busy.
 pub fn config() -> Config {
     let mut config = Config::fast();
     let timers = &mut config.probe;
-    [timers.silence_timeout, timers.stage_timeout, timers.confirm_timeout] = [PATIENCE.unwrap(); 3];
+    [timers.silence_timeout, timers.stage_timeout, timers.confirm_timeout] = [TIMEOUT.unwrap(); 3];
     config
 }
 
@@ -44,7 +44,7 @@ impl Loop {
     /// The next `count` events, of any end, that are `wanted`.
     pub fn wait_for(&mut self, count: usize, wanted: impl Fn(&Event) -> bool) -> Vec<Event> {
         let (clock, mut events) = (Clock::new(), Vec::new());
-        let deadline = clock.after(PATIENCE);
+        let deadline = clock.after(TIMEOUT);
         loop {
             events.extend(std::iter::from_fn(|| self.receiver.next_event(NO_WAIT).unwrap()));
             for transmitter in &mut self.transmitters {
@@ -95,21 +95,21 @@ fn a_receiver_that_closes_lets_its_sender_have_every_completion() {
     let address = receiver.local_addr();
     let sender = thread::spawn(move || {
         let mut transmitter = Transmitter::new(address, config()).unwrap();
-        transmitter.wait_connected(PATIENCE).unwrap();
+        transmitter.wait_connected(TIMEOUT).unwrap();
         for n in 0..4 {
             transmitter.send(tagged(n), pattern(n, 5_184_000)).unwrap();
         }
-        transmitter.flush(PATIENCE).unwrap();
+        transmitter.flush(TIMEOUT).unwrap();
         transmitter.stats().payloads
     });
     let mut received = 0;
     while received < 4 {
-        if let Event::Payload { payload, .. } = receiver.next_event(PATIENCE).unwrap().unwrap() {
+        if let Event::Payload { payload, .. } = receiver.next_event(TIMEOUT).unwrap().unwrap() {
             assert!(payload.data == pattern(received, 5_184_000));
             received += 1;
         }
     }
-    receiver.close(PATIENCE).unwrap();
+    receiver.close(TIMEOUT).unwrap();
     assert_eq!(sender.join().unwrap(), 4);
     assert!(matches!(
         receiver.next_event(None),

@@ -9,5 +9,5 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
 const ANY_PORT: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0);
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(60));
+const TIMEOUT: Option<Duration> = Some(Duration::from_secs(60));
 const NO_WAIT: Option<Duration> = Some(Duration::ZERO);

@@ -7,7 +7,7 @@ use accelwire_core::cdi::udp::{Config, Event, TransmitterConfig};
 use accelwire_socket::cdi::{Error, UdpReceiver, UdpTransmitter};
 use accelwire_testkit::cdi::{pattern, tagged};
 
-use crate::{ANY_PORT, NO_WAIT, PATIENCE};
+use crate::{ANY_PORT, NO_WAIT, TIMEOUT};
 
 #[test]
 fn payloads_cross_as_bare_datagrams() {
@@ -16,7 +16,7 @@ fn payloads_cross_as_bare_datagrams() {
     let mut transmitter = UdpTransmitter::new(receiver.local_addr()).unwrap();
     for n in 0..300 {
         transmitter.send(tagged(n), &pattern(n, 20_000)).unwrap();
-        let Some(Event::Payload { payload, .. }) = receiver.next_event(PATIENCE).unwrap() else {
+        let Some(Event::Payload { payload, .. }) = receiver.next_event(TIMEOUT).unwrap() else {
             panic!()
         };
         assert_eq!((payload.metadata.user_data, payload.data), (n, pattern(n, 20_000)));
@@ -34,7 +34,7 @@ fn a_payload_that_stops_half_way_is_reported_without_more_input() {
     for datagram in [b"garbage", cutter.next_packet().unwrap().0] {
         socket.send_to(datagram, receiver.local_addr()).unwrap();
     }
-    assert!(matches!(receiver.next_event(PATIENCE), Ok(Some(Event::Lost { .. }))));
+    assert!(matches!(receiver.next_event(TIMEOUT), Ok(Some(Event::Lost { .. }))));
     assert_eq!((receiver.stats().dropped_packets, receiver.stats().dropped_payloads), (1, 1));
 }
 
@@ -47,7 +47,7 @@ fn a_paced_payload_says_when_to_call_and_a_full_queue_gives_the_next_back() {
     let frame = Arc::<[u8]>::from(pattern(0, 20_000));
     transmitter.try_send_shared(tagged(0), frame.clone()).unwrap();
     assert!(transmitter.next_event(NO_WAIT).unwrap().is_none());
-    assert!(transmitter.next_wake().timeout > PATIENCE);
+    assert!(transmitter.next_wake().timeout > TIMEOUT);
     assert_eq!(transmitter.try_send(tagged(1), vec![7]).unwrap_err().buf, [7]);
 
     transmitter.abort();

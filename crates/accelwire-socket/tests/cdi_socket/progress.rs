@@ -12,7 +12,7 @@ use accelwire_testkit::cdi::{pattern, tagged};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
 use crate::connected::{Loop, config, deaf_port};
-use crate::{ANY_PORT, NO_WAIT, PATIENCE};
+use crate::{ANY_PORT, NO_WAIT, TIMEOUT};
 
 /// Wakes only for new readiness, as mio and tokio do.
 struct EdgeTriggered(Epoll);
@@ -26,7 +26,7 @@ impl EdgeTriggered {
     }
 
     fn wait(&self) {
-        let timeout = EpollTimeout::try_from(PATIENCE.unwrap()).unwrap();
+        let timeout = EpollTimeout::try_from(TIMEOUT.unwrap()).unwrap();
         assert!(self.0.wait(&mut [EpollEvent::empty(); 2], timeout).unwrap() > 0, "no signal");
     }
 }
@@ -65,7 +65,7 @@ fn an_edge_triggered_loop_connects_sends_and_closes() {
                 }
                 Ok(Some(Event::Down { reason, .. })) => {
                     told.push(format!("{reason:?}"));
-                    receiver.start_close(PATIENCE);
+                    receiver.start_close(TIMEOUT);
                 }
                 Ok(Some(_)) => {}
                 Ok(None) => break,
@@ -114,11 +114,11 @@ fn a_send_that_fails_at_once_signals() {
 fn a_program_that_only_sends_has_its_payloads_confirmed() {
     let Loop { mut receiver, mut transmitters } = Loop::connected(1);
     let receiving = thread::spawn(move || {
-        while !matches!(receiver.next_event(PATIENCE).unwrap().unwrap(), Event::Down { .. }) {}
+        while !matches!(receiver.next_event(TIMEOUT).unwrap().unwrap(), Event::Down { .. }) {}
     });
     let (mut transmitter, start) = (transmitters.remove(0), Instant::now());
     while transmitter.stats().payloads < 20 {
-        assert!(Some(start.elapsed()) < PATIENCE);
+        assert!(Some(start.elapsed()) < TIMEOUT);
         transmitter.send(tagged(0), vec![0; 1000]).unwrap();
         thread::sleep(Duration::from_millis(40));
     }
@@ -131,12 +131,12 @@ fn a_program_that_only_sends_has_its_payloads_confirmed() {
 fn a_receiver_with_payloads_waiting_still_answers_the_control_channel() {
     let mut all = Loop::connected(1);
     (0..500).for_each(|n| _ = all.transmitters[0].send(tagged(n), vec![]).unwrap());
-    all.receiver.next_event(PATIENCE).unwrap().unwrap();
+    all.receiver.next_event(TIMEOUT).unwrap().unwrap();
     let _second = Transmitter::new(all.receiver.local_addr(), config()).unwrap();
     let mut taken = 1;
     while all.receiver.peers().count() < 2 {
         thread::sleep(Duration::from_millis(5));
-        all.receiver.next_event(PATIENCE).unwrap().unwrap();
+        all.receiver.next_event(TIMEOUT).unwrap().unwrap();
         taken += 1;
     }
     assert!(taken < all.receiver.stats().payloads, "{taken}");
@@ -150,14 +150,14 @@ fn close_keeps_the_pause_that_an_sdk_needs() {
     let mut transmitter = Transmitter::new(receiver.local_addr(), config).unwrap();
     let receiving = thread::spawn(move || {
         loop {
-            if let Event::Down { reason, .. } = receiver.next_event(PATIENCE).unwrap().unwrap() {
+            if let Event::Down { reason, .. } = receiver.next_event(TIMEOUT).unwrap().unwrap() {
                 return (reason, Instant::now());
             }
         }
     });
-    transmitter.wait_connected(PATIENCE).unwrap();
+    transmitter.wait_connected(TIMEOUT).unwrap();
     let sent = Instant::now();
-    transmitter.send_slice(tagged(0), &[1], PATIENCE).unwrap();
+    transmitter.send_slice(tagged(0), &[1], TIMEOUT).unwrap();
     transmitter.close().unwrap();
     let (reason, told) = receiving.join().unwrap();
     assert!(transmitter.is_closed() && reason == Reason::PeerClosed);

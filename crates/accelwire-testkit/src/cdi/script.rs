@@ -149,7 +149,7 @@ impl Dialled {
         }
     }
 
-    /// Obeys the endpoint until it waits, and gives its deadline.
+    /// Runs the endpoint's steps until it waits, and gives its deadline.
     pub fn settle(&mut self) -> Option<Time> {
         loop {
             match self.receiver.poll(self.now) {

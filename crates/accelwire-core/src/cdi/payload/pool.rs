@@ -6,6 +6,9 @@ use core::fmt;
 /// One being filled while another is on its way back.
 const RECYCLED_FOR_EACH_PEER: usize = 2;
 
+/// A recycled buffer is not used for a payload that is this many times smaller.
+const MAX_WASTE: usize = 64;
+
 pub(crate) struct Pool {
     /// The smallest capacity comes first.
     buffers: Vec<Vec<u8>>,
@@ -46,9 +49,12 @@ impl Pool {
 
     /// The smallest buffer that holds `size` bytes, or else the largest, or else a new one.
     pub(super) fn take(&mut self, size: usize) -> Vec<u8> {
-        match self.first_with_room(size) {
-            index if index < self.buffers.len() => self.buffers.remove(index),
-            _ => self.buffers.pop().unwrap_or_default(),
+        let index = self.first_with_room(size);
+        match self.buffers.get(index) {
+            // Audio in a video frame's buffer would cost a new frame, for as long as it is kept.
+            Some(buf) if self.supplied == 0 && buf.capacity() / MAX_WASTE > size => Vec::new(),
+            Some(_) => self.buffers.remove(index),
+            None => self.buffers.pop().unwrap_or_default(),
         }
     }
 
