@@ -38,10 +38,12 @@ fn swapped_arguments_leave_both_files_alone() {
         ("missing.json", "run.bin", "run.bin is a recording"),
         ("other.bin", "run.bin", "run.bin is a recording"),
         ("run.json", "new.json", "is a trace"),
+        ("run.json", "/dev/stdout", "is a trace"),
         ("missing.bin", "run.json", "cannot open missing.bin"),
     ] {
         let run = run_in(&folder, &["report", input, "--trace", output]);
         assert!(run.code == Some(1) && run.stderr.contains(words), "{run:?}");
+        assert_eq!(run.stdout, "");
     }
     let mut from_itself = armnn(&["report", "-", "--trace", "run.bin"]);
     from_itself.current_dir(&folder).stdin(File::open(folder.path().join("run.bin")).unwrap());

@@ -63,7 +63,11 @@ fn with_busy_cores(work: impl FnOnce() + Send) {
     let is_done = AtomicBool::new(false);
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !is_done.load(Relaxed) {});
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
         }
         let result = scope.spawn(work).join();
         is_done.store(true, Relaxed);

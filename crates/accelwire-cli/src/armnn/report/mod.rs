@@ -81,7 +81,7 @@ enum SortKey {
 
 pub fn run(arguments: &Arguments, output: &mut Output) -> Result<()> {
     let mut report = Report { listing: arguments.listing, ..Report::with(&arguments.reading) };
-    let files: Vec<&Path> = arguments.files.iter().map(PathBuf::as_path).collect();
+    let files = &arguments.files;
     if let Some(trace) = &arguments.trace {
         files.iter().try_for_each(|file| input::refuse_to_overwrite(trace, file))?;
         ensure!(
@@ -90,7 +90,7 @@ pub fn run(arguments: &Arguments, output: &mut Output) -> Result<()> {
              `report RECORDING --trace OUT.json`",
             trace.display()
         );
-        report.tracks = Some(Tracks::create(trace, &files)?);
+        report.trace_to_create = Some(trace.clone());
     }
     let mut damage = None;
     for file in files {
@@ -105,6 +105,8 @@ pub fn run(arguments: &Arguments, output: &mut Output) -> Result<()> {
 /// Turns hosts' events into output.
 pub struct Report {
     summarizer: Summarizer,
+    /// It is created only once the input has proved to be a recording.
+    trace_to_create: Option<PathBuf>,
     tracks: Option<Tracks>,
     listing: Listing,
     /// Whether `--json` has a line for each inference.
@@ -129,10 +131,12 @@ struct Recording {
 
 impl Report {
     pub fn new() -> Self {
-        let (summarizer, tracks, listing, current, damage, recordings) = Default::default();
+        let (summarizer, trace_to_create, tracks, listing, current, damage, recordings) =
+            Default::default();
         let (timeline, lists_inferences) = (new_timeline(), true);
         Self {
             summarizer,
+            trace_to_create,
             tracks,
             listing,
             lists_inferences,
@@ -179,6 +183,9 @@ impl Report {
     pub fn add(&mut self, event: Event, output: &mut Output) -> Result<()> {
         match event {
             Event::Metadata { metadata, .. } => {
+                if let Some(path) = self.trace_to_create.take() {
+                    self.tracks = Some(Tracks::create(&path)?);
+                }
                 self.tracks.iter_mut().try_for_each(|tracks| tracks.process(&metadata))?;
                 self.current.metadata = Some(metadata);
             }

@@ -15,8 +15,9 @@ pub struct Tracks {
 }
 
 impl Tracks {
-    pub fn create(path: &Path, recordings: &[&Path]) -> Result<Self> {
-        Ok(Self { trace: Trace::create(path, recordings)?, pid: 0 })
+    /// The caller has checked that `path` is no input.
+    pub fn create(path: &Path) -> Result<Self> {
+        Ok(Self { trace: Trace::create(path, &[])?, pid: 0 })
     }
 
     pub fn process(&mut self, metadata: &Metadata) -> Result<()> {
