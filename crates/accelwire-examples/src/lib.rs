@@ -11,3 +11,7 @@ struct TheMpirunPageIsTested;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/cdi.md")]
 struct TheCdiPageIsTested;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/collectives.md")]
+struct TheCollectivesPageIsTested;

@@ -1,5 +1,7 @@
 //! Our ranks in real jobs of Open MPI 4.1 and 5.0, on one to three hosts. They need root.
 
+mod corners;
+mod heat;
 mod job;
 mod messages;
 mod params;
