@@ -77,6 +77,7 @@ fn read(source: impl Read, config: Config) -> (Log, Vec<Flaw>, Option<String>) {
         }
     };
     assert_eq!(log.ended(), capture.stats().observer.sends);
+    assert!(capture.findings().iter().all(|finding| finding.ranks.len() <= 2));
     (log, capture.flaws(), error)
 }
 

@@ -6,7 +6,7 @@
 #![no_main]
 
 use accelwire_core::Time;
-use accelwire_core::ompi::observer::{Config, Observer, Side};
+use accelwire_core::ompi::observer::{Config, Ending, Observer, Side};
 use accelwire_core::ompi::wire::ob1::{Frame, Layout};
 use accelwire_testkit::capture::{Log, frames};
 use accelwire_testkit::split;
@@ -70,6 +70,11 @@ fn observe(mut steps: &[u8], most: usize, longest: usize) -> (Log, usize) {
     }
     links.into_iter().for_each(|link| observer.close(link, |event| log.note(event)));
     assert_eq!(log.ended(), observer.stats().sends);
+    for job in observer.jobs() {
+        assert!(
+            job.findings(Time(u64::MAX), Ending::Closed).iter().all(|found| found.ranks.len() <= 2)
+        );
+    }
     (log, clean_steps)
 }
 

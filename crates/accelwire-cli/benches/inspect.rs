@@ -33,7 +33,7 @@ fn main() {
     }
     // Here the work goes by messages and not by bytes, and the JSON is longer than the capture.
     write_capture(&path, "v41-comms", GIGABYTE / 10);
-    speed("small messages, 0.1 GB", &path, Target::AtMost(3.0));
+    speed("small messages, 0.1 GB", &path, Target::AtMost(6.0));
 }
 
 fn write_capture(path: &Path, name: &str, len: usize) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::observer::{Finding, FindingKind};
+use accelwire_core::ompi::observer::{Ending, Finding, FindingKind};
 
 use super::scene::{LONG_WAIT, PROMPTLY, Scene, in_order};
 use super::{Close, End, Link};
@@ -52,7 +52,7 @@ pub(super) fn find(scene: &Scene<'_>, earlier: &[Finding]) -> Option<Finding> {
         end.last_data > closed.time + margin && end.rank().is_some_and(|rank| !said_goodbye(rank))
     };
     // However long the others are given, whom do they wait for?
-    let in_messages = scene.job.findings(scene.until + LONG_WAIT, true);
+    let in_messages = scene.job.findings(scene.until + LONG_WAIT, Ending::Closed);
     let awaited = in_messages.first().filter(|found| found.ranks.first() == Some(&rank));
 
     let sign = if was_still_before(scene, close) {

@@ -97,7 +97,13 @@ pub(super) fn without_a_job(records: &Records, config: &Config) -> Vec<Finding> 
         Some(given) => given.contains(&dial.to.port()),
         None => seems_ours(dial),
     };
-    by_host(records.dials.iter().filter(|dial| dial.has_failed()).filter(is_ours).collect(), None)
+    let mut failed: Vec<_> =
+        records.dials.iter().filter(|dial| dial.has_failed()).filter(is_ours).collect();
+    let has_default_port = |dial: &&Dial| DEFAULT_PORTS.contains(&dial.to.port());
+    if config.listen_ports.is_none() && failed.iter().any(has_default_port) {
+        failed.retain(has_default_port);
+    }
+    by_host(failed, None)
 }
 
 fn by_host(mut dials: Vec<&Dial>, scene: Option<&Scene<'_>>) -> Vec<Finding> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::observer::{Finding, FindingKind};
+use accelwire_core::ompi::observer::{Ending, Finding, FindingKind};
 
 use super::Link;
 use super::scene::{LONG_WAIT, PAUSE, PROMPTLY, Scene, and_others, gather, in_order};
@@ -47,11 +47,6 @@ impl<'a> Hellos<'a> {
             }
         }
         Self { scene, refused, unanswered }
-    }
-
-    /// Whether some hello still waits for its answer.
-    pub(super) fn is_pending(&self) -> bool {
-        !self.unanswered.is_empty() && !self.scene.has_paused()
     }
 
     pub(super) fn refused(&self) -> Vec<Finding> {
@@ -114,7 +109,7 @@ impl<'a> Hellos<'a> {
             }
             None => other.close().is_none() || waited >= PAUSE,
         };
-        scene.is_settled && scene.links.iter().all(is_slower_than)
+        scene.ending != Ending::InFlight && scene.links.iter().all(is_slower_than)
     }
 
     fn refusal(&self, links: &[&Link]) -> Finding {

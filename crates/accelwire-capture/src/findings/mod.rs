@@ -46,7 +46,7 @@ fn of_job(scene: &Scene<'_>) -> Vec<Finding> {
     findings.extend(hellos.refused());
     findings.extend(transfers::unacknowledged(scene));
 
-    let mut in_messages = scene.job.findings(scene.until, scene.is_settled && !hellos.is_pending());
+    let mut in_messages = scene.job.findings(scene.until, scene.ending);
     let departure = departure::find(scene, &findings);
     if !findings.is_empty() && departure.is_none() {
         // With the network at fault, a rank that seems absent may only be cut off.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::observer::Job;
+use accelwire_core::ompi::observer::{Ending, Job};
 
 use super::{Dial, Link, Records, dials};
 use crate::Config;
@@ -28,8 +28,8 @@ pub(super) struct Scene<'a> {
     /// The end of the job, or else of the watch.
     pub until: Time,
     pub still_for: Duration,
-    /// Whether every byte has been acknowledged, and no connection is being made.
-    pub is_settled: bool,
+    /// A connection that is being made counts as in flight.
+    pub ending: Ending,
 }
 
 impl<'a> Scene<'a> {
@@ -56,12 +56,17 @@ impl<'a> Scene<'a> {
             |link: &Link| link.dialer.is_acknowledged && link.listener.is_acknowledged;
         let is_settled = links.iter().all(|link| link.close().is_some() || is_delivered(link))
             && dials.iter().all(|dial| dial.has_failed() || until.since(dial.first_syn) >= PAUSE);
-        Self { job, links, dials, listeners, until, still_for, is_settled }
+        let ending = match is_over {
+            Some(_) => Ending::Closed,
+            None if is_settled => Ending::Acknowledged,
+            None => Ending::InFlight,
+        };
+        Self { job, links, dials, listeners, until, still_for, ending }
     }
 
     /// Whether the whole job has visibly stopped.
     pub(super) fn has_paused(&self) -> bool {
-        self.still_for >= if self.is_settled { PAUSE } else { PROMPTLY }
+        self.still_for >= if self.ending == Ending::InFlight { PROMPTLY } else { PAUSE }
     }
 
     /// The rank that listens at `address`, if only one is known to.

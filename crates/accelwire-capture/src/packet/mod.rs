@@ -58,13 +58,45 @@ pub(crate) enum Other {
 
 #[inline]
 pub(crate) fn segment<'a>(record: &Record<'a>) -> Result<Segment<'a>, Other> {
-    let mut bytes = link::ip_packet(record)?;
+    let bytes = link::ip_packet(record)?;
+    plain_ipv4(bytes).map_or_else(|| any_ip(bytes, record.snapped), Ok)
+}
+
+/// Nearly every packet: a whole TCP segment behind an IPv4 header without options (RFC 791, 9293).
+#[inline]
+fn plain_ipv4(bytes: &[u8]) -> Option<Segment<'_>> {
+    let headers: &[u8; 40] = bytes.first_chunk()?;
+    let half = |at: usize| u16::from_be_bytes([headers[at], headers[at + 1]]);
+    let word = |at: usize| u32::from(half(at)) << 16 | u32::from(half(at + 2));
+    let is_fragment = half(6) & 0x3fff != 0;
+    if headers[0] != 0x45 || IpNumber(headers[9]) != IpNumber::TCP || is_fragment {
+        return None;
+    }
+    let options_len = usize::from(headers[32] >> 4).checked_sub(5)? * 4;
+    let (options, payload) = bytes.get(40..half(2).into())?.split_at_checked(options_len)?;
+    let [fin, syn, reset, has_ack] = [0x01, 0x02, 0x04, 0x10].map(|flag| headers[33] & flag != 0);
+    Some(Segment {
+        addresses: [IPV4_MAPPED | u128::from(word(12)), IPV4_MAPPED | u128::from(word(16))],
+        ports: [half(20), half(22)],
+        sequence: word(24),
+        acknowledged: has_ack.then(|| word(28)),
+        syn,
+        fin,
+        reset,
+        is_window_zero: half(34) == 0,
+        options,
+        payload,
+        snapped: 0,
+    })
+}
+
+fn any_ip(mut bytes: &[u8], snapped: u32) -> Result<Segment<'_>, Other> {
     for _ in 0..=MOST_TUNNELS {
         let (ip, _) = LaxIpSlice::from_slice(bytes).map_err(|_| Other::Unreadable)?;
         let (protocol, payload) = (ip.payload_ip_number(), ip.payload().payload);
         bytes = match protocol {
             IpNumber::TCP if ip.is_fragmenting_payload() => return Err(Other::Unreadable),
-            IpNumber::TCP => return tcp(&ip, bytes.len(), record.snapped),
+            IpNumber::TCP => return tcp(&ip, bytes.len(), snapped),
             _ if ip.is_fragmenting_payload() => return Err(Other::Unrelated),
             IpNumber::ICMP | IpNumber::IPV6_ICMP => {
                 let icmp = Icmp::parse(ip.source_addr(), payload);

@@ -1,9 +1,11 @@
 //! The first finding names the fault that was put in, and a healthy job has none.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
-use accelwire_capture::Config;
+use accelwire_capture::{Capture, Config};
 use accelwire_core::ompi::Rank;
+use accelwire_core::ompi::observer::Ending;
 use accelwire_core::ompi::observer::FindingKind::{self, *};
 use accelwire_core::ompi::observer::Side::{A, B};
 use accelwire_testkit::capture::frames::{eager, hello, rendezvous};
@@ -87,9 +89,33 @@ fn no_healthy_recording_has_a_finding() {
 }
 
 #[test]
+fn nor_would_it_have_after_computing_for_a_minute() {
+    let healthy = [
+        "v41-every-collective.host0",
+        "v41-every-collective.host1",
+        "v50-one-sided",
+        "v41-slow-rank",
+    ];
+    let others =
+        ["v41-comms", "v50-comms", "v50-collectives-any", "v50-excid"].map(capture::file_name);
+    for name in healthy.map(|name| format!("hangs/{name}.pcap.gz")).into_iter().chain(others) {
+        let file = recording(&name);
+        let mut capture = Capture::new(&file[..], Config::default()).unwrap();
+        while capture.read(|_| {}).unwrap() {}
+        let job = capture.jobs().next().unwrap();
+        assert_eq!(
+            job.findings(capture.end() + Duration::from_secs(60), Ending::Closed),
+            [],
+            "{name}"
+        );
+    }
+}
+
+#[test]
 fn a_capture_may_stop_anywhere_in_a_healthy_job() {
-    for name in ["v41-clean", "v50-clean", "v41-clean-two-hosts"] {
-        let pcap = Pcap::hang(name);
+    let hangs = ["hangs/v41-clean", "hangs/v50-clean", "hangs/v41-clean-two-hosts"];
+    for name in hangs.into_iter().chain(["capture/v50-matching", "capture/v41-large"]) {
+        let pcap = Pcap::parse(&recording(&format!("{name}.pcap.gz")));
         for len in 0..pcap.records.len() {
             let outcome = read(&pcap.file_of(&pcap.records[..len]));
             // Up to there it is, byte for byte, a job whose first send goes to a sleeping rank.

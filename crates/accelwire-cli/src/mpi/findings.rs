@@ -23,7 +23,8 @@ pub fn print(
         Some(more @ 1..) => output.text(format_args!("... and {more} more; --rows 0 shows all")),
         _ if findings.is_empty() => output.text(
             "No finding: the wire shows nothing wrong. If the job hangs, its ranks wait for something \
-             that was never sent, as with a wrong tag: see what each did last, below.",
+             that was never sent, as with a wrong tag: see what each did last, below. Or the capture \
+             ended too soon to tell: let the job hang, and end it before tcpdump.",
         ),
         _ => Ok(()),
     }

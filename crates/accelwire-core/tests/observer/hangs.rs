@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::collective::{self, Action, Call, Caller, Op, Plan};
-use accelwire_core::ompi::observer::{Config, Event, Finding, FindingKind, Link, Observer, Side};
+use accelwire_core::ompi::observer::{
+    Config, Ending, Event, Finding, FindingKind, Link, Observer, Side,
+};
 use accelwire_core::ompi::wire::ob1::{Envelope, Header};
 use accelwire_core::ompi::{Context, Rank, Tag};
 use accelwire_testkit::capture::frames::{eager, frame, hello};
@@ -58,7 +60,7 @@ fn run(size: u32, calls: impl Fn(u32) -> Vec<(Call<'static>, usize)>, seed: u64)
             script.pop();
         }
     }
-    wire.observer.job(1).unwrap().findings(Time(wire.now + 40_000_000), true)
+    wire.observer.job(1).unwrap().findings(Time(wire.now + 40_000_000), Ending::Acknowledged)
 }
 
 struct Wire {

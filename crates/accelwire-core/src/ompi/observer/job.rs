@@ -72,6 +72,18 @@ pub struct Traffic {
     pub one_sided_bytes: u64,
 }
 
+/// The state of a job's connections when the watch on them ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// Bytes may have been on their way. It takes 250 ms of silence to show a hang.
+    InFlight,
+    /// TCP had acknowledged every byte. It takes 30 ms.
+    Acknowledged,
+    /// The ranks had closed them all, so a stalled send will never complete.
+    Closed,
+}
+
 /// What one rank did last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -159,10 +171,9 @@ impl Job {
     /// Why the job hangs, as far as its messages show, with the likeliest root cause first.
     ///
     /// The watch ended at `until`. Close the links first, as only that tells which sends stalled.
-    /// `is_settled` says that nothing was in flight then: TCP had acknowledged every byte. A job
-    /// that had not settled has findings only once it has been still for a while.
-    pub fn findings(&self, until: Time, is_settled: bool) -> Vec<Finding> {
-        hang::findings(self, until, is_settled)
+    /// A job has findings only once it has been still for a while, or has ended.
+    pub fn findings(&self, until: Time, ending: Ending) -> Vec<Finding> {
+        hang::findings(self, until, ending)
     }
 
     pub(super) fn new(id: u32, now: Time) -> Self {

@@ -7,7 +7,7 @@
 //!
 //! ```
 //! use accelwire_core::Time;
-//! use accelwire_core::ompi::observer::{Config, Event, FindingKind, Observer, Side, Stage};
+//! use accelwire_core::ompi::observer::{Config, Ending, Event, FindingKind, Observer, Side, Stage};
 //! use accelwire_core::ompi::wire::ob1::{Envelope, Frame, Header, Hello, Layout};
 //! use accelwire_core::ompi::wire::{ByteOrder, Handle};
 //! use accelwire_core::ompi::{Context, Name, Rank, Tag};
@@ -36,7 +36,8 @@
 //! assert_eq!(stalled, [(Tag(9), Stage::Unmatched)]);
 //!
 //! // The watch ended five seconds later.
-//! let findings = observer.job(7).expect("it was seen").findings(Time(5_000_000_000), true);
+//! let job = observer.job(7).expect("it was seen");
+//! let findings = job.findings(Time(5_000_000_000), Ending::Closed);
 //! assert_eq!((findings[0].kind, findings[0].ranks[0]), (FindingKind::StalledSend, Rank(1)));
 //! # Ok::<(), accelwire_core::ompi::observer::Error>(())
 //! ```
@@ -63,7 +64,7 @@ use slab::Slab;
 
 pub use event::{Event, Flow, Message, MessageId, Stage};
 pub use finding::{Finding, FindingKind};
-pub use job::{Activity, Job, LastSend, Traffic};
+pub use job::{Activity, Ending, Job, LastSend, Traffic};
 
 use super::Name;
 use super::wire::{self, ob1::Layout};

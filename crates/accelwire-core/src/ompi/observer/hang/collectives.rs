@@ -36,21 +36,18 @@ pub(super) fn explain(job: &Job, until: Time, rest: Rest, budget: &mut Budget) -
     let view = View::new(job);
     let groups = view.groups();
     let (waits, lone, complete) = Default::default();
-    let is_han = groups.iter().any(han::is_local);
+    let is_han = groups.iter().any(Group::is_local);
     let mut all =
         Collectives { view: &view, groups: &groups, waits, lone, complete, is_han, until };
-    all.find_waits(rest, budget);
+    all.find_waits(budget);
     all.findings(rest)
 }
 
 impl Collectives<'_> {
-    fn find_waits(&mut self, rest: Rest, budget: &mut Budget) {
-        for wait in self.groups.iter().flat_map(|group| synchronizing::waits(group, rest, budget)) {
+    fn find_waits(&mut self, budget: &mut Budget) {
+        for wait in self.groups.iter().flat_map(|group| synchronizing::waits(group, budget)) {
             let is_lone = wait.waiting.len() == 1 && wait.absent.len() > 1 && !wait.is_ambiguous;
             if is_lone { self.lone.push(wait) } else { self.waits.push(wait) }
-        }
-        if rest == Rest::Settled {
-            return;
         }
         for (index, group) in self.groups.iter().enumerate() {
             for kind in ROOTED {
@@ -153,7 +150,7 @@ impl Collectives<'_> {
         let advice = format!("Look for a collective that only rank {rank} calls. {SAME_ORDER}");
         let finding = Finding::new(FindingKind::CollectiveMismatch, wait.since, evidence, advice);
         let finding = Finding { ranks: [rank].into(), waiting: [rank].into(), ..finding };
-        let is_unusual = rest == Rest::Paused && !self.view.job.habits.has_waited();
+        let is_unusual = !self.view.job.habits.has_waited();
         (rest == Rest::Long || is_unusual).then_some(finding).into_iter().collect()
     }
 
@@ -198,8 +195,11 @@ impl Collectives<'_> {
     fn absent(&self, wait: &Wait) -> Finding {
         let (mut absent, mut is_ambiguous) = (wait.absent.clone(), wait.is_ambiguous);
         // Under `han`, a host's leader speaks for the ranks beside it.
-        if let (&[leader], true) = (&absent[..], self.is_han)
+        // With shared memory, the communicators on each host are not seen either.
+        let may_be_han = wait.context != Context::WORLD && self.view.job.major_release() == Some(5);
+        if let (&[leader], true) = (&absent[..], self.is_han || may_be_han)
             && !self.view.sees_between(leader, leader)
+            && self.view.job.member(leader).is_some()
         {
             let is_beside = |rank: &Rank| self.view.host(*rank) == self.view.host(leader);
             absent = self.view.job.by_rank.keys().copied().filter(is_beside).collect();

@@ -24,6 +24,8 @@ pub(super) type Edge = (u32, u32);
 pub(super) struct View<'a> {
     pub job: &'a Job,
     linked_hosts: BTreeSet<(Option<IpAddr>, Option<IpAddr>)>,
+    /// How many ranks each host has.
+    hosts: BTreeMap<Option<IpAddr>, usize>,
 }
 
 /// One communicator.
@@ -54,7 +56,8 @@ type Entry<'a> = (Rank, Rank, &'a Counts);
 
 impl<'a> View<'a> {
     pub(super) fn new(job: &'a Job) -> Self {
-        let mut view = Self { job, linked_hosts: BTreeSet::new() };
+        let mut view = Self { job, linked_hosts: BTreeSet::new(), hosts: BTreeMap::new() };
+        job.members.iter().for_each(|member| *view.hosts.entry(member.host).or_default() += 1);
         view.linked_hosts =
             job.by_ends.keys().map(|&(a, b)| (view.host(a), view.host(b))).collect();
         view
@@ -66,6 +69,13 @@ impl<'a> View<'a> {
 
     pub(super) fn sees_between(&self, a: Rank, b: Rank) -> bool {
         self.linked_hosts.contains(&(self.host(a), self.host(b)))
+    }
+
+    /// Whether it has seen a link between every two hosts, and within each that has several ranks.
+    fn sees_all(&self) -> bool {
+        let (all, alone) =
+            (self.hosts.len(), self.hosts.values().filter(|&&ranks| ranks == 1).count());
+        self.linked_hosts.len() >= all * all - alone
     }
 
     pub(super) fn groups(&'a self) -> Vec<Group<'a>> {
@@ -128,6 +138,21 @@ impl Group<'_> {
     /// The least number of ranks that it can have.
     pub(super) fn size(&self) -> u32 {
         self.members.len() as u32
+    }
+
+    /// Whether it consists of the ranks on one of several hosts, as one that `han` has made does.
+    pub(super) fn is_local(&self) -> bool {
+        let mut hosts = self.members.iter().map(|rank| rank.map(|rank| self.view.host(rank)));
+        let Some(Some(host)) = hosts.next() else { return false };
+        self.context != Context::WORLD
+            && self.view.hosts.len() > 1
+            && self.view.hosts.get(&host) == Some(&self.members.len())
+            && hosts.all(|other| other == Some(host))
+    }
+
+    /// If not, it may be only part of a communicator whose other parts are joined to it unseen.
+    pub(super) fn is_whole(&self) -> bool {
+        self.context == Context::WORLD || self.is_local() || self.view.sees_all()
     }
 
     pub(super) fn count(&self, edge: Edge, kind: Kind) -> Count {

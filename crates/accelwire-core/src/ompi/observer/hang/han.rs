@@ -25,19 +25,8 @@ struct Part {
     unanswered: i64,
 }
 
-/// Whether `group` is one that `han` may have made of the ranks on one host.
-pub(super) fn is_local(group: &Group<'_>) -> bool {
-    let view = group.view;
-    let hosts: BTreeSet<_> = group.members.iter().flatten().map(|&rank| view.host(rank)).collect();
-    let on_host = view.job.members.iter().filter(|member| hosts.contains(&member.host)).count();
-    group.context != Context::WORLD
-        && hosts.len() == 1
-        && on_host == group.members.len()
-        && on_host < view.job.members.len()
-}
-
 pub(super) fn wait(view: &View<'_>, groups: &[Group<'_>]) -> Option<Wait> {
-    let local_reductions = groups.iter().filter(|group| is_local(group));
+    let local_reductions = groups.iter().filter(|group| group.is_local());
     let latest = local_reductions.filter_map(|group| group.latest(Kind::Reduce));
     let since = latest.map(|count| count.time).max()?;
     let parts = parts(groups);
@@ -65,7 +54,7 @@ pub(super) fn wait(view: &View<'_>, groups: &[Group<'_>]) -> Option<Wait> {
 fn parts(groups: &[Group<'_>]) -> BTreeMap<Rank, Part> {
     let mut parts = BTreeMap::<_, Part>::new();
     for group in groups.iter().filter(|group| group.context != Context::WORLD) {
-        let upward = if is_local(group) { Kind::Reduce } else { Kind::NonBlocking };
+        let upward = if group.is_local() { Kind::Reduce } else { Kind::NonBlocking };
         let mut used: Vec<_> = group.used(upward).filter(|((from, to), _)| from > to).collect();
         used.sort_by_key(|(_, count)| count.last);
         for ((from, to), count) in used {
@@ -83,7 +72,7 @@ fn parts(groups: &[Group<'_>]) -> BTreeMap<Rank, Part> {
         }
     }
     for group in groups {
-        let is_local = is_local(group);
+        let is_local = group.is_local();
         for kind in SYNCHRONIZING.into_iter().chain(ROOTED).chain([Kind::NonBlocking]) {
             for ((from, to), count) in group.used(kind) {
                 let is_result = kind == Kind::Bcast || (kind == Kind::NonBlocking && from < to);

@@ -17,7 +17,7 @@ use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::{Finding, FindingKind, Job, Stage};
+use super::{Ending, Finding, FindingKind, Flow, Job};
 use crate::Time;
 use crate::ompi::Rank;
 use simulation::Budget;
@@ -40,10 +40,8 @@ const PAUSE_STEPS: u64 = 100_000;
 const SENDS_PER_PAUSE_STEP: u64 = 8;
 
 /// How sure it is that a job, or part of it, has stopped. The surer, the less other proof it takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Rest {
-    /// Nothing is in flight, but no time has passed.
-    Settled,
     /// It has been silent for a [`PAUSE`].
     Paused,
     /// It has been silent for a [`LONG_SILENCE`].
@@ -64,17 +62,16 @@ struct Habit {
     longest: Duration,
 }
 
-pub(super) fn findings(job: &Job, until: Time, is_settled: bool) -> Vec<Finding> {
+pub(super) fn findings(job: &Job, until: Time, ending: Ending) -> Vec<Finding> {
     let still_for = job.still_for(until);
     let is_silent = |rank: &Rank| {
         job.member(*rank).is_none_or(|member| until.since(member.last_bytes) >= LONG_SILENCE)
     };
-    let has_paused = still_for >= if is_settled { PAUSE } else { SETTLING };
-    let is_mid_transfer = job.stalled.iter().any(|send| send.stage != Stage::Unmatched);
+    let has_paused = still_for >= if ending == Ending::InFlight { SETTLING } else { PAUSE };
     let mut findings = if has_paused {
         explain(job, until, if still_for >= LONG_SILENCE { Rest::Long } else { Rest::Paused })
-    } else if is_settled && !is_mid_transfer {
-        explain(job, until, Rest::Settled)
+    } else if ending == Ending::Closed {
+        stalls::explain(job, until, false)
     } else if job.by_rank.keys().filter(|rank| is_silent(rank)).count() >= 2 {
         let mut findings = explain(job, until, Rest::Long);
         findings.retain(|found| found.ranks.iter().chain(&found.waiting).all(is_silent));
@@ -82,6 +79,13 @@ pub(super) fn findings(job: &Job, until: Time, is_settled: bool) -> Vec<Finding>
     } else {
         Vec::new()
     };
+    // A deadlock's last packets may be acknowledged at once, so that no time shows. In a healthy
+    // exchange, some send of the cycle is nearly always answered before all are acknowledged.
+    let are_large = job.stalled.iter().all(|send| send.flow == Flow::Rendezvous);
+    if findings.is_empty() && ending == Ending::Acknowledged && are_large {
+        findings = stalls::explain(job, until, false);
+        findings.retain(|found| found.ranks.iter().all(|rank| found.waiting.contains(rank)));
+    }
     findings.retain(|found| !job.habits.explain(found, until));
     findings.iter_mut().for_each(|found| found.job = Some(job.id));
     findings

@@ -26,7 +26,8 @@ pub(super) enum Verdict {
 /// Whether a synchronizing collective lies between the latest edges and all the others.
 enum Apart {
     Surely,
-    Likely,
+    /// With how many other messages lie between. A collective makes a wide gap.
+    Likely(u64),
     No,
 }
 
@@ -47,10 +48,13 @@ pub(super) fn verdict(group: &Group<'_>, kind: Kind, budget: &mut Budget) -> Ver
     if trees.used.is_empty() {
         return Verdict::Complete;
     }
+    if !group.is_whole() {
+        return Verdict::Unknown;
+    }
     // A completed call sends one message for every rank but the root, or three in a `linear_sync`.
     let messages: u64 = trees.used.iter().map(|(_, count)| count.messages).sum();
     let adds_up = messages.is_multiple_of(u64::from(group.size().max(2) - 1));
-    let (mut seems_complete, mut seems_stuck) = (false, None);
+    let (mut seems_complete, mut seems_stuck, mut widest_gap) = (false, None, 0);
     for root in trees.roots() {
         for algorithm in trees.algorithms(root, budget) {
             let Some(whole) = algorithm.run(|_| false, budget) else { break };
@@ -70,8 +74,10 @@ pub(super) fn verdict(group: &Group<'_>, kind: Kind, budget: &mut Budget) -> Ver
                         return Verdict::Stuck(wait());
                     }
                     Some(Apart::Surely) => return Verdict::Stuck(wait()),
-                    Some(Apart::Likely) => _ = seems_stuck.get_or_insert_with(wait),
-                    Some(Apart::No) | None => {}
+                    Some(Apart::Likely(gap)) if gap > widest_gap => {
+                        (seems_stuck, widest_gap) = (Some(wait()), gap)
+                    }
+                    _ => {}
                 }
             }
         }
@@ -161,10 +167,17 @@ impl Trees<'_> {
         let counts: Vec<_> =
             seen.map(|(&(edge, _), _)| self.group.count(edge, self.kind)).collect();
         let earlier = self.used.get(counts.len()).map(|&(_, count)| count).unwrap_or_default();
-        counts.iter().map(|count| count.last).min().filter(|&first| first > earlier.last)?;
+        let gap = counts
+            .iter()
+            .map(|count| count.last)
+            .min()?
+            .checked_sub(earlier.last)
+            .filter(|&gap| gap > 0)?;
         Some(match counts.iter().map(|count| count.after_sync).min()? {
             sync if sync >= earlier.last => Apart::Surely,
-            _ if counts.iter().any(|count| count.after_sync > earlier.after_sync) => Apart::Likely,
+            _ if counts.iter().any(|count| count.after_sync > earlier.after_sync) => {
+                Apart::Likely(gap)
+            }
             _ => Apart::No,
         })
     }

@@ -8,7 +8,6 @@
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
-use super::Rest;
 use super::group::{Edge, Group, Sight};
 use super::simulation::{Algorithm, Budget, Outcome};
 use super::wait::Wait;
@@ -29,12 +28,15 @@ struct Balance<'a> {
 }
 
 /// The calls that cannot end. One that a single rank has entered has all the others as absent.
-pub(super) fn waits(group: &Group<'_>, rest: Rest, budget: &mut Budget) -> Vec<Wait> {
-    let used = SYNCHRONIZING.into_iter().filter(|&kind| group.latest(kind).is_some());
+pub(super) fn waits(group: &Group<'_>, budget: &mut Budget) -> Vec<Wait> {
+    // The others' completed calls may look unbalanced in a part of a communicator.
+    let is_safe = |kind| matches!(kind, Kind::Barrier | Kind::Allreduce) || group.is_whole();
+    let used =
+        SYNCHRONIZING.into_iter().filter(|&kind| group.latest(kind).is_some() && is_safe(kind));
     let mut open: Vec<_> = used.map(|kind| Balance::new(group, kind)).collect();
     open.retain(|balance| !balance.is_balanced(&balance.leads, group.size()));
-    let waits: Vec<_> = open.iter().filter_map(|open| open.simulate(rest, budget)).collect();
-    if waits.is_empty() && rest > Rest::Settled && !group.is_reused {
+    let waits: Vec<_> = open.iter().filter_map(|open| open.simulate(budget)).collect();
+    if waits.is_empty() && !group.is_reused && group.is_whole() {
         return follow_leads(group, &open, budget);
     }
     waits
@@ -114,13 +116,9 @@ impl<'a> Balance<'a> {
     }
 
     /// The smallest communicator in which the absence of some ranks explains the counts.
-    fn simulate(&self, rest: Rest, budget: &mut Budget) -> Option<Wait> {
+    fn simulate(&self, budget: &mut Budget) -> Option<Wait> {
         let known = self.group.size();
         let algorithms = self.algorithms(known, budget);
-        if rest == Rest::Settled {
-            let is_seen = algorithms.iter().all(Algorithm::is_in_full_view);
-            return self.one_absent(&algorithms, budget).filter(|_| is_seen);
-        }
         let found = self.one_absent(&algorithms, budget);
         let found = found.or_else(|| self.one_present(&algorithms, budget));
         let found = found.or_else(|| self.two_absent(&algorithms, budget));
