@@ -48,10 +48,13 @@ pub(crate) struct FabricLink {
     pub(crate) gid: Gid,
     /// Slots that hold nothing and are not posted.
     free: Vec<usize>,
-    /// Filled slots and their lengths, which the provider has yet to accept.
-    unsent: VecDeque<(usize, usize)>,
-    /// The number of the message in each slot.
-    numbers: Vec<u64>,
+    /// Filled slots that the provider has yet to accept.
+    unsent: VecDeque<usize>,
+    /// The number and the length of the message in each slot.
+    messages: Vec<(u64, usize)>,
+    /// The bytes of the messages that have not completed, and the most there may be.
+    open_bytes: usize,
+    window_bytes: usize,
     completions: Vec<(usize, usize)>,
     batch_sends: bool,
     last_activity: Time,
@@ -81,7 +84,9 @@ impl FabricLink {
             size,
             free: (0..slots).collect(),
             unsent: VecDeque::new(),
-            numbers: vec![0; slots],
+            messages: vec![(0, 0); slots],
+            open_bytes: 0,
+            window_bytes: provider.send_window_bytes,
             completions: Vec::new(),
             batch_sends: provider.is_efa(),
             last_activity: now,
@@ -104,12 +109,14 @@ impl FabricLink {
         self.read_completions(now)?;
         let any_completed = !self.completions.is_empty();
         for (slot, _) in self.completions.drain(..) {
-            machine.completed(link, self.numbers[slot]);
+            let (number, length) = self.messages[slot];
+            machine.completed(link, number);
+            self.open_bytes -= length;
             self.free.push(slot);
         }
         // While the provider refuses, take no more: what the machine still has can be dropped as stale.
         while self.post_sends(now, true)?
-            && let Some(&slot) = self.free.last()
+            && let Some(&slot) = self.free.last().filter(|_| self.has_window())
             && let Some(message) = machine.next_message(link, now)
         {
             let length = message.header.len() + message.data.len();
@@ -118,11 +125,18 @@ impl FabricLink {
             let (header, data) = room.split_at_mut(message.header.len());
             header.copy_from_slice(message.header);
             data.copy_from_slice(message.data);
-            self.numbers[slot] = message.number;
-            self.unsent.push_back((slot, length));
+            self.messages[slot] = (message.number, length);
+            self.open_bytes += length;
+            self.unsent.push_back(slot);
             self.free.pop();
         }
         self.post_sends(now, false).map(|_| any_completed)
+    }
+
+    /// Whether even the longest message would fit.
+    fn has_window(&self) -> bool {
+        let room = self.window_bytes.saturating_sub(self.open_bytes);
+        self.open_bytes == 0 || room >= self.size.max_message_bytes
     }
 
     /// Gives whether the provider took all that it was offered. If `more_may_follow`, one message
@@ -130,8 +144,9 @@ impl FabricLink {
     fn post_sends(&mut self, now: Time, more_may_follow: bool) -> Result<bool, LinkError> {
         let kept_back = usize::from(more_may_follow && self.batch_sends);
         while self.unsent.len() > kept_back {
-            let (slot, length) = self.unsent[0];
-            let ends_batch = self.numbers[slot].is_multiple_of(EFA_SEND_BATCH);
+            let slot = self.unsent[0];
+            let (number, length) = self.messages[slot];
+            let ends_batch = number.is_multiple_of(EFA_SEND_BATCH);
             let more = self.batch_sends && self.unsent.len() > 1 && !ends_batch;
             if !self.endpoint.send(slot, length, more)? {
                 return Ok(false);

@@ -15,6 +15,11 @@ const EFA_HEADER_BYTES: usize = 64;
 /// longer one short without an error, and only its length shows that.
 const OVERFLOW_BYTES: usize = 8;
 
+/// A `sockets` receiver only peeks at a frame's header until all of it is there. If its first bytes
+/// end a large merged TCP segment, that segment keeps the window shut and the rest never comes. This
+/// is seven whole messages, and with their framing is under 64 KiB.
+const SOCKETS_WINDOW_BYTES: usize = 63_000;
+
 /// A libfabric provider that this host has, and settings for its endpoints.
 ///
 /// Nothing on the wire names the provider, so both ends have to be given the same one.
@@ -23,6 +28,10 @@ pub struct Provider {
     /// How many messages a transmitter keeps open at once, up to what the provider allows. Default
     /// 128, and on `efa` the SDK's 50.
     pub send_window: usize,
+    /// How many bytes those messages may have together. There is no limit by default, except on
+    /// `sockets`: its receiver can hang for good with more than 64 KiB on the way, so there it is
+    /// 63000.
+    pub send_window_bytes: usize,
     /// How many buffers a receiver posts for each transmitter, up to what the provider allows.
     /// Default 255, and on `efa` the SDK's 10000.
     pub receive_buffers: usize,
@@ -106,10 +115,19 @@ impl Provider {
         }
         let (send_window, receive_buffers) =
             if is_efa(name.as_bytes()) { (50, 10_000) } else { (128, 255) };
+        let is_sockets = name.eq_ignore_ascii_case("sockets");
+        let send_window_bytes = if is_sockets { SOCKETS_WINDOW_BYTES } else { usize::MAX };
         let spin = Duration::from_micros(100);
         // To libfabric, an empty name means any provider.
         (CString::new(name).ok().filter(|name| !name.is_empty()))
-            .map(|name| Self { send_window, receive_buffers, spin, name, library })
+            .map(|name| Self {
+                send_window,
+                send_window_bytes,
+                receive_buffers,
+                spin,
+                name,
+                library,
+            })
             .filter(|provider| library.find(provider.hints(None)).is_ok())
             .ok_or_else(|| LoadError::Provider { name: name.into(), available: available(library) })
     }

@@ -4,6 +4,7 @@ mod faults;
 mod loading;
 mod pair;
 mod payloads;
+mod tokio_handles;
 
 /// Makes one test for each provider from a function that takes the provider's name.
 macro_rules! on_each_provider {
