@@ -61,7 +61,7 @@ pub struct Config {
     pub endpoint: endpoint::Config,
     /// How long a call keeps asking the sockets before it goes to sleep, which saves the time of a
     /// wake-up. After a spin has found nothing, the next ones yield to other threads, or are left
-    /// out. The default is 250 µs. Zero never spins, and [`Duration::MAX`] never sleeps.
+    /// out. The default is 1 ms. Zero never spins, and [`Duration::MAX`] never sleeps.
     #[doc(alias = "mpi_yield_when_idle")]
     pub spin_timeout: Duration,
     /// A peer fails once its host has left an idle link's keep-alive probes unanswered for about
@@ -76,7 +76,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             endpoint: endpoint::Config::default(),
-            spin_timeout: Duration::from_micros(250),
+            spin_timeout: Duration::from_millis(1),
             keep_alive_timeout: Duration::from_secs(60),
             dial_from_listed_address: false,
         }

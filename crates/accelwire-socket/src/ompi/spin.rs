@@ -55,7 +55,8 @@ impl Spin {
         let mut now = start;
         loop {
             let found = look()?;
-            if now.since(start) >= self.timeout {
+            // If it is late only because we were preempted, the spin is not to blame.
+            if now.since(start) >= self.timeout && (!found || self.yields_left > 0) {
                 self.ran_out(now.since(start));
                 return Ok(found);
             } else if found {
