@@ -14,6 +14,7 @@
 //! # }
 //! ```
 
+use std::borrow::Borrow;
 use std::future::poll_fn;
 use std::hash::Hash;
 use std::io;
@@ -86,7 +87,10 @@ impl<K: Clone + Eq + Hash> FenceSet<K> {
     }
 
     /// Takes a fence out, finished or not.
-    pub fn remove(&mut self, key: &K) -> Option<Fence> {
+    pub fn remove<Q: Eq + Hash + ?Sized>(&mut self, key: &Q) -> Option<Fence>
+    where
+        K: Borrow<Q>,
+    {
         self.0.get_mut().remove(key)
     }
 
@@ -96,7 +100,10 @@ impl<K: Clone + Eq + Hash> FenceSet<K> {
     }
 
     /// The fence that has this key.
-    pub fn get(&self, key: &K) -> Option<&Fence> {
+    pub fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Option<&Fence>
+    where
+        K: Borrow<Q>,
+    {
         self.0.get_ref().get(key)
     }
 

@@ -5,8 +5,8 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
 use accelwire_core::armnn::host::{Event, Host};
-use accelwire_core::armnn::wire::ByteOrder;
-use accelwire_testkit::armnn::{device_stream, packets};
+use accelwire_core::armnn::wire::{ByteOrder, Kind, Message};
+use accelwire_testkit::armnn::{device_stream, packets, stream_of};
 use accelwire_testkit::ratio::seconds;
 
 use crate::{TARGET, block_on, both, compare};
@@ -39,13 +39,12 @@ fn host() -> Host {
 fn rate(profile: impl Fn(UnixStream) -> usize) -> f64 {
     let (mut application, socket) = UnixStream::pair().unwrap();
     let stream = device_stream("basic");
-    let lengths = Vec::from_iter(packets(&stream, ByteOrder::Little).map(|p| 8 + p.body.len()));
-    let mut rest = &stream[..];
-    let packets = Vec::from_iter(lengths.iter().map(|&length| rest.split_off(..length).unwrap()));
-    // The last three packets are one inference.
-    let (start, inference) = packets.split_at(packets.len() - 3);
+    let timeline = packets(&stream, ByteOrder::Little).filter(|p| p.kind == Kind::TIMELINE);
+    let timeline = Vec::from_iter(timeline.map(|p| stream_of(&[Message::Timeline(p.body.into())])));
     let run = move || {
-        for packet in start.iter().chain(inference.iter().cycle().take(PACKETS)) {
+        application.write_all(&stream).unwrap();
+        // The last three packets are one inference.
+        for packet in timeline[timeline.len() - 3..].iter().cycle().take(PACKETS) {
             application.write_all(packet).unwrap();
         }
         application.shutdown(Shutdown::Write).unwrap();

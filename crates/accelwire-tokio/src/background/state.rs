@@ -109,8 +109,10 @@ impl Due {
 impl<T: Copy + Ord> Waiters<T> {
     /// Wakes every future that waits on `topic`.
     pub(crate) fn wake(&mut self, topic: T) {
-        let waiting = self.wakers.extract_if((topic, 0)..=(topic, u64::MAX), |_, _| true);
-        waiting.for_each(|(_, waker)| waker.wake());
+        if !self.wakers.is_empty() {
+            let waiting = self.wakers.extract_if((topic, 0)..=(topic, u64::MAX), |_, _| true);
+            waiting.for_each(|(_, waker)| waker.wake());
+        }
     }
 
     pub(super) fn insert(&mut self, topic: T, key: &mut Option<u64>, waker: &Waker) {

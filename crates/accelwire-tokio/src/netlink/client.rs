@@ -1,8 +1,9 @@
 //! A client for any generic netlink family.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
+use std::{fmt, mem};
 
 use accelwire_core::netlink::client::{self, Backlog, Config, Event, Request, RequestId, Stats};
 use accelwire_core::netlink::wire::control::Family;
@@ -20,12 +21,14 @@ pub struct Client {
     stream: Waiter<Requests>,
 }
 
-#[derive(Debug)]
 struct Requests {
     client: accelwire_netlink::Client,
     /// Each request that a future waits for, and its end once that has come.
     awaited: BTreeMap<RequestId, Option<Event>>,
+    /// What a future read while it looked for its own reply. The next turn files it.
+    early: VecDeque<Result<Event, Error>>,
     notifications: Backlog,
+    spare: Vec<u8>,
     /// A request was withdrawn, and the machine has yet to hear of it.
     is_due: bool,
     is_released: bool,
@@ -43,10 +46,11 @@ impl Client {
 
     /// Joins a socket and a machine. It fails if the machine's window cannot fit the socket.
     pub fn new(socket: Socket, machine: client::Client) -> Result<Self, Error> {
-        let (awaited, notifications) = (BTreeMap::new(), Backlog::new(machine.config()));
+        let notifications = Backlog::new(machine.config());
+        let (awaited, early, spare, is_due, is_released) = Default::default();
         let client = accelwire_netlink::Client::new(socket, machine)?;
         let requests =
-            Requests { client, awaited, notifications, is_due: false, is_released: false };
+            Requests { client, awaited, early, notifications, spare, is_due, is_released };
         let handle = Handle::spawn(requests)?;
         Ok(Self { stream: handle.waiter(None), handle })
     }
@@ -57,15 +61,16 @@ impl Client {
     /// If the future is dropped, `buf` is as it was. A request that had been sent takes effect, and
     /// its reply is discarded.
     pub async fn call(&self, request: Request, buf: &mut Vec<u8>) -> Result<(), Error> {
-        *buf = self.request(|client| client.submit(request, buf.clone())).await?;
-        Ok(())
+        let submit =
+            |client: &mut accelwire_netlink::Client, attributes| client.submit(request, attributes);
+        self.request(submit, buf).await
     }
 
     /// Subscribes to one of the family's multicast groups, and waits until that stands.
     ///
     /// If the future is dropped, the subscription may still come about.
     pub async fn subscribe(&self, group: &str) -> Result<(), Error> {
-        self.request(|client| client.submit_subscribe(group)).await.map(drop)
+        self.request(|client, _| client.submit_subscribe(group), &mut Vec::new()).await
     }
 
     /// Ends a subscription. Notifications that have come are still given.
@@ -94,24 +99,50 @@ impl Client {
         })
     }
 
+    /// `submit` gets a copy of `buf`, which is replaced only by a reply.
     async fn request(
         &self,
-        submit: impl FnOnce(&mut accelwire_netlink::Client) -> RequestId,
-    ) -> Result<Vec<u8>, Error> {
-        let id = self.handle.command_now(|r| {
-            let id = submit(&mut r.client);
-            r.awaited.insert(id, None);
-            id
+        submit: impl FnOnce(&mut accelwire_netlink::Client, Vec<u8>) -> RequestId,
+        buf: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        tokio::task::coop::consume_budget().await;
+        let at_once = self.handle.command(|r| {
+            r.spare.clone_from(buf);
+            let id = submit(&mut r.client, mem::take(&mut r.spare));
+            // The kernel answers inside the call that sends, so mostly there is nothing to wait for.
+            match r.client.next_event(Some(Duration::ZERO)).transpose() {
+                Some(Ok(end @ Event::Done { request, .. })) if request == id => {
+                    Ok(r.finish(end, buf))
+                }
+                other => {
+                    r.early.extend(other);
+                    r.awaited.insert(id, None);
+                    Err(id)
+                }
+            }
         });
-        let take = |r: &mut Requests| match r.awaited.get_mut(&id)?.take()? {
-            Event::Done { buf, result, .. } => r.awaited.remove(&id).map(|_| result.map(|()| buf)),
-            _ => None,
+        let id = match at_once {
+            Ok(result) => return result,
+            Err(id) => id,
         };
-        Ok(self.handle.until(Some(id), take).await??)
+        let take = |r: &mut Requests| {
+            r.awaited.get(&id)?.as_ref()?;
+            r.awaited.remove(&id)?.map(|end| r.finish(end, buf))
+        };
+        self.handle.until(Some(id), take).await?
     }
 }
 
 event_stream!(Client, Event, Error, |r| r.notifications.pop().map(|event| Some(Ok(event))));
+
+impl Requests {
+    fn finish(&mut self, end: Event, buf: &mut Vec<u8>) -> Result<(), Error> {
+        let Event::Done { buf: reply, result, .. } = end else {
+            unreachable!("only that ends one")
+        };
+        Ok(result.map(|()| self.spare = mem::replace(buf, reply))?)
+    }
+}
 
 impl Adapter for Requests {
     type Topic = Topic;
@@ -122,7 +153,8 @@ impl Adapter for Requests {
         }
         self.is_due = false;
         for _ in 0..EVENTS_PER_TURN {
-            match self.client.next_event(Some(Duration::ZERO)) {
+            let early = self.early.pop_front().map(|early| early.map(Some));
+            match early.unwrap_or_else(|| self.client.next_event(Some(Duration::ZERO))) {
                 Ok(None) => return Turn::Wait(self.client.next_wake()),
                 Ok(Some(event @ Event::Done { request, .. })) => {
                     self.awaited.entry(request).and_modify(|end| *end = Some(event));
@@ -153,6 +185,12 @@ impl Adapter for Requests {
 
     fn release(&mut self) {
         self.is_released = true;
+    }
+}
+
+impl fmt::Debug for Requests {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.client.fmt(f)
     }
 }
 

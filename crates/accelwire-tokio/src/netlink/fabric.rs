@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
 use accelwire_core::iaf::client::{Call, Client, Config, Event, JobId, Listing, Sample, Stats};
+use accelwire_core::iaf::health;
 use accelwire_core::iaf::wire::{FabricId, PortId};
 
 use super::{Error, Socket};
@@ -80,6 +81,11 @@ impl Fabric {
     /// The connected ports of one device, or with `None` of all: [`Call::list_ports`].
     pub async fn list_ports(&self, device: Option<FabricId>) -> Result<Listing, Error> {
         self.call(Call::list_ports(device)).await
+    }
+
+    /// What makes this node unfit for a job, which is nothing if it is fit: [`health::faults`].
+    pub async fn check(&self, expected_ports: Option<usize>) -> Result<Vec<health::Fault>, Error> {
+        Ok(health::faults(&self.call(Call::read_health(None)).await?, expected_ports))
     }
 
     /// The byte counters of any number of ports: [`Call::throughput`].

@@ -6,6 +6,8 @@ use accelwire_core::ompi::endpoint::Request;
 use accelwire_os::Wake;
 use accelwire_socket::ompi as blocking;
 
+use super::spin::Spin;
+use super::{Done, Error};
 use crate::background::{Adapter, Turn, Waiters};
 use crate::linger::{LAST_CHANCE, Linger};
 
@@ -14,6 +16,9 @@ use crate::linger::{LAST_CHANCE, Linger};
 #[derive(Debug)]
 pub(super) struct Requests {
     pub(super) rank: blocking::Endpoint,
+    pub(super) spin: Spin,
+    /// A future has made progress, so other requests may have ended unannounced.
+    is_due: bool,
     linger: Linger,
 }
 
@@ -26,7 +31,20 @@ pub(super) enum Topic {
 
 impl Requests {
     pub(super) fn new(rank: blocking::Endpoint) -> Self {
-        Self { rank, linger: Linger::default() }
+        Self {
+            spin: Spin::new(rank.spin_timeout()),
+            rank,
+            is_due: false,
+            linger: Linger::default(),
+        }
+    }
+
+    /// The result of `request`. If that is not here yet, it first makes what progress it can.
+    pub(super) fn take(&mut self, request: Request) -> Option<Result<Done, Error>> {
+        self.rank.take(request).or_else(|| {
+            self.is_due = true;
+            self.rank.try_wait(request).transpose()
+        })
     }
 }
 
@@ -34,6 +52,7 @@ impl Adapter for Requests {
     type Topic = Topic;
 
     fn turn(&mut self, waiters: &mut Waiters<Topic>) -> Turn {
+        self.is_due = false;
         if let Err(error) = self.rank.progress() {
             log::error!("this rank stops: {error:?}");
             return Turn::Done;
@@ -46,8 +65,13 @@ impl Adapter for Requests {
         self.linger.limit(Wake::default(), || self.rank.timeout_error(None))
     }
 
+    fn is_due(&self) -> bool {
+        self.is_due
+    }
+
     fn abandon(&mut self, topic: Topic) {
         if let Topic::End(request) = topic {
+            self.spin.stop(request);
             self.rank.abandon(request);
         }
     }

@@ -77,7 +77,7 @@ impl Collectives {
 
     /// Starts a collective now. Its result will be in [`Done::values`].
     pub fn start(&self, call: Call<'_>, values: Values) -> Pending {
-        self.endpoint.run(|rank| rank.start_collective(self.communicator, call, values))
+        self.endpoint.start(|rank| rank.start_collective(self.communicator, call, values))
     }
 
     /// Ends once every rank has called it.
@@ -185,7 +185,7 @@ impl Collectives {
     /// Makes a communicator with the same ranks.
     #[doc(alias = "MPI_Comm_dup")]
     pub async fn dup(&self) -> Result<Communicator, Error> {
-        let done = self.endpoint.run(|rank| rank.start_dup(self.communicator)).await?;
+        let done = self.endpoint.start(|rank| rank.start_dup(self.communicator)).await?;
         Ok(done.communicator.expect("every rank is in a duplicate"))
     }
 
@@ -196,7 +196,7 @@ impl Collectives {
         colour: Option<u32>,
         key: i32,
     ) -> Result<Option<Communicator>, Error> {
-        let done = self.endpoint.run(|rank| rank.start_split(self.communicator, colour, key));
+        let done = self.endpoint.start(|rank| rank.start_split(self.communicator, colour, key));
         Ok(done.await?.communicator)
     }
 

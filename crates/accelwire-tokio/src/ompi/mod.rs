@@ -25,6 +25,7 @@
 mod background;
 mod collectives;
 mod pending;
+mod spin;
 
 use std::net::{SocketAddr, TcpListener};
 
@@ -39,7 +40,10 @@ pub use self::collectives::Collectives;
 pub use self::pending::{Messages, Pending};
 use crate::background::Handle;
 
-/// One rank of a job. It answers hellos and moves messages whatever you await, and never spins.
+/// One rank of a job. It answers hellos and moves messages whatever you await.
+///
+/// For [`Config::spin_timeout`], a future that waits has itself polled again at once, between your
+/// other tasks. That saves the time of a wake-up; zero turns it off.
 ///
 /// Messages that nobody receives wait up to
 /// [`max_unexpected_bytes`](accelwire_core::ompi::endpoint::Config::max_unexpected_bytes) for each
@@ -82,13 +86,13 @@ impl Endpoint {
     /// matching receive.
     #[doc(alias = "MPI_Send")]
     pub async fn send(&self, to: Envelope, buf: Vec<u8>) -> Result<Vec<u8>, Error> {
-        Ok(self.run(|rank| rank.start_send(to, buf)).await?.buf)
+        Ok(self.start(|rank| rank.start_send(to, buf)).await?.buf)
     }
 
     /// As [`send`](Self::send), but it always waits for a matching receive.
     #[doc(alias = "MPI_Ssend")]
     pub async fn send_synchronous(&self, to: Envelope, buf: Vec<u8>) -> Result<Vec<u8>, Error> {
-        Ok(self.run(|rank| rank.start_send_synchronous(to, buf)).await?.buf)
+        Ok(self.start(|rank| rank.start_send_synchronous(to, buf)).await?.buf)
     }
 
     /// As [`send`](Self::send), from any buffer: an `Arc<[u8]>`, a `Bytes`, a mapped file. It is
@@ -98,7 +102,7 @@ impl Endpoint {
         to: Envelope,
         buf: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<(), Error> {
-        self.run(|rank| rank.start_send_shared(to, buf)).await.map(drop)
+        self.start(|rank| rank.start_send_shared(to, buf)).await.map(drop)
     }
 
     /// As [`send`](Self::send), from plain numbers. They are copied, since the send outlives a
@@ -114,7 +118,7 @@ impl Endpoint {
         pattern: Pattern,
         buf: Vec<u8>,
     ) -> Result<(Vec<u8>, Status), Error> {
-        self.run(|rank| rank.start_receive(pattern, buf)).await.map(message)
+        self.start(|rank| rank.start_receive(pattern, buf)).await.map(message)
     }
 
     /// Receives one message of any length up to
@@ -125,7 +129,7 @@ impl Endpoint {
         pattern: Pattern,
         buf: Vec<u8>,
     ) -> Result<(Vec<u8>, Status), Error> {
-        self.run(|rank| rank.start_receive_resized(pattern, buf)).await.map(message)
+        self.start(|rank| rank.start_receive_resized(pattern, buf)).await.map(message)
     }
 
     /// As [`receive_resized`](Self::receive_resized), into plain numbers, with one copy. A message
@@ -214,12 +218,8 @@ impl Endpoint {
     }
 
     fn start(&self, start: impl FnOnce(&mut blocking::Endpoint) -> Request) -> Pending {
-        Pending::new(&self.handle, self.handle.command(|r| start(&mut r.rank)))
-    }
-
-    /// As [`start`](Self::start), for a request that is awaited at once.
-    fn run(&self, start: impl FnOnce(&mut blocking::Endpoint) -> Request) -> Pending {
-        Pending::new(&self.handle, self.handle.command_now(|r| start(&mut r.rank)))
+        // The descriptor signals the command to the task.
+        Pending::new(&self.handle, self.handle.access(|r| start(&mut r.rank)))
     }
 }
 

@@ -43,8 +43,20 @@ impl Future for Pending {
     type Output = Result<Done, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let request = self.request;
-        self.waiter.poll(cx, |r| r.rank.take(request)).map(|taken| taken?)
+        let (request, mut spins) = (self.request, None);
+        let taken = self.waiter.poll(cx, |r| {
+            // The second call follows a turn, which has just made progress.
+            let result = if spins.is_none() { r.take(request) } else { r.rank.take(request) };
+            match result {
+                Some(_) => r.spin.stop(request),
+                None => _ = spins.get_or_insert_with(|| r.spin.goes_on(request)),
+            }
+            result
+        });
+        if taken.is_pending() && spins == Some(true) {
+            cx.waker().wake_by_ref();
+        }
+        taken.map(|taken| taken?)
     }
 }
 
@@ -60,7 +72,7 @@ impl Stream for Messages {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let Self { receive, endpoint, pattern } = self.get_mut();
         let Some(rank) = endpoint else { return Poll::Ready(None) };
-        let start = || rank.run(|rank| rank.start_receive_resized(*pattern, Vec::new()));
+        let start = || rank.start(|rank| rank.start_receive_resized(*pattern, Vec::new()));
         let result = ready!(Pin::new(receive.get_or_insert_with(start)).poll(cx));
         *receive = None;
         match result {
