@@ -57,7 +57,9 @@ pub(super) fn find(scene: &Scene<'_>, earlier: &[Finding]) -> Option<Finding> {
 
     let sign = if was_still_before(scene, close) {
         // The job hung first, so this may be the user's Ctrl-C.
-        (was_outlived && (awaited.is_some() || in_messages.is_empty()))
+        // That ends one host's ranks before another's, so it takes a survivor on the same host.
+        let has_neighbour = others().any(|(end, _)| end.address.ip() == first.address.ip());
+        (was_outlived && (awaited.is_some() || (in_messages.is_empty() && has_neighbour)))
             .then(|| format!("the others went on for {outlived_by:.1?}"))
     } else if others().any(went_on) {
         Some("the others went on sending".into())

@@ -42,6 +42,7 @@ impl<'a> Hellos<'a> {
                 // A process that ends with the hello unread resets the connection.
                 (_, Some(close)) if !close.is_reset || is_prompt => refused.push(link),
                 (Some(_), _) if is_prompt => {}
+                _ if was_ignored(scene, link) => refused.push(link),
                 _ if link.dialer.is_acknowledged => unanswered.push(link),
                 _ => {}
             }
@@ -82,13 +83,17 @@ impl<'a> Hellos<'a> {
                 link.dialer.describe(),
                 waited(link)
             );
-            let advice = format!(
+            let mut advice = format!(
                 "A rank answers only inside an MPI call, so this one is computing, stuck or stopped. \
                  On {}, `ss -tlnp 'sport = {}'` gives its PID, and `gdb -p PID -batch -ex bt` shows \
                  where it is.",
                 address.ip(),
                 address.port()
             );
+            if link.dialer.address.ip() == address.ip() && !address.ip().is_loopback() {
+                advice += " If every host has this address, as with a Docker bridge, the rank may \
+                           have dialed itself: name the real network with `--mca btl_tcp_if_include`.";
+            }
             let mut finding =
                 Finding::new(FindingKind::HelloUnanswered, hello_time(link), evidence, advice);
             (finding.ranks, finding.address) = (rank.into_iter().collect(), Some(address));
@@ -114,17 +119,24 @@ impl<'a> Hellos<'a> {
 
     fn refusal(&self, links: &[&Link]) -> Finding {
         let (link, address) = (links[0], links[0].listener.address);
-        let answerer = link.listener.rank().or(self.scene.listener(address));
+        // Every host may have this address, each with another rank behind it.
+        let is_local = link.dialer.address.ip() == address.ip();
+        let known = self
+            .scene
+            .listener(address)
+            .filter(|&rank| !is_local || Some(rank) == link.dialer.rank());
+        let answerer = link.listener.rank().or(known);
         let what = match link.listener.name {
             Some(name) => format!("{name} answered, and the dialer hung up: it wanted another"),
             None if answerer.is_some() && answerer == link.dialer.rank() => {
                 "that is its own port, so its hello was refused".into()
             }
+            None if link.listener.closed_first.is_none() => "its hello was ignored".into(),
             None => "the connection was closed after its hello".into(),
         };
         let dialer = link.dialer.describe();
         let evidence = format!("{dialer} dialed {address}; {what}.{}", and_others(links.len()));
-        let advice = if link.dialer.address.ip() == address.ip() {
+        let advice = if is_local {
             format!(
                 "The dial stayed on its own host, so {} probably exists on several, as a Docker \
                  bridge's address does. Name the network that joins the hosts with `--mca \
@@ -150,6 +162,22 @@ impl<'a> Hellos<'a> {
 
 fn hello_time(link: &Link) -> Time {
     link.dialer.hello.unwrap_or(link.opened)
+}
+
+/// 5.0 leaves a hello from a stranger, or from itself, unanswered and its connection open. That shows
+/// if the listener has since dealt with a hello that came well after.
+fn was_ignored(scene: &Scene<'_>, link: &Link) -> bool {
+    let is_later_and_handled = |other: &Link| {
+        let is_refused = other.listener.closed_first.is_some_and(|close| !close.is_reset);
+        other.listener.address == link.listener.address
+            && hello_time(other) > hello_time(link) + CLOCK_ERROR
+            && (other.listener.hello.is_some() || is_refused)
+    };
+    // An address that every host has may stand for several listeners in a merged capture.
+    link.dialer.is_acknowledged
+        && !link.listener.address.ip().is_loopback()
+        && scene.lasted(link, hello_time(link)) >= PAUSE
+        && scene.links.iter().any(is_later_and_handled)
 }
 
 /// A rank dials because it has a frame to send. If it hangs up instead, the wrong rank has answered.
@@ -189,7 +217,7 @@ impl<'a> Races<'a> {
             let is_the_listener = |rank| listeners.is_none_or(|ranks| ranks.contains(&rank));
             // The loser had a frame to send, which it then sends on the winner.
             let has_carried_it = link.listener.sent_frames
-                || link.listener.hello.is_none()
+                || (link.listener.hello.is_none() && link.dialer.rank() < loser.dialer.rank())
                 || !self.scene.has_paused();
             // A rank dials only while it has no link to the other, and so before it answers one.
             link.dialer

@@ -2,7 +2,7 @@
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::format;
-use alloc::string::String;
+use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use super::group::{Group, STEPS_PER_CHANNEL, View};
@@ -59,7 +59,10 @@ impl Collectives<'_> {
             }
         }
         self.waits.retain(|wait| !wait.absent.is_empty() && !wait.waiting.is_empty());
-        if self.waits.is_empty() && self.is_han {
+        // The leaders choose a bcast's algorithm with an allreduce, which may be all that shows of it.
+        let is_of_leaders =
+            |wait: &Wait| wait.kind == Kind::Allreduce && wait.context != Context::WORLD;
+        if self.is_han && self.waits.iter().all(is_of_leaders) {
             self.waits.extend(han::wait(self.view, self.groups));
         }
         if self.waits.is_empty() && self.lone.is_empty() {
@@ -228,6 +231,8 @@ impl Collectives<'_> {
 
     /// `few` have called `theirs`, where `many` are in the call of `wait`.
     fn mismatch(&self, few: &[Rank], theirs: Kind, many: &[Rank], wait: &Wait) -> Finding {
+        let theirs =
+            if theirs == wait.kind { "another collective".into() } else { theirs.to_string() };
         let evidence = format!(
             "{} called {theirs} where {} called {}. {}",
             words::ranks(few),
