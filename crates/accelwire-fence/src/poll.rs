@@ -5,6 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::time::Duration;
 
 use accelwire_core::fence::{Readiness, Set, State};
+use arrayvec::ArrayVec;
 use nix::poll::{PollFd, PollFlags};
 
 use crate::AsFence;
@@ -67,11 +68,9 @@ pub(crate) fn look_at_all<F: AsFence>(set: &mut Set, fences: &[F]) -> io::Result
 
 /// At most [`BATCH`] pending fences, which one `poll()` can watch. Those that finish leave it.
 pub(crate) struct Batch<'a> {
-    entries: [Option<Entry<'a>>; BATCH],
-    count: usize,
+    entries: ArrayVec<Entry<'a>, BATCH>,
 }
 
-#[derive(Clone, Copy)]
 struct Entry<'a> {
     index: usize,
     fd: BorrowedFd<'a>,
@@ -80,6 +79,26 @@ struct Entry<'a> {
 }
 
 impl<'a> Batch<'a> {
+    /// Looks at [`BATCH`] fences or fewer without sleeping. `None` means that all have succeeded,
+    /// which is so common that it is found out before a `Set` is made.
+    #[inline]
+    pub(crate) fn first_look<F: AsFence>(fences: &'a [F]) -> io::Result<Option<(Set, Self)>> {
+        let open = |fence: &'a F| fence.as_fence().filter(|fd| fd.as_raw_fd() >= 0);
+        let fds = fences.iter().filter_map(open).map(|fd| PollFd::new(fd, FINISHED_AND_KIND));
+        let mut polled = ArrayVec::<_, BATCH>::from_iter(fds);
+        if !polled.is_empty() {
+            inspect::poll(&mut polled, Some(Duration::ZERO))?;
+        }
+        let has_succeeded = |polled| inspect::readiness(polled).is_success();
+        if polled.len() == fences.len() && polled.iter().all(has_succeeded) {
+            return Ok(None);
+        }
+        let mut set = Set::new(fences.len());
+        let mut batch = Self::new(&mut set, |i| &fences[i], 0..fences.len());
+        batch.report(&mut set, &polled);
+        Ok(Some((set, batch)))
+    }
+
     /// Looks at these fences without sleeping, and keeps those that are pending.
     #[inline]
     pub(crate) fn look_at<F: AsFence + 'a>(
@@ -87,7 +106,19 @@ impl<'a> Batch<'a> {
         fence_at: impl Fn(usize) -> &'a F,
         indices: impl Iterator<Item = usize>,
     ) -> io::Result<Self> {
-        let mut batch = Self { entries: [None; BATCH], count: 0 };
+        let mut batch = Self::new(set, fence_at, indices);
+        batch.look(set)?;
+        Ok(batch)
+    }
+
+    /// Takes the pending fences that have a descriptor to poll, and finishes the others.
+    #[inline]
+    fn new<F: AsFence + 'a>(
+        set: &mut Set,
+        fence_at: impl Fn(usize) -> &'a F,
+        indices: impl Iterator<Item = usize>,
+    ) -> Self {
+        let mut entries = ArrayVec::new();
         for index in indices {
             if set.state(index) != Some(State::Pending) {
                 continue;
@@ -97,14 +128,10 @@ impl<'a> Batch<'a> {
                 None => set.no_fence(index),
                 // `poll()` would skip it without a word.
                 Some(fd) if fd.as_raw_fd() < 0 => _ = set.ready(index, Readiness::INVALID),
-                Some(fd) => {
-                    batch.entries[batch.count] = Some(Entry { index, fd, plain: fence.is_plain() });
-                    batch.count += 1;
-                }
+                Some(fd) => entries.push(Entry { index, fd, plain: fence.is_plain() }),
             }
         }
-        batch.look(set)?;
-        Ok(batch)
+        Self { entries }
     }
 
     /// Sleeps until any fence finishes, a signal comes or `timeout` passes.
@@ -126,15 +153,15 @@ impl<'a> Batch<'a> {
         timeout: Option<Duration>,
         on_last: bool,
     ) -> io::Result<()> {
-        let chosen = if on_last { self.count.saturating_sub(1) } else { 0 };
+        let chosen = if on_last { self.entries.len().saturating_sub(1) } else { 0 };
         let wakes = |place, entry: &Entry<'_>| place == chosen || !entry.plain;
-        let skips_some = self.entries().enumerate().any(|(place, entry)| !wakes(place, entry));
+        let skips_some = self.entries.iter().enumerate().any(|(place, entry)| !wakes(place, entry));
         let events = |place, entry: &Entry<'_>| {
             if wakes(place, entry) { FINISHED } else { PollFlags::empty() }
         };
         self.poll(set, timeout, events)?;
         // The next sleep looks at a last fence anyway, unless a deadline ends the wait first.
-        let is_last = self.count == 1 && timeout.is_none();
+        let is_last = self.entries.len() == 1 && timeout.is_none();
         if skips_some && !is_last { self.look(set) } else { Ok(()) }
     }
 
@@ -144,37 +171,35 @@ impl<'a> Batch<'a> {
     }
 
     #[inline]
-    fn entries(&self) -> impl Iterator<Item = &Entry<'a>> {
-        self.entries[..self.count].iter().flatten()
-    }
-
-    #[inline]
     fn poll(
         &mut self,
         set: &mut Set,
         timeout: Option<Duration>,
         events: impl Fn(usize, &Entry<'_>) -> PollFlags,
     ) -> io::Result<()> {
-        let Some(first) = self.entries().next() else { return Ok(()) };
-        let mut polled: [_; BATCH] = std::array::from_fn(|_| PollFd::new(first.fd, FINISHED));
-        for (place, entry) in self.entries().enumerate() {
-            polled[place] = PollFd::new(entry.fd, events(place, entry));
+        if self.entries.is_empty() {
+            return Ok(());
         }
-        let polled = &mut polled[..self.count];
-        inspect::poll(polled, timeout)?;
+        let fds = self.entries.iter().enumerate();
+        let fds = fds.map(|(place, entry)| PollFd::new(entry.fd, events(place, entry)));
+        let mut polled = ArrayVec::<_, BATCH>::from_iter(fds);
+        inspect::poll(&mut polled, timeout)?;
+        self.report(set, &polled);
+        Ok(())
+    }
 
-        self.count = 0;
-        for (place, polled) in polled.iter().enumerate() {
-            let Some(mut entry) = self.entries[place] else { continue };
-            let readiness = inspect::readiness(polled);
+    /// Gives `set` what `poll()` said of each entry, and drops those that have finished.
+    #[inline]
+    fn report(&mut self, set: &mut Set, polled: &[PollFd<'_>]) {
+        let mut seen = polled.iter().map(inspect::readiness);
+        self.entries.retain(|entry| {
+            let readiness = seen.next().unwrap_or_default();
             // A pending eventfd shows `POLLOUT`, which saves asking for its status later.
             entry.plain |= !readiness.may_be_sync_file();
-            inspect::report(set, entry.index, entry.fd, entry.plain, readiness);
-            if set.state(entry.index) == Some(State::Pending) {
-                self.entries[self.count] = Some(entry);
-                self.count += 1;
+            if readiness.has_finished() {
+                inspect::report(set, entry.index, entry.fd, entry.plain, readiness);
             }
-        }
-        Ok(())
+            !readiness.has_finished()
+        });
     }
 }

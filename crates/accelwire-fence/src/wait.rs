@@ -56,12 +56,15 @@ fn wait_for_one(fd: BorrowedFd<'_>, plain: bool, timeout: Option<Duration>) -> R
 }
 
 fn wait_for_several<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<(), Error> {
-    let (mut set, mut timeout) = (Set::new(fences.len()), Timeout::new(timeout));
-    let mut batch = if fences.len() <= BATCH {
-        Batch::look_at(&mut set, |i| &fences[i], 0..fences.len())?
+    let mut timeout = Timeout::new(timeout);
+    let (mut set, mut batch) = if fences.len() <= BATCH {
+        let Some(unfinished) = Batch::first_look(fences)? else { return Ok(()) };
+        unfinished
     } else {
+        let mut set = Set::new(fences.len());
         let last = wait_until_few_are_pending(fences, &mut set, &mut timeout)?;
-        Batch::look_at(&mut set, |i| &fences[i], last.into_iter())?
+        let batch = Batch::look_at(&mut set, |i| &fences[i], last.into_iter())?;
+        (set, batch)
     };
     // Fences mostly signal in the slice's order, or else in the reverse, so we try each end in turn.
     let mut on_last = true;
