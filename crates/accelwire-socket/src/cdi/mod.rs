@@ -3,7 +3,7 @@
 //!
 //! They work only while one of their methods runs, and sleep while there is nothing to do. A
 //! connection has to be looked after even when it is idle, so keep calling `next_event`. To wait for
-//! other things as well, wait until the descriptor that [`AsFd`](std::os::fd::AsFd) lends is
+//! other things as well, wait until the descriptor that [`AsFd`] lends is
 //! readable, and then call `next_event(Some(Duration::ZERO))` until it gives `None`. That descriptor
 //! stands for all sockets and timers, and after `None` it signals again, also to an edge-triggered
 //! loop. Only [`UdpTransmitter`] lends its socket instead, and has
