@@ -80,8 +80,8 @@ fn meddle(config: Config, vectored: bool, data: &[u8]) {
     if network.rx.as_ref().unwrap().is_closed() {
         network.start(Side::Rx);
     }
-    network.run(Duration::from_secs(45));
-    assert!(network.is_agreed());
+    let has_recovered = |it: &Network| it.is_agreed() && it.tx.as_ref().unwrap().pending() == 0;
+    assert!(network.run_until(Duration::from_secs(45), has_recovered).is_some());
 
     network.tx.as_mut().unwrap().close();
     network.run(Duration::ZERO);
