@@ -4,6 +4,7 @@
 //! wins, and the higher rank's is closed after its hello. That *dial race* must be ruled out first.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use accelwire_core::Time;
@@ -34,6 +35,7 @@ impl<'a> Hellos<'a> {
             failed.retain(|views| !views.iter().any(|link| races.excuse(link, is_known)));
         }
 
+        let handled = latest_handled(scene);
         let (mut refused, mut unanswered) = (Vec::new(), Vec::new());
         for link in failed.iter().map(|views| views[0]) {
             let is_prompt = scene.lasted(link, hello_time(link)) < PROMPTLY;
@@ -42,7 +44,7 @@ impl<'a> Hellos<'a> {
                 // A process that ends with the hello unread resets the connection.
                 (_, Some(close)) if !close.is_reset || is_prompt => refused.push(link),
                 (Some(_), _) if is_prompt => {}
-                _ if was_ignored(scene, link) => refused.push(link),
+                _ if was_ignored(scene, link, &handled) => refused.push(link),
                 _ if link.dialer.is_acknowledged => unanswered.push(link),
                 _ => {}
             }
@@ -164,20 +166,28 @@ fn hello_time(link: &Link) -> Time {
     link.dialer.hello.unwrap_or(link.opened)
 }
 
+/// By listener: when the latest hello passed that it has answered or refused.
+fn latest_handled(scene: &Scene<'_>) -> BTreeMap<SocketAddr, Time> {
+    let mut latest = BTreeMap::new();
+    for link in scene.links {
+        let is_refused = link.listener.closed_first.is_some_and(|close| !close.is_reset);
+        if link.listener.hello.is_some() || is_refused {
+            let time = latest.entry(link.listener.address).or_default();
+            *time = hello_time(link).max(*time);
+        }
+    }
+    latest
+}
+
 /// 5.0 leaves a hello from a stranger, or from itself, unanswered and its connection open. That shows
 /// if the listener has since dealt with a hello that came well after.
-fn was_ignored(scene: &Scene<'_>, link: &Link) -> bool {
-    let is_later_and_handled = |other: &Link| {
-        let is_refused = other.listener.closed_first.is_some_and(|close| !close.is_reset);
-        other.listener.address == link.listener.address
-            && hello_time(other) > hello_time(link) + CLOCK_ERROR
-            && (other.listener.hello.is_some() || is_refused)
-    };
-    // An address that every host has may stand for several listeners in a merged capture.
+fn was_ignored(scene: &Scene<'_>, link: &Link, handled: &BTreeMap<SocketAddr, Time>) -> bool {
+    let (address, sent) = (link.listener.address, hello_time(link));
+    // In a merged capture, a loopback address stands for a listener on each host.
     link.dialer.is_acknowledged
-        && !link.listener.address.ip().is_loopback()
-        && scene.lasted(link, hello_time(link)) >= PAUSE
-        && scene.links.iter().any(is_later_and_handled)
+        && !address.ip().is_loopback()
+        && scene.lasted(link, sent) >= PAUSE
+        && handled.get(&address).is_some_and(|&latest| latest > sent + CLOCK_ERROR)
 }
 
 /// A rank dials because it has a frame to send. If it hangs up instead, the wrong rank has answered.

@@ -148,8 +148,10 @@ impl Trees<'_> {
         for (&(edge, sight), &sent) in algorithm.edges.iter().zip(sent) {
             if matches!(sight, Sight::Linked | Sight::Unlinked) {
                 let messages = self.group.count(edge, self.kind).messages;
-                let (level, calls) =
-                    if sent > 0 { (&mut ahead, messages / sent) } else { (&mut behind, messages) };
+                let (level, calls) = match messages.checked_div(sent) {
+                    Some(calls) => (&mut ahead, calls),
+                    None => (&mut behind, messages),
+                };
                 if *level.get_or_insert(calls) != calls {
                     return false;
                 }
