@@ -59,6 +59,17 @@ impl Launcher {
         if usable_addresses.is_empty() {
             return Err(Error::NoUsableAddress);
         }
+        // A real rank would abort the job before our own error could name the flag.
+        let chooses = |name| site.params().get(name).is_some();
+        if size > 1
+            && usable_addresses.iter().all(|address| address.socket.ip().is_loopback())
+            && !["btl_tcp_if_include", "btl_tcp_if_exclude"].into_iter().any(chooses)
+        {
+            log::warn!(
+                "this host has only loopback, which real ranks leave out; \
+                 if the job has any, give mpirun --mca btl_tcp_if_include lo"
+            );
+        }
         let (name, timeout) = (Name { job, rank: client.rank() }, config.timeout);
         Ok(Self { site, name, size, usable_addresses, client, release, one_host, timeout })
     }

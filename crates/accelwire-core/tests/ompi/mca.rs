@@ -114,6 +114,7 @@ fn what_open_mpi_misreads_is_named_with_its_cause() {
         ("\npml = \"ob1\"\n", "keeps the quotes"),
         ("\npml = ob1 # ours\n", "keeps the comment"),
         ("\npml = cm, ob1\n", "keeps the spaces"),
+        ("\npml =\u{a0}ob1\n", "keeps the no-break space"),
     ] {
         let params = read(&[], &[(USER_FILE, text)]);
         assert!(params.warnings().any(|warning| warning.contains(cause)));

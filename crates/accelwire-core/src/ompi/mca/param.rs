@@ -86,6 +86,8 @@ impl Param {
             Some("Open MPI keeps the comment, so give that a line of its own")
         } else if self.value.contains(", ") || self.value.contains(" ,") {
             Some("Open MPI keeps the spaces in a list, so leave them out")
+        } else if self.value.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+            Some("Open MPI keeps the no-break space, so type a plain one")
         } else {
             None
         }
