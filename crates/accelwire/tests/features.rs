@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
+const PROTOCOLS: [&str; 7] = ["armnn", "cdi", "fence", "iaf", "netlink", "ompi", "ompi-observer"];
+
 /// Our crates that `features` builds, and their features that name a protocol.
 fn built(features: &str) -> String {
     let mut cargo = Command::new(env!("CARGO"));
@@ -11,8 +13,13 @@ fn built(features: &str) -> String {
     let output = cargo.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let tree = String::from_utf8(output.stdout).unwrap();
-    let ours = tree.lines().filter_map(|line| line.strip_prefix("accelwire_")?.rsplit_once(':'));
-    let crates: BTreeSet<_> = ours.map(|(built, _)| built.trim_end_matches(':')).collect();
+    let describe = |line: &str| {
+        let mut fields = line.strip_prefix("accelwire_")?.split(':');
+        let (name, features) = (fields.next()?, fields.next()?.split(','));
+        let protocols: Vec<_> = features.filter(|feature| PROTOCOLS.contains(feature)).collect();
+        Some(format!("{name}:{}", protocols.join(",")).trim_end_matches(':').to_owned())
+    };
+    let crates: BTreeSet<_> = tree.lines().filter_map(describe).collect();
     Vec::from_iter(crates).join(" ")
 }
 

@@ -26,14 +26,16 @@ const OTHER_ALGORITHM: &str = "this rank follows only Open MPI's default choice 
 
 impl Site {
     pub(super) fn collectives(&self, hosts: &[u32]) -> Config {
-        let mut config = Config::default();
-        config.release = self.release;
-        config.component = if self.uses("tuned") { Component::Tuned } else { Component::Basic };
-        config.avx_reductions = self.installation.avx_reductions
-            && self.params.allows("op", "avx")
-            && self.params.get("op_avx_support").is_none_or(|flags| flags.value.trim() != "0");
         let spans_hosts = hosts.iter().any(|host| Some(host) != hosts.first());
-        config.han_hosts = (self.uses_han() && spans_hosts).then(|| hosts.to_vec());
+        let mut config = Config {
+            release: self.release,
+            component: if self.uses("tuned") { Component::Tuned } else { Component::Basic },
+            avx_reductions: self.installation.avx_reductions
+                && self.params.allows("op", "avx")
+                && self.params.get("op_avx_support").is_none_or(|flags| flags.value.trim() != "0"),
+            han_hosts: (self.uses_han() && spans_hosts).then(|| hosts.to_vec()),
+            ..Config::default()
+        };
 
         let mut settings = self.params.iter().filter(|param| param.name.starts_with("coll"));
         let refused = settings.find_map(|param| self.check(param, &config).err());
