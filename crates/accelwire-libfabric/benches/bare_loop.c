@@ -26,7 +26,7 @@
         }                                                              \
     } while (0)
 
-enum { RECEIVE_BUFFERS = 255, BATCH = 64, WARM_UP = 1000, DEADLINE_SECONDS = 5 };
+enum { BATCH = 64, WARM_UP = 1000, DEADLINE_SECONDS = 3 };
 
 static struct fid_av *addresses;
 static struct fid_cq *queue;
@@ -95,14 +95,14 @@ static void transmit(const char *name, long window, size_t size, long count)
     }
 }
 
-static void receive(size_t size, long count)
+static void receive(long buffer_count, size_t size, long count)
 {
     struct fi_cq_msg_entry entries[BATCH];
-    char *buffers = calloc(RECEIVE_BUFFERS, size);
+    char *buffers = calloc(buffer_count, size);
     long received = 0;
     double start = 0;
 
-    for (char *buffer = buffers; buffer < buffers + RECEIVE_BUFFERS * size; buffer += size)
+    for (char *buffer = buffers; buffer < buffers + buffer_count * size; buffer += size)
         CHECK(fi_recv(endpoint, buffer, size, NULL, FI_ADDR_UNSPEC, buffer));
     while (received < count) {
         for (long i = 0, done = read_completions(entries); i < done; i++) {
@@ -139,7 +139,7 @@ int main(int argc, char **argv)
     } else {
         CHECK(fi_getname(&endpoint->fid, name, &name_length));
         CHECK(write(channel[1], name, sizeof name));
-        receive(size, count);
+        receive(2 * atol(argv[3]), size, count);
     }
     fflush(stdout);
     _exit(0);

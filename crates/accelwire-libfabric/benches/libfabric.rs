@@ -5,7 +5,7 @@
 //! It needs a C compiler and libfabric's headers. Arguments name the providers to measure.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -21,8 +21,9 @@ const ROUNDS: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// How the bare loop may make progress, and how many sends it may keep open.
-const BARE_SETTINGS: [(&str, usize); 5] =
-    [("manual", 3), ("manual", 7), ("manual", 16), ("manual", 128), ("auto", 7)];
+const BARE_SETTINGS: [(&str, usize); 4] =
+    [SAFE_SETTINGS, ("manual", 16), ("manual", 100), ("auto", 7)];
+const SAFE_SETTINGS: (&str, usize) = ("manual", 7);
 
 fn main() {
     let mut arguments: Vec<String> =
@@ -42,22 +43,33 @@ fn main() {
     compiler.args(["-O2", "-Wall", "-Wextra", "-Werror", source, "-lfabric", "-o"]).arg(&bare_loop);
     assert!(compiler.status().unwrap().success(), "install libfabric's headers (libfabric-dev)");
 
-    for provider in &arguments {
-        let tried = BARE_SETTINGS.map(|settings| (bare(&bare_loop, provider, settings), settings));
-        let (_, best @ (progress, window)) =
-            tried.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
-        let (mut theirs, mut ours) = (0_f64, 0_f64);
-        for _ in 0..ROUNDS {
-            theirs = theirs.max(bare(&bare_loop, provider, best));
-            ours = ours.max(receive(provider));
+    arguments.iter().for_each(|provider| compare(&bare_loop, provider));
+}
+
+fn compare(bare_loop: &Path, provider: &str) {
+    let tried = BARE_SETTINGS.map(|settings| (bare(bare_loop, provider, settings), settings));
+    let (mut theirs, best) = tried.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+    let (mut safe, mut ours) = (0_f64, 0_f64);
+    for _ in 0..ROUNDS {
+        theirs = theirs.max(bare(bare_loop, provider, best));
+        ours = ours.max(receive(provider));
+        if provider == "sockets" {
+            safe = safe.max(bare(bare_loop, provider, SAFE_SETTINGS));
         }
-        let target = if provider == "sockets" { " (target 0.9)" } else { "" };
+    }
+    assert!(theirs > 0.0, "the bare loop does not work on {provider}");
+    let row = |rate: f64, (progress, window), remark| {
+        let (gbps, ratio) = (rate * 8e-9, ours / rate);
         println!(
-            "{provider}: {:.2} Gb/s; bare loop {:.2} Gb/s ({progress} progress, {window} open); ratio {:.2}{target}",
-            ours * 8e-9,
-            theirs * 8e-9,
-            ours / theirs,
+            "  bare loop, {progress}, {window} open: {gbps:.2} Gb/s; ratio {ratio:.2}{remark}"
         );
+    };
+    println!("{provider}: {:.2} Gb/s", ours * 8e-9);
+    if provider == "sockets" {
+        row(theirs, best, " (target 0.9)");
+        row(safe, SAFE_SETTINGS, " (the widest window that cannot hang, and ours)");
+    } else {
+        row(theirs, best, "");
     }
 }
 
@@ -65,7 +77,7 @@ fn main() {
 fn bare(program: &Path, provider: &str, (progress, window): (&str, usize)) -> f64 {
     let size = Config::default().payload.max_message_bytes;
     let mut command = Command::new(program);
-    command.args([provider, progress]).env("FI_SOCKETS_PE_WAITTIME", "0").stderr(Stdio::inherit());
+    command.args([provider, progress]).env("FI_SOCKETS_PE_WAITTIME", "0");
     let numbers = [window, size, FRAMES * FRAME_BYTES / size].map(|number| number.to_string());
     let output = command.args(numbers).output().unwrap();
     String::from_utf8_lossy(&output.stdout).trim().parse().unwrap_or(0.0)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::cdi::connection::{Receiver, Transmitter};
@@ -17,9 +18,12 @@ use crate::provider::{Direction, Provider};
 /// How often a busy link's queue is read before the other links and the control socket get a turn.
 const READS_PER_TURN: usize = 32;
 
+/// A turn also ends after this many reads in a row that found nothing.
+const IDLE_READS_PER_TURN: usize = 4;
+
 /// A link counts as drained after this many reads in a row that found nothing, since a provider
 /// may need several for one message.
-const IDLE_READS: usize = 16;
+const DRAINED_AFTER_READS: usize = 16;
 
 /// Far more than any socket buffers hold, so it only stops a peer that goes on after its Reset.
 const MAX_DRAINED_MESSAGES: usize = 1 << 16;
@@ -141,6 +145,17 @@ impl Entry {
         self.due = Some(Time(0));
     }
 
+    /// Whether to read the queue again in this turn, which is cheaper than a new turn.
+    fn ask_again(&self, moved: bool, idle_reads: &mut usize, now: Time, spin: Duration) -> bool {
+        *idle_reads = if moved { 0 } else { *idle_reads + 1 };
+        let is_busy = self.link.is_busy(now, spin);
+        if is_busy && *idle_reads == IDLE_READS_PER_TURN {
+            // The peer may be on this host, and waiting for this very processor.
+            std::thread::yield_now();
+        }
+        is_busy && *idle_reads < IDLE_READS_PER_TURN
+    }
+
     /// Gives whether `result` is a failure, which the machine has to be told of.
     fn has_failed<T>(&mut self, result: &Result<T, LinkError>, log: &mut DropLog) -> bool {
         let Err(error) = result else { return false };
@@ -178,12 +193,21 @@ impl MessageFabric<Transmitter> for Fabric {
         let Some((&link, entry)) = self.links.iter_mut().find(|(_, it)| !it.is_stopped) else {
             return false;
         };
-        let result = entry.link.transmit(machine, link, clock.now());
-        if entry.has_failed(&result, &mut self.failures) {
-            machine.link_lost(link);
+        let (spin, mut any_moved, mut idle_reads) = (self.provider.spin, false, 0);
+        for _ in 0..READS_PER_TURN {
+            let now = clock.now();
+            let result = entry.link.transmit(machine, link, now);
+            if entry.has_failed(&result, &mut self.failures) {
+                machine.link_lost(link);
+            }
+            let Ok(moved) = result else { break };
+            any_moved |= moved;
+            if !entry.link.is_full() || !entry.ask_again(moved, &mut idle_reads, now, spin) {
+                break;
+            }
         }
-        entry.due = entry.link.next_visit(clock.now(), self.provider.spin);
-        result.unwrap_or(true)
+        entry.due = entry.link.next_visit(clock.now(), spin);
+        any_moved
     }
 
     fn next_transfer(&mut self, _: &mut Transmitter, reactor: &Reactor) -> Option<Time> {
@@ -221,18 +245,22 @@ impl MessageFabric<Receiver> for Fabric {
             if entry.is_stopped || !is_due || !(self.is_closing || machine.wants_messages(link)) {
                 continue;
             }
-            let payloads_before = machine.stats().payloads;
+            let (payloads_before, mut idle_reads) = (machine.stats().payloads, 0);
             for _ in 0..READS_PER_TURN {
-                let result = entry.link.receive(machine, link, clock.now());
+                let now = clock.now();
+                let result = entry.link.receive(machine, link, now);
                 if entry.has_failed(&result, &mut self.failures) {
                     machine.link_lost(link);
                 }
-                let Ok(1..) = result else { break };
-                any_moved = true;
+                let Ok(moved) = result.map(|count| count > 0) else { break };
+                any_moved |= moved;
                 // Reading is what confirms. While closing, it goes on only so that the last
                 // acknowledgements are sent again if need be; more data is for the next receiver.
-                entry.is_stopped = self.is_closing;
-                if self.is_closing || machine.stats().payloads > payloads_before {
+                entry.is_stopped = self.is_closing && moved;
+                if entry.is_stopped
+                    || machine.stats().payloads > payloads_before
+                    || !entry.ask_again(moved, &mut idle_reads, now, self.provider.spin)
+                {
                     break;
                 }
             }
@@ -251,7 +279,7 @@ impl MessageFabric<Receiver> for Fabric {
         for (&link, entry) in self.links.iter_mut().filter(|(_, entry)| is_its(entry)) {
             let (mut idle_reads, mut messages) = (0, 0);
             // A sender that has left often shows as an error, which its Reset is about to explain.
-            while idle_reads < IDLE_READS
+            while idle_reads < DRAINED_AFTER_READS
                 && messages < MAX_DRAINED_MESSAGES
                 && let Ok(count) = entry.link.receive(machine, link, clock.now())
             {

@@ -197,12 +197,22 @@ impl FabricLink {
         Ok(())
     }
 
+    /// Whether a message has moved within `spin`, so that the next is worth waiting for awake.
+    pub(crate) fn is_busy(&self, now: Time, spin: Duration) -> bool {
+        now.since(self.last_activity) <= spin
+    }
+
+    /// Whether sending has stopped for want of a completion.
+    pub(crate) fn is_full(&self) -> bool {
+        self.free.is_empty() || !self.has_window()
+    }
+
     /// When to serve it again, or `None` if its descriptor will say.
     pub(crate) fn next_visit(&mut self, now: Time, spin: Duration) -> Option<Time> {
-        let idle = now.since(self.last_activity);
-        if idle <= spin {
+        if self.is_busy(now, spin) {
             return Some(now);
         }
+        let idle = now.since(self.last_activity);
         let timer = now + (idle / SLEEP_PER_IDLE_TIME).clamp(SHORTEST_SLEEP, LONGEST_SLEEP);
         let is_probing = self.completed_count < PROBE_COUNT.into();
         // `tcp;ofi_rxm` misses wake-ups while it connects, and none follows a refused send.

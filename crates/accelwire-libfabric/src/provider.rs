@@ -33,10 +33,10 @@ pub struct Provider {
     /// 63000.
     pub send_window_bytes: usize,
     /// How many buffers a receiver posts for each transmitter, up to what the provider allows.
-    /// Default 255, and on `efa` the SDK's 10000.
+    /// Default 255, on `sockets` 16, and on `efa` the SDK's 10000.
     pub receive_buffers: usize,
     /// For how long after a message to keep the processor and ask for more, before sleeping. Default
-    /// 100 µs. [`Duration::MAX`] never sleeps while there is a connection, as the SDK does.
+    /// 250 µs. [`Duration::MAX`] never sleeps while there is a connection, as the SDK does.
     pub spin: Duration,
     name: CString,
     library: &'static Library,
@@ -113,11 +113,13 @@ impl Provider {
         {
             return Err(LoadError::TooOld { major, minor });
         }
-        let (send_window, receive_buffers) =
-            if is_efa(name.as_bytes()) { (50, 10_000) } else { (128, 255) };
-        let is_sockets = name.eq_ignore_ascii_case("sockets");
-        let send_window_bytes = if is_sockets { SOCKETS_WINDOW_BYTES } else { usize::MAX };
-        let spin = Duration::from_micros(100);
+        let (send_window, send_window_bytes, receive_buffers) = match &*name.to_ascii_lowercase() {
+            "efa" => (50, usize::MAX, 10_000),
+            // It takes in one message at each read, so a few buffers do, and those stay in the cache.
+            "sockets" => (128, SOCKETS_WINDOW_BYTES, 16),
+            _ => (128, usize::MAX, 255),
+        };
+        let spin = Duration::from_micros(250);
         // To libfabric, an empty name means any provider.
         (CString::new(name).ok().filter(|name| !name.is_empty()))
             .map(|name| Self {
