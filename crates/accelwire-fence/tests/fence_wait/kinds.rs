@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -74,7 +74,7 @@ fn where_ioctls_are_denied_what_is_no_sync_file_still_signals() {
             assert!(all_signalled(&[fence]).unwrap());
             assert_eq!(sync_file::info(fence).unwrap(), None);
             assert!(!sync_file::set_deadline(fence, sync_file::now()).unwrap());
-            set.insert((), OwnedFd::from(fence.try_clone_to_owned().unwrap())).unwrap();
+            set.insert((), fence.try_clone_to_owned().unwrap()).unwrap();
             set.next_finished(TIMEOUT).unwrap().unwrap().result.unwrap();
         }
     });
