@@ -85,12 +85,11 @@ impl Pair {
         for (n, &size) in (0..).zip(sizes) {
             let payload = self.payload();
             assert!(payload.metadata.user_data == n && payload.data == pattern(n, size), "{n}");
-            self.tx_event(|event| match event {
-                Event::Sent { result, buf, .. } => {
-                    Some(assert_eq!((result, buf.len()), (Ok(()), size)))
-                }
+            let sent = self.tx_event(|event| match event {
+                Event::Sent { result, buf, .. } => Some((result, buf.len())),
                 _ => None,
             });
+            assert_eq!(sent, (Ok(()), size));
         }
     }
 
