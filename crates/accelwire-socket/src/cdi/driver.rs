@@ -59,7 +59,7 @@ impl<M: Role> Driver<M> {
         machine: impl FnOnce(Config) -> M,
     ) -> io::Result<Self> {
         let keep_alive_timeout = config.probe.silence_timeout;
-        let links = Links::new(Options { keep_alive_timeout, separate_writes: true })?;
+        let links = Links::new(Options { keep_alive_timeout, separate_writes: false })?;
         control.set_nonblocking(true)?;
         links.reactor.add(&control, CONTROL, Interest::READ)?;
         let (machine, clock) = (machine(config), *links.reactor.clock());
@@ -145,6 +145,7 @@ impl<M: Role> Driver<M> {
                 Step::Write(Channel::Control) => self.send_datagram(),
                 Step::Write(Channel::Link(link)) => self.links.write(&mut self.machine, link),
                 Step::Dial { link, address } => {
+                    self.links.options.separate_writes = self.machine.needs_separate_writes();
                     self.links.dial(&mut self.machine, link, address.into(), None);
                 }
                 Step::Listen { link, peer } => listener(self, ListenerTask::Listen { link, peer }),

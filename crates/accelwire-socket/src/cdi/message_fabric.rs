@@ -63,10 +63,11 @@ pub(super) trait Role: Driven<Step = Step, Channel = Channel, Source = Source> {
     fn connection(&mut self) -> &mut Self::Connection;
     fn poll_connection(&mut self, now: Time) -> connection::Step;
     fn abort(&mut self);
+    fn needs_separate_writes(&self) -> bool;
 }
 
 macro_rules! roles {
-    ($($role:ident)*) => {$(
+    ($($role:ident: $needs_separate_writes:expr),*) => {$(
         impl Role for endpoint::$role {
             type Connection = connection::$role;
 
@@ -81,11 +82,15 @@ macro_rules! roles {
             fn abort(&mut self) {
                 self.close();
             }
+
+            fn needs_separate_writes(&self) -> bool {
+                ($needs_separate_writes)(self)
+            }
         }
     )*};
 }
 
-roles!(Transmitter Receiver);
+roles!(Transmitter: endpoint::Transmitter::needs_separate_writes, Receiver: |_| false);
 
 /// A driver's message fabric.
 #[derive(Debug)]

@@ -43,7 +43,8 @@ pub(crate) struct Options {
 #[derive(Debug)]
 pub(crate) struct Links<L> {
     pub(crate) reactor: Reactor,
-    options: Options,
+    /// For the links that are made from now on.
+    pub(crate) options: Options,
     streams: BTreeMap<L, Stream>,
     listeners: BTreeMap<Token, TcpListener>,
     /// The listeners that are out of the reactor after a failed accept, and until when.

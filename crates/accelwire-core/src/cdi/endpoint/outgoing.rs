@@ -93,6 +93,10 @@ impl Outgoing {
         }
     }
 
+    pub(super) fn needs_separate_writes(&self) -> bool {
+        self.batching == Batching::OneFrame
+    }
+
     /// Takes the next batch of messages, once the last has all been written.
     pub(super) fn refill(&mut self, connection: &mut connection::Transmitter, now: Time) {
         if !self.pieces.is_empty() {

@@ -38,14 +38,21 @@ impl Transmitter {
         }
     }
 
-    /// Says that you write a link with [`write_bufs`](Self::write_bufs), in one `sendmsg` with
-    /// `MSG_EOR` for each [`Step::Write`]. Payloads are then never copied.
+    /// Says that you write a link with [`write_bufs`](Self::write_bufs), in one `sendmsg` for
+    /// each [`Step::Write`], with `MSG_EOR` if it
+    /// [`needs_separate_writes`](Self::needs_separate_writes). Payloads are then never copied.
     ///
     /// By default they are copied out, 256 KiB at a time, so that `write_buf` is long; and no more
     /// than 64 KiB are on their way to a libfabric receiver, which could hang otherwise.
     pub fn set_vectored(&mut self, vectored: bool) {
         self.vectored = vectored;
         self.outgoing.iter_mut().for_each(|outgoing| outgoing.set_vectored(vectored));
+    }
+
+    /// Whether the link of the last [`Step::Dial`] leads to libfabric, which can hang if the kernel
+    /// joins two vectored writes. On any other link, `MSG_EOR` only slows small payloads down.
+    pub fn needs_separate_writes(&self) -> bool {
+        self.outgoing.as_ref().is_some_and(Outgoing::needs_separate_writes)
     }
 
     /// Queues a payload. `buf` comes back in exactly one [`Event::Sent`](super::Event::Sent).
