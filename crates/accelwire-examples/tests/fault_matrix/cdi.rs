@@ -99,19 +99,19 @@ pub fn tokio_transmitter(cell: &mut Cell) -> Result<(), Outcome> {
 
 pub fn receiver(cell: &mut Cell) -> Result<(), Outcome> {
     let mut receiver = start_receiver(cell);
-    let mut next = |cell: &mut Cell, look_once: bool| match look_once {
+    let next = |cell: &mut Cell, look_once: bool| match look_once {
         true => Ok(receiver.next_event(Some(Duration::ZERO))?),
         false => {
             cell.wait(&mut receiver, no_timer, |r, timeout| Ok(r.next_event(timeout)?)).map(Some)
         }
     };
-    follow_transmitter(cell, &mut next)?;
+    follow_transmitter(cell, next)?;
     Ok(receiver.close(Some(Duration::ZERO))?)
 }
 
 pub fn tokio_receiver(cell: &mut Cell) -> Result<(), Outcome> {
     let receiver = asynchronous::Receiver::from_blocking(start_receiver(cell))?;
-    follow_transmitter(cell, &mut |cell, look_once| match look_once {
+    follow_transmitter(cell, |cell, look_once| match look_once {
         true => cell.block_on(tokio::task::yield_now()).map(|()| None),
         false => Ok(cell.block_on(receiver.next_event())??),
     })
@@ -210,7 +210,7 @@ fn until_up(
 /// `next` waits for an event, or with `true` only looks once.
 fn follow_transmitter(
     cell: &mut Cell,
-    next: &mut dyn FnMut(&mut Cell, bool) -> Result<Option<Event>, Outcome>,
+    mut next: impl FnMut(&mut Cell, bool) -> Result<Option<Event>, Outcome>,
 ) -> Result<(), Outcome> {
     until_up(cell, |cell| next(cell, false).map(Option::unwrap))?;
     for length in [8, LARGE] {

@@ -48,11 +48,10 @@ pub fn endpoint(cell: &mut Cell) -> Result<(), Outcome> {
 pub fn tokio_endpoint(cell: &mut Cell) -> Result<(), Outcome> {
     let rank = asynchronous::Endpoint::from_blocking(start(cell)).unwrap();
     let finish = |cell: &mut Cell, mut pending: asynchronous::Pending, length| {
-        let result = cell.block_on(&mut pending).map_err(|timed_out| {
+        let result = cell.block_on(&mut pending).inspect_err(|_| {
             assert!(rank.timeout_error().to_string().contains("rank 1"));
             rank.abort();
             outcome(cell.block_on(pending).unwrap().unwrap_err(), length);
-            timed_out
         })?;
         result.map(|done| done.buf).map_err(|error| outcome(error, length))
     };
