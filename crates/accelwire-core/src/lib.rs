@@ -1,7 +1,7 @@
 //! Sans-IO codecs and state machines for the protocols that hosts use around accelerators.
 //!
 //! A machine owns its buffers and has no socket, thread or clock. You move its bytes, tell it the
-//! time and obey its `poll`. This is the whole loop, here for an Arm NN profiler:
+//! time and do what its `poll` says. This is the whole loop, here for an Arm NN profiler:
 //!
 //! ```
 //! use accelwire_core::armnn::host::{Config, Event, Host, Step};
@@ -48,9 +48,9 @@
 //!
 //! # The rules
 //!
-//! Every driven machine has these five methods. One with several channels names the channel in
-//! `Write` and in the four I/O methods. Each has its own `Step`, which is exhaustive, so that a
-//! forgotten duty such as `Dial` does not compile.
+//! Every driven machine has these methods, which are also the trait [`Driven`]. One with several
+//! channels names the channel in `Write` and in the I/O methods. Each has its own `Step`, which is
+//! exhaustive, so that a forgotten duty such as `Dial` does not compile.
 //!
 //! 1. Sleep only after `Wait`. A command, `read_done` or `write_done` cancels that `Wait`: poll
 //!    again.
@@ -70,10 +70,17 @@
 //!    `Config`, and what it drops is counted in its `stats()`.
 //! 8. `poll` returns no `Result`. A failure is a value, in order with the events, and ends only its
 //!    request or link.
-//! 9. A buffer given to a command comes back in exactly one event, on success or failure.
+//! 9. A `Vec` given to a command comes back in exactly one event, on success or failure. A shared
+//!    buffer is dropped then.
+//! 10. Report a failed socket call with `failed`. After a failed write, go on reading: what the peer
+//!     had sent is still there.
+//! 11. If you were busy with other things, call `resume` before the next `poll`, so that the time
+//!     does not count against a peer whose answer is waiting in a socket.
+//!
+//! Reporting more bytes than were offered panics, at that call.
 //!
 //! Driven machines are built from *parts*, such as a framer or a matcher, which have no channel or
-//! clock. Those are public too, as is each protocol's `wire` module, so you can use and fuzz them
+//! timer. Those are public too, as is each protocol's `wire` module, so you can use and fuzz them
 //! alone.
 //!
 //! # Features

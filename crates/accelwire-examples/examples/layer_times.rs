@@ -1,4 +1,4 @@
-//! The README's program: it waits for one Arm NN application, and prints the time of each layer.
+//! The README's second program: it waits for one Arm NN application, and prints the time of each layer.
 //!
 //! `cargo run --example layer_times [SOCKET_NAME]`
 

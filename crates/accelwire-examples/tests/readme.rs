@@ -1,4 +1,4 @@
-//! The README's program is the example `layer_times`, and it works.
+//! The README's programs are the examples `allreduce` and `layer_times`.
 
 use std::io::Write;
 use std::net::Shutdown;
@@ -9,10 +9,13 @@ use accelwire_testkit::armnn::device_stream;
 use accelwire_testkit::process::{Running, example};
 
 #[test]
-fn the_readme_shows_the_example_as_it_is() {
-    let (_heading, program) =
-        include_str!("../examples/layer_times.rs").split_once("\n\n").unwrap();
-    assert!(include_str!("../../../README.md").contains(program));
+fn the_readme_shows_the_examples_as_they_are() {
+    for example in
+        [include_str!("../examples/allreduce.rs"), include_str!("../examples/layer_times.rs")]
+    {
+        let (_heading, program) = example.split_once("\n\n").unwrap();
+        assert!(include_str!("../../../README.md").contains(program));
+    }
 }
 
 #[test]
