@@ -213,7 +213,7 @@ impl Kernel {
 
     fn unregister(&mut self) {
         let Some(family) = self.family.take() else { return };
-        self.memberships.retain(|group| group.0 == control::ID.into());
+        self.memberships.retain(|group| group.0 == u32::from(control::ID));
         self.announce(control::DELETE_FAMILY, &family);
     }
 

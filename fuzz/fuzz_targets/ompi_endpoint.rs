@@ -101,7 +101,9 @@ impl Run {
             (9, _) => requests.push(endpoint.receive(envelope.into(), buf())),
             (10, _) if argument & 8 == 0 => requests.push(endpoint.receive(Pattern::ANY, buf())),
             (10, _) => requests.push(endpoint.receive_resized(Pattern::ANY, buf())),
-            (11, _) if argument % 2 == 0 => _ = request.map(|request| endpoint.cancel(request)),
+            (11, _) if argument.is_multiple_of(2) => {
+                _ = request.map(|request| endpoint.cancel(request))
+            }
             (11, _) => request.into_iter().for_each(|request| self.abandon(request)),
             (12, _) => _ = endpoint.probe(Pattern::ANY),
             (13, _) => {
