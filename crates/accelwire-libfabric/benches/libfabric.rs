@@ -13,6 +13,7 @@ use accelwire_core::cdi::endpoint::{Config, Event};
 use accelwire_core::cdi::wire::Metadata;
 use accelwire_libfabric::Provider;
 use accelwire_testkit::process::Running;
+use accelwire_testkit::ratio::{Target, figure};
 
 const FRAME_BYTES: usize = 5_184_000;
 const FRAMES: usize = 60;
@@ -58,18 +59,17 @@ fn compare(bare_loop: &Path, provider: &str) {
         }
     }
     assert!(theirs > 0.0, "the bare loop does not work on {provider}");
-    let row = |rate: f64, (progress, window), remark| {
-        let (gbps, ratio) = (rate * 8e-9, ours / rate);
-        println!(
-            "  bare loop, {progress}, {window} open: {gbps:.2} Gb/s; ratio {ratio:.2}{remark}"
-        );
+    let row = |rate: f64, (progress, window), target| {
+        let rates = format!("{:.2} : {:.2} Gb/s", ours * 8e-9, rate * 8e-9);
+        let name = format!("{provider}: ours : a bare loop, {progress}, {window} open ({rates})");
+        figure(&name, ours / rate, target);
     };
-    println!("{provider}: {:.2} Gb/s", ours * 8e-9);
     if provider == "sockets" {
-        row(theirs, best, " (target 0.9)");
-        row(safe, SAFE_SETTINGS, " (the widest window that cannot hang, and ours)");
+        row(theirs, best, Target::AtLeast(0.9));
+        // The widest window that cannot hang, which is ours.
+        row(safe, SAFE_SETTINGS, Target::None);
     } else {
-        row(theirs, best, "");
+        row(theirs, best, Target::None);
     }
 }
 

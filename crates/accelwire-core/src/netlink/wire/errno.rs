@@ -5,8 +5,11 @@ use core::fmt;
 
 pub(crate) const EPERM: i32 = 1;
 pub(crate) const ENOENT: i32 = 2;
+#[cfg(feature = "iaf")]
 pub(crate) const EINVAL: i32 = 22;
+#[cfg(feature = "iaf")]
 pub(crate) const ERANGE: i32 = 34;
+#[cfg(feature = "iaf")]
 pub(crate) const EOPNOTSUPP: i32 = 95;
 
 /// Shows as "no such device (ENODEV, errno 19)".
