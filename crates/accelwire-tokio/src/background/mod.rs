@@ -5,7 +5,7 @@
 //! waits on a *topic*, and takes its result out of the adapter in the poll that returns it. That is
 //! why each one is safe to cancel.
 
-#![allow(dead_code, unused_imports, reason = "one protocol alone uses only some of this")]
+#![allow(unused, reason = "one protocol alone uses only some of this")]
 
 mod events;
 mod handle;
