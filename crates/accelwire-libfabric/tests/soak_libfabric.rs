@@ -1,4 +1,6 @@
 //! One receiver for each provider, and a minute of transmitters that stall, vanish and come back.
+//!
+//! Run it with `MALLOC_MMAP_THRESHOLD_=131072`, or glibc keeps the pools that `ofi_rxm` has freed.
 
 use std::net::SocketAddrV4;
 use std::thread;
