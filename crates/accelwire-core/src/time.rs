@@ -1,3 +1,5 @@
+//! The time as the caller tells it, since the core has no clock.
+
 use core::ops::Add;
 use core::time::Duration;
 

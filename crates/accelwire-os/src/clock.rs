@@ -1,3 +1,5 @@
+//! The clock from which adapters tell their machines the time.
+
 use std::time::{Duration, Instant};
 
 use accelwire_core::Time;

@@ -1,3 +1,5 @@
+//! Logging that a peer cannot flood.
+
 use std::fmt::Display;
 
 use log::Level;

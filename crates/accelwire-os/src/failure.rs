@@ -1,3 +1,5 @@
+//! Translates the errors of system calls for the core.
+
 use std::io;
 
 use accelwire_core::{Failure, FailureKind, Operation};

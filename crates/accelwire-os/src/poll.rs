@@ -1,3 +1,5 @@
+//! Waits on a few descriptors, with no set-up. For many, there is the reactor.
+
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 use std::{array, io};

@@ -1,3 +1,5 @@
+//! What an event loop must wait for on behalf of an adapter.
+
 use std::time::Duration;
 
 /// When an adapter that lends its own socket must next be called, besides when that is readable.

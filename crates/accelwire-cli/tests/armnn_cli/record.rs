@@ -1,3 +1,5 @@
+//! `armnn record`, with devices that the tests play.
+
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;

@@ -1,3 +1,5 @@
+//! `armnn report` on real recordings: its tables, JSON and trace.
+
 use std::fs;
 
 use accelwire_testkit::armnn::{RECORDINGS, device_stream, expected};

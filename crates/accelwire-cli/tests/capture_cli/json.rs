@@ -1,3 +1,5 @@
+//! The JSON lines of `mpi inspect`.
+
 use std::collections::HashSet;
 use std::io::Write;
 use std::process::Stdio;

@@ -1,3 +1,5 @@
+//! The text report of `mpi inspect`.
+
 use accelwire_core::ompi::observer::Side::A;
 use accelwire_core::ompi::wire::ByteOrder;
 use accelwire_core::ompi::wire::ob1::{Frame, Header, Hello, Layout};

@@ -1,3 +1,5 @@
+//! The input buffer of a stream.
+
 use alloc::vec::Vec;
 use core::fmt;
 

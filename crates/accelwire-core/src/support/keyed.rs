@@ -1,3 +1,5 @@
+//! Hash maps that a peer cannot make slow.
+
 use foldhash::fast::FixedState;
 
 /// A hash map for keys that a peer chooses.

@@ -1,3 +1,5 @@
+//! The output buffer of a stream.
+
 use alloc::vec::Vec;
 use core::{fmt, mem};
 

@@ -1,3 +1,5 @@
+//! Byte ranges that may arrive in any order.
+
 use alloc::collections::BTreeMap;
 use core::ops::Range;
 

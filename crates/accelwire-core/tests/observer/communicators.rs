@@ -1,3 +1,5 @@
+//! How the observer follows a communicator that each rank numbers in its own way.
+
 use accelwire_core::ompi::observer::Side::{self, A, B};
 use accelwire_core::ompi::wire::ob1::{Envelope, ExtendedId, Frame, Header, Layout};
 use accelwire_core::ompi::{Context, Rank};

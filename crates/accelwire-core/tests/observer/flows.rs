@@ -1,3 +1,5 @@
+//! How the observer follows each way in which a message can travel.
+
 use accelwire_core::Time;
 use accelwire_core::ompi::observer::Side::{A, B};
 use accelwire_core::ompi::observer::{Config, Error, Flow, Stage};

@@ -1,3 +1,5 @@
+//! The observer on the byte streams of real jobs.
+
 use std::collections::HashMap;
 
 use accelwire_core::Time;

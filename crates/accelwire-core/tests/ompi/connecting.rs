@@ -1,3 +1,5 @@
+//! Dials, hellos, and the race when two ranks dial each other.
+
 use std::time::Duration;
 
 use accelwire_core::Time;

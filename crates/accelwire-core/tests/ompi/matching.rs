@@ -1,3 +1,5 @@
+//! Which receive of an endpoint gets which message.
+
 use accelwire_core::ompi::endpoint::{Error, Stage};
 use accelwire_core::ompi::wire::ob1::{self, Header};
 use accelwire_core::ompi::{Context, Envelope, Pattern, Rank};

@@ -1,3 +1,5 @@
+//! The headers of both dialects, against recorded bytes.
+
 use accelwire_core::ompi::wire::modex::{Address, Release};
 use accelwire_core::ompi::wire::ob1::{self, Frame, Header, Layout};
 use accelwire_core::ompi::wire::{ByteOrder, Error, Handle, ptl};

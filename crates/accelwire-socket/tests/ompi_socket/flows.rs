@@ -1,3 +1,5 @@
+//! Each way in which a message can travel, over real sockets.
+
 use std::net::TcpListener;
 use std::thread;
 use std::time::Duration;

@@ -1,3 +1,5 @@
+//! Makes up the packets of a TCP connection.
+
 use std::net::SocketAddr;
 
 use accelwire_core::ompi::observer::Side;

@@ -1,3 +1,5 @@
+//! Writes packets as pcap or pcapng files.
+
 use std::net::IpAddr;
 
 use super::Packet;

@@ -1,3 +1,5 @@
+//! Checks and collects what an observer reports.
+
 use std::collections::{BTreeMap, HashSet};
 
 use accelwire_core::ompi::observer::{Event, Message, MessageId};

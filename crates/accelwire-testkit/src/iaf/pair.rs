@@ -1,3 +1,5 @@
+//! Joins the Xe Link client to the emulator, in memory.
+
 use std::collections::VecDeque;
 
 use accelwire_core::Time;

@@ -1,3 +1,5 @@
+//! Reads the recorded exchanges with the Xe Link driver's netlink code.
+
 use std::sync::LazyLock;
 
 use accelwire_core::iaf::device::{Device, Port, Subdevice, Topology};

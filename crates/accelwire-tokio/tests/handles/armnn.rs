@@ -1,3 +1,5 @@
+//! The Arm NN listener, profiler and reporter.
+
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 

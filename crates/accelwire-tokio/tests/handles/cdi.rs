@@ -1,3 +1,5 @@
+//! The CDI transmitter and receiver.
+
 use std::sync::Arc;
 
 use accelwire_core::cdi::endpoint::{self, Config, Event};

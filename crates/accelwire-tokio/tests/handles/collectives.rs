@@ -1,3 +1,5 @@
+//! MPI's collectives and communicators.
+
 use std::time::Duration;
 
 use accelwire_core::ompi::Rank;

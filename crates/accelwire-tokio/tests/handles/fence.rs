@@ -1,3 +1,5 @@
+//! A fence, and a set of them, as futures.
+
 use accelwire_tokio::fence::{Error, Fence, FenceSet, wait, wait_all, wait_any};
 use futures_util::StreamExt;
 

@@ -1,3 +1,5 @@
+//! The netlink and Xe Link clients.
+
 use std::sync::Arc;
 use std::time::Duration;
 

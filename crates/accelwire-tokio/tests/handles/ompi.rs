@@ -1,3 +1,5 @@
+//! MPI's sends and receives.
+
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Duration;
