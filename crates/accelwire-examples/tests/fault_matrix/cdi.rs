@@ -64,8 +64,9 @@ pub fn transmitter(cell: &mut Cell) -> Result<(), Outcome> {
         };
     until_up(cell, |cell| next(cell, &mut transmitter))?;
     for (length, state) in [(8, State::Idle), (LARGE, State::Transferring)] {
-        if state == State::Idle {
-            cell.reach(state);
+        match state {
+            State::Idle => cell.reach(state),
+            _ => cell.hold_peer(),
         }
         transmitter.send(Metadata::default(), vec![7; length])?;
         if state == State::Transferring {
@@ -82,8 +83,9 @@ pub fn tokio_transmitter(cell: &mut Cell) -> Result<(), Outcome> {
     let transmitter = asynchronous::Transmitter::from_blocking(start_transmitter(cell))?;
     until_up(cell, |cell| Ok(cell.block_on(transmitter.next_event())??.unwrap()))?;
     for (length, state) in [(8, State::Idle), (LARGE, State::Transferring)] {
-        if state == State::Idle {
-            cell.reach(state);
+        match state {
+            State::Idle => cell.reach(state),
+            _ => cell.hold_peer(),
         }
         let pending =
             cell.block_on(transmitter.start_send(Metadata::default(), vec![7; length]))??;
@@ -219,6 +221,7 @@ fn follow_transmitter(
             cell.reach(State::Idle);
             // The peer fills the sockets meanwhile.
             thread::sleep(Duration::from_millis(200));
+            cell.hold_peer();
             event = next(cell, true)?;
             cell.reach(State::Transferring);
         }

@@ -17,12 +17,12 @@ use mio::{Events, Interest, Token};
 use nix::libc::{EMFILE, c_int};
 use nix::sys::pthread::{pthread_kill, pthread_self};
 use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, sigaction};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 use tokio::runtime::Runtime;
 
-use crate::peer::MISBEHAVE;
+use crate::peer::{HOLD, MISBEHAVE};
 
 /// Jobs shorten their machine's timers to this, so that an [`ABSENCE`] stands for minutes.
 pub const TIMER: Duration = Duration::from_secs(3);
@@ -31,7 +31,7 @@ const ABSENCE: Duration = Duration::from_secs(5);
 /// For a wait that should end by itself, on however busy a host.
 const DEADLINE: Duration = Duration::from_secs(60);
 
-/// More than the sockets between two processes hold.
+/// More than the sockets between two processes hold, until a reader has made them grow.
 pub const LARGE: usize = 24 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -76,6 +76,7 @@ pub struct Cell {
     absences_left: u32,
     /// The peer has committed its fault.
     pub has_struck: bool,
+    is_held: bool,
 }
 
 impl State {
@@ -114,9 +115,20 @@ impl Cell {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let (runtime, edges) = (Rc::new(runtime), mio::Poll::new().unwrap());
         let timeout = if expected == Outcome::TimedOut { Duration::from_secs(1) } else { DEADLINE };
-        let (peer, hoard, absences_left, has_struck) = (None, Vec::new(), 2, false);
-        let mut cell =
-            Self { name, fault, timeout, peer, edges, runtime, hoard, absences_left, has_struck };
+        let (peer, hoard, absences_left) = (None, Vec::new(), 2);
+        let (has_struck, is_held) = (false, false);
+        let mut cell = Self {
+            name,
+            fault,
+            timeout,
+            peer,
+            edges,
+            runtime,
+            hoard,
+            absences_left,
+            has_struck,
+            is_held,
+        };
         let (runtime, descriptors) = (cell.runtime.clone(), open_descriptors("self"));
         let _entered = runtime.enter();
         thread::spawn(|| {
@@ -149,17 +161,36 @@ impl Cell {
     /// Says that the job has come to `state`. The peer commits its fault if that is due, and
     /// otherwise goes on to what follows.
     pub fn reach(&mut self, state: State) {
-        use Fault::{Dies, HalfCloses, Resets, Silent};
-        let is_due =
-            matches!(self.fault, Silent(s) | HalfCloses(s) | Resets(s) | Dies(s) if s == state);
-        let peer = &mut self.peer.as_mut().unwrap().child;
-        // A peer that has died takes no orders.
-        _ = peer.stdin.as_mut().unwrap().write_all(&[if is_due { MISBEHAVE } else { state as u8 }]);
+        let is_due = self.strikes_at(state);
+        let peer = self.order(if is_due { MISBEHAVE } else { state as u8 });
         if is_due {
             self.has_struck = true;
-            let flags = WaitPidFlag::WEXITED | WaitPidFlag::WSTOPPED | WaitPidFlag::WNOWAIT;
-            waitid(Id::Pid(Pid::from_raw(peer.id() as i32)), flags).unwrap();
+            if self.is_held {
+                kill(peer, Signal::SIGCONT).unwrap();
+            }
+            wait_until_halted(peer);
         }
+    }
+
+    /// If the fault is to come in mid-transfer, stops the peer until then. A peer that went on could
+    /// finish the transfer first.
+    pub fn hold_peer(&mut self) {
+        self.is_held = self.strikes_at(State::Transferring);
+        if self.is_held {
+            wait_until_halted(self.order(HOLD));
+        }
+    }
+
+    fn strikes_at(&self, state: State) -> bool {
+        use Fault::{Dies, HalfCloses, Resets, Silent};
+        matches!(self.fault, Silent(s) | HalfCloses(s) | Resets(s) | Dies(s) if s == state)
+    }
+
+    fn order(&mut self, order: u8) -> Pid {
+        let peer = &mut self.peer.as_mut().unwrap().child;
+        // A peer that has died takes no orders.
+        _ = peer.stdin.as_mut().unwrap().write_all(&[order]);
+        Pid::from_raw(peer.id() as i32)
     }
 
     /// From here on, descriptors are scarce if that is the fault.
@@ -238,6 +269,11 @@ impl Cell {
 /// For an adapter whose descriptor stands for its timers too.
 pub fn no_timer<A>(_: &A) -> Wake {
     Wake::default()
+}
+
+fn wait_until_halted(peer: Pid) {
+    let flags = WaitPidFlag::WEXITED | WaitPidFlag::WSTOPPED | WaitPidFlag::WNOWAIT;
+    waitid(Id::Pid(peer), flags).unwrap();
 }
 
 /// Without `SA_RESTART`, so that every call that can fails with `EINTR`.

@@ -19,8 +19,10 @@ pub type Script = fn(&str, &str) -> (String, Box<dyn FnMut(State)>);
 /// How long one step of a script may wait.
 pub const MOMENT: Option<Duration> = Some(Duration::from_millis(5));
 
-/// The order to commit the fault. Any other is the number of a [`State`].
+/// The orders to commit the fault, and to stop until the next order. Any other is the number of a
+/// [`State`].
 pub const MISBEHAVE: u8 = u8::MAX;
+pub const HOLD: u8 = u8::MAX - 1;
 
 pub fn run(script: Script, cell: &str, fault: Fault) {
     let (address, mut step) = script(cell, &std::env::args().nth(1).unwrap());
@@ -40,6 +42,7 @@ pub fn run(script: Script, cell: &str, fault: Fault) {
         match orders.read_exact(&mut order).map(|()| order[0]) {
             Err(_) => return,
             Ok(MISBEHAVE) => misbehave(fault),
+            Ok(HOLD) => raise(Signal::SIGSTOP).unwrap(),
             Ok(number) => passed = State::ALL[usize::from(number)],
         }
     }
