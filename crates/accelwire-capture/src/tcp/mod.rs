@@ -132,7 +132,9 @@ impl Connections {
 
     #[inline]
     fn segment(&mut self, record: &Record<'_>, segment: &Segment<'_>, emit: Emit<'_>) {
-        let (key, from) = self.key_of(record, segment);
+        let (key, from) = Key::of(segment.addresses, segment.ports);
+        let is_ordinary = !(segment.syn || self.has_seconds || self.twins.has_aliases());
+        let (key, from) = if is_ordinary { (key, from) } else { self.key_of(record, segment) };
         let connection = match self.table.followed(key) {
             Some(connection) if !segment.syn => connection,
             _ => {
@@ -172,7 +174,7 @@ impl Connections {
     }
 
     /// The key under which a segment's connection is followed, and which of its sides sent it.
-    #[inline]
+    #[inline(never)]
     fn key_of(&mut self, record: &Record<'_>, segment: &Segment<'_>) -> (Key, usize) {
         let (key, from) = Key::of(segment.addresses, segment.ports);
         let (key, from) = self.twins.resolve(key, from, segment);
@@ -203,6 +205,7 @@ impl Connections {
     }
 
     /// Starts to follow a connection, if `segment` may be the start of a new one.
+    #[inline(never)]
     fn admit(
         &mut self,
         key: Key,

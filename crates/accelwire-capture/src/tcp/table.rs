@@ -5,9 +5,12 @@ use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::net::{Ipv6Addr, SocketAddr};
 
 use foldhash::fast::FixedState;
+use slab::Slab;
 
 use super::connection::Connection;
 use super::ignored::Ignored;
+
+const GUESSES: usize = 256;
 
 pub(super) type Seeded = FixedState;
 
@@ -33,13 +36,22 @@ pub(super) enum State {
 }
 
 pub(super) struct Table {
-    /// Each state has a rising number.
-    entries: HashMap<Key, (u64, State), Seeded>,
+    entries: Slab<Entry>,
+    slots: HashMap<Key, usize, Seeded>,
+    /// Where a key with these ports was last found. A right guess saves hashing its addresses.
+    guesses: [usize; GUESSES],
     /// The entries that may be forgotten, oldest first. Open MPI's closed connections have a queue of
     /// their own, so that other traffic does not push them out.
     others: VecDeque<(u64, Key)>,
     closed: VecDeque<(u64, Key)>,
     inserted: u64,
+}
+
+struct Entry {
+    key: Key,
+    /// Later entries have greater numbers.
+    number: u64,
+    state: State,
 }
 
 impl Key {
@@ -81,16 +93,22 @@ impl Hash for Key {
 
 impl Table {
     pub(super) fn new() -> Self {
-        let (others, closed) = Default::default();
-        Self { entries: HashMap::with_hasher(seeded()), others, closed, inserted: 0 }
+        let ((entries, others, closed), slots) =
+            (Default::default(), HashMap::with_hasher(seeded()));
+        Self { entries, slots, guesses: [0; GUESSES], others, closed, inserted: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&mut self, key: Key) -> Option<&mut State> {
-        self.entries.get_mut(&key).map(|(_, state)| state)
+        let ports = usize::from(key.low_port) * 31 + usize::from(key.high_port);
+        let guess = &mut self.guesses[ports % GUESSES];
+        if self.entries.get(*guess).is_none_or(|entry| entry.key != key) {
+            *guess = *self.slots.get(&key)?;
+        }
+        Some(&mut self.entries[*guess].state)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn followed(&mut self, key: Key) -> Option<&mut Connection> {
         match self.get(key)? {
             State::Followed(connection) => Some(connection),
@@ -105,11 +123,14 @@ impl Table {
             _ => &mut self.others,
         };
         queue.push_back((self.inserted, key));
-        self.entries.insert(key, (self.inserted, state));
+        let slot = self.entries.insert(Entry { key, number: self.inserted, state });
+        if let Some(replaced) = self.slots.insert(key, slot) {
+            self.entries.remove(replaced);
+        }
     }
 
     pub(super) fn remove(&mut self, key: Key) -> Option<State> {
-        self.entries.remove(&key).map(|(_, state)| state)
+        Some(self.entries.remove(self.slots.remove(&key)?).state)
     }
 
     /// The next entry that is older than the `keep` latest, and no open connection of Open MPI's.
@@ -118,9 +139,9 @@ impl Table {
         while self.others.len().max(self.closed.len()) > keep {
             let queue = if self.others.len() > keep { &mut self.others } else { &mut self.closed };
             let (number, key) = queue.pop_front()?;
-            match self.entries.get(&key) {
-                Some((_, State::Followed(connection))) if connection.is_recognised() => {}
-                Some((current, _)) if *current == number => return Some(key),
+            match self.slots.get(&key).map(|&slot| &self.entries[slot]) {
+                Some(Entry { state: State::Followed(open), .. }) if open.is_recognised() => {}
+                Some(entry) if entry.number == number => return Some(key),
                 _ => {}
             }
         }
@@ -128,7 +149,7 @@ impl Table {
     }
 
     pub(super) fn oldest_first(&self) -> Vec<Key> {
-        let mut keys: Vec<_> = self.entries.iter().map(|(&key, entry)| (entry.0, key)).collect();
+        let mut keys: Vec<_> = self.entries.iter().map(|(_, it)| (it.number, it.key)).collect();
         keys.sort_unstable_by_key(|&(number, _)| number);
         keys.into_iter().map(|(_, key)| key).collect()
     }

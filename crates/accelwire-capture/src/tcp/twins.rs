@@ -37,12 +37,13 @@ impl Twins {
         Self { known, oldest_first: VecDeque::new(), aliases }
     }
 
-    /// The key and the side under which a segment is followed.
     #[inline]
+    pub(super) fn has_aliases(&self) -> bool {
+        !self.aliases.is_empty()
+    }
+
+    /// The key and the side under which a segment is followed.
     pub(super) fn resolve(&mut self, key: Key, from: usize, segment: &Segment<'_>) -> (Key, usize) {
-        if self.aliases.is_empty() {
-            return (key, from);
-        }
         match self.aliases.get(&key) {
             Some(alias) if segment.syn && alias.origins[from] != segment.start() => {
                 self.aliases.remove(&key);

@@ -85,12 +85,12 @@ impl Tally {
     }
 
     fn add_traffic(&mut self, message: &Message) {
-        let traffic =
-            self.traffic.entry((message.source, message.destination)).or_insert_with(|| {
-                self.ranks.extend(message.destination.into_iter().chain([message.source]));
-                Volume::default()
-            });
-        traffic.add(message);
+        let pair = (message.source, message.destination);
+        if let Some(volume) = self.traffic.get_mut(&pair) {
+            return volume.add(message);
+        }
+        self.ranks.extend(message.destination.into_iter().chain([message.source]));
+        self.traffic.entry(pair).or_default().add(message);
     }
 
     fn message(&mut self, message: &Message) {

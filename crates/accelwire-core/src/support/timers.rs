@@ -54,6 +54,14 @@ impl<K: Copy + Ord> Timers<K> {
     #[inline]
     pub(crate) fn expired(&mut self, now: Time) -> Option<K> {
         self.last_poll = now;
+        // A machine that is busy with traffic mostly has no timer, and asks at every `poll`.
+        if self.starting.is_empty() && self.in_order.is_empty() {
+            return None;
+        }
+        self.take_expired(now)
+    }
+
+    fn take_expired(&mut self, now: Time) -> Option<K> {
         while let Some((key, duration)) = self.starting.pop_first() {
             self.set(key, Some(now + duration));
         }
@@ -69,7 +77,7 @@ impl<K: Copy + Ord> Timers<K> {
     /// The deadline for `Wait`.
     #[inline]
     pub(crate) fn next(&self) -> Option<Time> {
-        self.in_order.first().map(|&(deadline, _)| deadline)
+        if self.in_order.is_empty() { None } else { Some(self.in_order.first()?.0) }
     }
 
     /// The rule behind [`Driven::resume`](crate::Driven::resume). If the caller was away, it

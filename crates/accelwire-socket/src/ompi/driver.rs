@@ -21,6 +21,7 @@ pub(super) struct Driver {
     pub ended: Ended,
     pub finished: bool,
     pub clock: Clock,
+    pub signals_commands: bool,
     /// The machine has had a command since it last said to wait.
     commanded: bool,
     next_look: Time,
@@ -34,6 +35,7 @@ impl Driver {
             sockets,
             ended: Ended::default(),
             finished: false,
+            signals_commands: true,
             commanded: false,
             next_look: Time(0),
         }
@@ -43,7 +45,9 @@ impl Driver {
     #[inline]
     pub(super) fn command(&mut self) -> &mut Endpoint {
         self.commanded = true;
-        self.sockets.links.reactor.wake();
+        if self.signals_commands {
+            self.sockets.links.reactor.wake();
+        }
         &mut self.machine
     }
 
@@ -90,10 +94,10 @@ impl Driver {
         }
     }
 
-    /// Whether a wait for `request` has nothing to do, as most have when many were started together.
+    /// The end of `request` if a wait has nothing to do, as most have when many were started together.
     #[inline]
-    pub(super) fn is_next_to_take(&self, request: Request) -> bool {
-        !self.commanded && self.ended.is_next(request)
+    pub(super) fn take_at_once(&mut self, request: Request) -> Option<Event> {
+        if self.commanded { None } else { self.ended.take_next(request) }
     }
 
     /// Says whether it ended in time.
@@ -119,10 +123,8 @@ impl Driver {
         loop {
             let links = &mut self.sockets.links;
             match self.machine.poll(now) {
-                Step::Event(event) => match event.request() {
-                    Some(request) => self.ended.add(request, event),
-                    None => self.note(event),
-                },
+                Step::Event(event) if event.request().is_some() => self.ended.add(event),
+                Step::Event(event) => self.note(event),
                 Step::Write(link) => self.sockets.write(&mut self.machine, link),
                 Step::Dial { link, peer, attempt } => {
                     self.sockets.dial(&mut self.machine, link, peer, attempt);
@@ -138,6 +140,7 @@ impl Driver {
         }
     }
 
+    #[cold]
     fn note(&mut self, event: Event) {
         match event {
             Event::Paused { peer, .. } => {

@@ -8,7 +8,7 @@ use accelwire_core::ompi::endpoint::{Event, Request};
 #[derive(Default)]
 pub(super) struct Ended {
     /// Oldest first. Callers mostly wait in this order, which then costs no lookup.
-    recent: VecDeque<(Request, Event)>,
+    recent: VecDeque<Event>,
     /// Those that a search has passed over. All are older than `recent`.
     passed: HashMap<Request, Event>,
     /// Their order, each with how many had ended before it. It may list some that have been taken.
@@ -35,20 +35,26 @@ impl Ended {
     }
 
     #[inline]
-    pub(super) fn add(&mut self, request: Request, event: Event) {
+    pub(super) fn add(&mut self, event: Event) {
         self.total += 1;
         self.under_way -= 1;
-        self.recent.push_back((request, event));
+        self.recent.push_back(event);
     }
 
     #[inline]
-    pub(super) fn is_next(&self, wanted: Request) -> bool {
-        self.recent.front().is_some_and(|(request, _)| *request == wanted)
+    fn is_next(&self, wanted: Request) -> bool {
+        self.recent.front().and_then(Event::request) == Some(wanted)
+    }
+
+    /// The oldest, if that is the one wanted.
+    #[inline]
+    pub(super) fn take_next(&mut self, wanted: Request) -> Option<Event> {
+        if self.is_next(wanted) { self.recent.pop_front() } else { None }
     }
 
     #[inline]
     pub(super) fn take(&mut self, wanted: Request) -> Option<Event> {
-        if self.is_next(wanted) { Some(self.recent.pop_front()?.1) } else { self.search(wanted) }
+        if self.is_next(wanted) { self.recent.pop_front() } else { self.search(wanted) }
     }
 
     /// Those that have come since the last call, oldest first.
@@ -57,7 +63,7 @@ impl Ended {
         let first_passed = self.passed_order.partition_point(|&(number, _)| number < from);
         let passed = self.passed_order.range(first_passed..).map(|&(_, request)| request);
         let first_recent = self.recent.len().saturating_sub((self.total - from) as usize);
-        let recent = self.recent.range(first_recent..).map(|&(request, _)| request);
+        let recent = self.recent.range(first_recent..).filter_map(Event::request);
         passed.filter(|request| self.passed.contains_key(request)).chain(recent)
     }
 
@@ -71,7 +77,8 @@ impl Ended {
             return Some(event);
         }
         loop {
-            let (request, event) = self.recent.pop_front()?;
+            let event = self.recent.pop_front()?;
+            let request = event.request()?;
             if request == wanted {
                 return Some(event);
             }
@@ -83,7 +90,7 @@ impl Ended {
     pub(super) fn take_oldest(&mut self) -> Option<Event> {
         let mut passed = std::iter::from_fn(|| self.passed_order.pop_front());
         let oldest = passed.find_map(|(_, request)| self.passed.remove(&request));
-        oldest.or_else(|| Some(self.recent.pop_front()?.1))
+        oldest.or_else(|| self.recent.pop_front())
     }
 
     fn len(&self) -> usize {

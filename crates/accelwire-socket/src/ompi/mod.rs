@@ -261,10 +261,10 @@ impl Endpoint {
     #[inline]
     #[doc(alias = "MPI_Wait")]
     pub fn wait(&mut self, request: Request, timeout: Option<Duration>) -> Result<Done, Error> {
-        if self.driver.is_next_to_take(request) || self.driver.run_until_ended(request, timeout)? {
-            return self.result_of(request);
+        match self.driver.take_at_once(request) {
+            Some(event) => outcome(event),
+            None => self.claim(request, timeout)?.ok_or_else(|| self.timeout_error(Some(request))),
         }
-        Err(self.timeout_error(Some(request)))
     }
 
     /// Waits for any request to end, and gives them in the order that they ended.

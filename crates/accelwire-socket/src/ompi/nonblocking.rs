@@ -127,6 +127,12 @@ impl Endpoint {
         }
     }
 
+    /// Whether a command, such as a `start_` method, makes the descriptor signal. By default it does.
+    /// A loop that always makes progress after its own commands can save that system call.
+    pub fn set_signal_on_commands(&mut self, signal: bool) {
+        self.driver.signals_commands = signal;
+    }
+
     /// The setting [`spin_timeout`](super::Config::spin_timeout), for a loop that spins by itself.
     pub fn spin_timeout(&self) -> Duration {
         self.driver.sockets.spin.timeout

@@ -1,7 +1,7 @@
 //! The spawned task that gives an adapter its turns.
 
 use std::io;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -58,12 +58,15 @@ impl<A: Adapter> Future for Task<A> {
                 state.turn_if_due();
             }
         }
-        if state.due == Due::Never {
-            return Poll::Ready(());
+        match state.due {
+            Due::Never => Poll::Ready(()),
+            // Woken at once, this task would get dozens of turns before the future in `block_on`.
+            Due::Now => pin!(tokio::task::yield_now()).poll(cx),
+            due => {
+                state.sleeping_task = Some((cx.waker().clone(), due));
+                Poll::Pending
+            }
         }
-        // If a turn is due now, unlocking wakes this task, which goes to the back of the queue.
-        state.sleeping_task = Some((cx.waker().clone(), state.due));
-        Poll::Pending
     }
 }
 

@@ -11,13 +11,12 @@ use super::{Done, Error};
 use crate::background::{Adapter, Turn, Waiters};
 use crate::linger::{LAST_CHANCE, Linger};
 
-/// The blocking endpoint keeps each result until it is taken, and its descriptor signals whenever
-/// there is work, so there is little to add.
+/// The blocking endpoint keeps each result until it is taken, so there is little to add.
 #[derive(Debug)]
 pub(super) struct Requests {
     pub(super) rank: blocking::Endpoint,
     pub(super) spin: Spin,
-    /// A future has made progress, so other requests may have ended unannounced.
+    /// There has been a command, or a future has made progress and other requests may have ended.
     is_due: bool,
     linger: Linger,
 }
@@ -30,7 +29,8 @@ pub(super) enum Topic {
 }
 
 impl Requests {
-    pub(super) fn new(rank: blocking::Endpoint) -> Self {
+    pub(super) fn new(mut rank: blocking::Endpoint) -> Self {
+        rank.set_signal_on_commands(false);
         Self {
             spin: Spin::new(rank.spin_timeout()),
             rank,
@@ -39,12 +39,24 @@ impl Requests {
         }
     }
 
-    /// The result of `request`. If that is not here yet, it first makes what progress it can.
+    /// The endpoint, for a command that the next turn will act on.
+    #[inline]
+    pub(super) fn command(&mut self) -> &mut blocking::Endpoint {
+        self.is_due = true;
+        &mut self.rank
+    }
+
+    /// The result of `request`, if that is here.
+    #[inline]
     pub(super) fn take(&mut self, request: Request) -> Option<Result<Done, Error>> {
-        self.rank.take(request).or_else(|| {
-            self.is_due = true;
-            self.rank.try_wait(request).transpose()
-        })
+        self.rank.take(request).inspect(|_| self.spin.stop(request))
+    }
+
+    /// Makes what progress it can, and gives the result of `request` if that has ended it.
+    pub(super) fn work_for(&mut self, request: Request) -> Option<Result<Done, Error>> {
+        self.is_due = true;
+        let mut look = || self.rank.try_wait(request).transpose();
+        look().inspect(|_| self.spin.stop(request)).or_else(|| self.spin.run(request, look))
     }
 }
 
@@ -72,7 +84,7 @@ impl Adapter for Requests {
     fn abandon(&mut self, topic: Topic) {
         if let Topic::End(request) = topic {
             self.spin.stop(request);
-            self.rank.abandon(request);
+            self.command().abandon(request);
         }
     }
 

@@ -140,7 +140,7 @@ impl Endpoint {
             let status = r.rank.peek(pattern).transpose()?;
             Some(status.and_then(|status| {
                 Error::check_count::<T>(status)?;
-                Ok(r.rank.start_receive_resized(status.envelope.into(), Vec::new()))
+                Ok(r.command().start_receive_resized(status.envelope.into(), Vec::new()))
             }))
         };
         let request = self.handle.until(Topic::AnyChange, start).await??;
@@ -218,8 +218,7 @@ impl Endpoint {
     }
 
     fn start(&self, start: impl FnOnce(&mut blocking::Endpoint) -> Request) -> Pending {
-        // The descriptor signals the command to the task.
-        Pending::new(&self.handle, self.handle.access(|r| start(&mut r.rank)))
+        Pending::new(&self.handle, self.handle.access(|r| start(r.command())))
     }
 }
 

@@ -46,11 +46,9 @@ impl Future for Pending {
         let (request, mut spins) = (self.request, None);
         let taken = self.waiter.poll(cx, |r| {
             // The second call follows a turn, which has just made progress.
-            let result = if spins.is_none() { r.take(request) } else { r.rank.take(request) };
-            match result {
-                Some(_) => r.spin.stop(request),
-                None => _ = spins.get_or_insert_with(|| r.spin.goes_on(request)),
-            }
+            let is_first_call = spins.is_none();
+            let result = r.take(request).or_else(|| is_first_call.then(|| r.work_for(request))?);
+            spins = Some(r.spin.is_for(request));
             result
         });
         if taken.is_pending() && spins == Some(true) {

@@ -1,14 +1,18 @@
 //! When a request's future asks to be polled again at once, instead of letting the runtime sleep.
 //!
 //! Waking a sleeping thread takes longer than a round trip, so this pays when the answer comes
-//! soon. Other tasks still run between the polls. As in the blocking endpoint, each spin that finds
-//! nothing doubles the number of waits that go without.
+//! soon. One poll looks at the sockets a few times, and other tasks run between the polls. As in the
+//! blocking endpoint, each spin that finds nothing doubles the number of waits that go without.
 
+use std::iter;
 use std::time::{Duration, Instant};
 
 use accelwire_core::ompi::endpoint::Request;
 
 const MOST_SKIPPED: u32 = 255;
+
+/// This many take about 15 µs, which is a round trip on loopback and no long wait for other tasks.
+const MOST_LOOKS_PER_POLL: u32 = 32;
 
 #[derive(Debug)]
 pub(super) struct Spin {
@@ -17,15 +21,35 @@ pub(super) struct Spin {
     current: Option<(Request, Instant)>,
     penalty: u32,
     skips_left: u32,
+    looks_per_poll: u32,
 }
 
 impl Spin {
     pub(super) fn new(timeout: Duration) -> Self {
-        Self { timeout, current: None, penalty: 0, skips_left: 0 }
+        Self { timeout, current: None, penalty: 0, skips_left: 0, looks_per_poll: 0 }
     }
 
-    /// Whether the future of `request`, which has not ended, should look again.
-    pub(super) fn goes_on(&mut self, request: Request) -> bool {
+    /// Calls `look` until it finds the end of `request`, or it is time to let other tasks run.
+    pub(super) fn run<T>(
+        &mut self,
+        request: Request,
+        look: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
+        if !self.goes_on(request) {
+            return None;
+        }
+        self.looks_per_poll = (2 * self.looks_per_poll).clamp(1, MOST_LOOKS_PER_POLL);
+        let found = iter::repeat_with(look).take(self.looks_per_poll as usize).flatten().next()?;
+        (self.current, self.penalty) = (None, self.penalty / 2);
+        Some(found)
+    }
+
+    /// Whether the future of `request` should be polled again at once.
+    pub(super) fn is_for(&self, request: Request) -> bool {
+        self.current.is_some_and(|(spinning, _)| spinning == request)
+    }
+
+    fn goes_on(&mut self, request: Request) -> bool {
         match self.current {
             Some((spinning, start)) if start.elapsed() < self.timeout => {
                 return spinning == request;
@@ -41,10 +65,13 @@ impl Spin {
         self.current.is_some()
     }
 
-    /// `request` has ended, or was abandoned.
+    /// `request` has ended between two polls, or was abandoned. Its peer may be another task on this
+    /// thread, which more looks would only hold up.
+    #[inline]
     pub(super) fn stop(&mut self, request: Request) {
-        if self.current.take_if(|(spinning, _)| *spinning == request).is_some() {
-            self.penalty /= 2;
+        if self.is_for(request) {
+            (self.current, self.penalty) = (None, self.penalty / 2);
+            self.looks_per_poll /= 8;
         }
     }
 }

@@ -178,7 +178,7 @@ impl Endpoint {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn read(&mut self, link: Link, phase: Phase) {
         let (connector, mut parts) = self.connecting();
         match phase {
@@ -227,15 +227,17 @@ impl Endpoint {
         if self.write_buf(link).is_empty() {
             return false;
         }
-        self.links.state(link).batch_closed = true;
-        if self.links.is_own(link) {
-            self.loop_back(link);
-            return false;
+        let (is_own, state) = (self.links.is_own(link), self.links.state(link));
+        state.batch_closed = true;
+        if !is_own {
+            return !mem::replace(&mut state.offered, true);
         }
-        !mem::replace(&mut self.links.state(link).offered, true)
+        self.loop_back(link);
+        false
     }
 
     /// Plays the driver for the link to our own rank, which has no socket.
+    #[inline(never)]
     fn loop_back(&mut self, link: Link) {
         let Some(room) = self.read_buf(link).map(|room| room.len()) else { return };
         let mut bytes = mem::take(&mut self.in_transit);

@@ -1,8 +1,7 @@
 //! The buffers and the phase of one TCP connection.
 
-use alloc::vec::Vec;
-
 use super::Cause;
+use super::unexpected::HeldBytes;
 use crate::ompi::Rank;
 use crate::ompi::dialect::HELLO_LEN;
 use crate::ompi::reassembly::{Connection, Window};
@@ -44,7 +43,7 @@ pub(super) struct LinkState {
     pub inbox: Inbox,
     pub connection: Connection,
     /// The first fragment of a message that has no receive, as far as it has come.
-    pub holding: Vec<u8>,
+    pub holding: HeldBytes,
     pub end: Option<End>,
     pub outbox: Outbox,
     /// Nothing more can be written. Input may still come.
@@ -92,7 +91,7 @@ impl LinkState {
             phase,
             inbox: Inbox::new(HELLO_LEN),
             connection: Connection::new(),
-            holding: Vec::new(),
+            holding: HeldBytes::new(),
             end: None,
             outbox: Outbox::default(),
             write_failed: false,

@@ -4,7 +4,8 @@
 //! either lacks room, the message stays in the socket and its link is *paused*: no longer read.
 
 use alloc::collections::{BTreeSet, VecDeque};
-use alloc::vec::Vec;
+
+use smallvec::SmallVec;
 
 use super::event::Turn;
 use super::{Link, Status};
@@ -21,16 +22,19 @@ const MAX_SPARES: usize = 32;
 /// A spare may be this much larger than needed, which the overhead covers.
 const SPARE_SLACK: usize = 16;
 
+/// The payload of a held message. One or two numbers, the commonest, need no allocation.
+pub(super) type HeldBytes = SmallVec<[u8; 16]>;
+
 /// A message without a receive, as far as it has come.
 pub(super) struct Held {
     pub arrival: Arrival,
-    pub bytes: Vec<u8>,
+    pub bytes: HeldBytes,
     pub turn: Turn,
 }
 
 pub(super) struct Unexpected {
     total_left: u64,
-    spares: VecDeque<Vec<u8>>,
+    spares: VecDeque<HeldBytes>,
     paused: KeyedMap<Link, Pause>,
     /// The messages at which links are paused, if their turn has come, with their lengths.
     blocking: Matcher<(), (Link, u64)>,
@@ -60,17 +64,19 @@ impl Unexpected {
     }
 
     /// Charges a message to the total and gives an empty buffer for it, if there is room.
-    pub(super) fn reserve(&mut self, arrival: Arrival) -> Option<Vec<u8>> {
+    pub(super) fn reserve(&mut self, arrival: Arrival) -> Option<HeldBytes> {
         self.total_left = self.total_left.checked_sub(cost(arrival))?;
         let len = arrival.first_len() as usize;
-        let fits = |spare: &Vec<u8>| spare.capacity().wrapping_sub(len) <= SPARE_SLACK;
+        let fits = |spare: &HeldBytes| spare.capacity().wrapping_sub(len) <= SPARE_SLACK;
         let spare = self.spares.iter().rposition(fits).and_then(|at| self.spares.remove(at));
-        Some(spare.unwrap_or_else(|| Vec::with_capacity(len)))
+        Some(spare.unwrap_or_else(|| HeldBytes::with_capacity(len)))
     }
 
     pub(super) fn release(&mut self, Held { arrival, mut bytes, .. }: Held) {
         self.refund(cost(arrival));
-        if self.spares.len() == MAX_SPARES {
+        if !bytes.spilled() {
+            return;
+        } else if self.spares.len() == MAX_SPARES {
             self.spares.pop_front();
         }
         bytes.clear();

@@ -11,7 +11,7 @@ use super::scope::{Piece, Scope};
 use super::{Error, Flow, Link, Message, MessageId, Side, Stage};
 use crate::Time;
 use crate::ompi::Name;
-use crate::ompi::wire::ob1::{Envelope, Frame, Header, Hello, Layout};
+use crate::ompi::wire::ob1::{Envelope, Frame, Header, Hello, Layout, whole_match};
 
 /// The BTL tags with which 5.0 emulates RDMA for one-sided communication: transfers, atomic
 /// operations, and their responses.
@@ -162,7 +162,15 @@ impl Connection {
                 }
             }
             State::Header => {
-                if let Some(frame) = stream.partial.take(input, |b| Frame::decode(b, layout))? {
+                if stream.partial.is_empty()
+                    && stream.route.is_some()
+                    && let Some((envelope, payload, rest)) = whole_match(input, layout)
+                {
+                    *input = rest;
+                    self.whole_eager(from, now, envelope, payload, pairs, scope);
+                } else if let Some(frame) =
+                    stream.partial.take(input, |b| Frame::decode(b, layout))?
+                {
                     self.frame(from, now, &frame, pairs, scope)?;
                 }
             }
@@ -183,6 +191,26 @@ impl Connection {
         Ok(())
     }
 
+    /// The short way for the commonest frame: an eager message that lies whole in one segment.
+    #[inline]
+    fn whole_eager(
+        &mut self,
+        from: usize,
+        now: Time,
+        envelope: Envelope,
+        bytes: &[u8],
+        pairs: &mut Pairs,
+        scope: &mut Scope<'_>,
+    ) {
+        let frame = Frame::new(Header::Match { envelope }, bytes.len() as u32);
+        let mut message = self.message(from, now, &frame, envelope, pairs, scope);
+        self.streams[from].channel.inspect(|&channel| scope.jobs.note_send(channel, &message));
+        if !bytes.is_empty() {
+            scope.payload(&mut message, 0, Piece::Seen { now, bytes });
+        }
+        scope.complete(&mut message);
+    }
+
     /// A refused dial has one hello only, so it never counts as a link.
     fn join(&mut self, pairs: &mut Pairs, scope: &mut Scope<'_>) {
         if let [Some(a), Some(b)] = self.streams.each_ref().map(|stream| stream.name) {
@@ -193,7 +221,7 @@ impl Connection {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn frame(
         &mut self,
         from: usize,
@@ -260,7 +288,7 @@ impl Connection {
     }
 
     /// The message that `frame` starts, taken to be eager.
-    #[inline]
+    #[inline(always)]
     fn message(
         &self,
         from: usize,

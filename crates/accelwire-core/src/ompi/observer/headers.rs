@@ -38,6 +38,11 @@ impl Partial {
         }
     }
 
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     /// Forgets what is held, and says how much that was.
     pub(super) fn clear(&mut self) -> u64 {
         core::mem::take(&mut self.len) as u64
