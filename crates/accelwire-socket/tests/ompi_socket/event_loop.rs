@@ -67,3 +67,16 @@ fn an_abandoned_result_goes_to_the_next_receive() {
     assert_eq!(ranks[1].try_wait(second).unwrap().unwrap().buf, [7]);
     assert!(ranks.iter_mut().all(|rank| matches!(rank.wait_any(None), Err(Error::NoRequests))));
 }
+
+#[test]
+fn a_command_signals_unless_that_is_turned_off() {
+    let [mut rank, _peer] = pair(&Config::default());
+    let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).unwrap();
+    epoll.add(&rank, EpollEvent::new(EpollFlags::EPOLLIN, 0)).unwrap();
+    for signal in [true, false, true] {
+        rank.set_signal_on_commands(signal);
+        rank.progress().unwrap();
+        rank.start_receive(Pattern::ANY, Vec::new());
+        assert_eq!(epoll.wait(&mut [EpollEvent::empty()], 0_u16), Ok(signal.into()));
+    }
+}
