@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     let params = Params::read(environment, &installation, |_| Some(file.to_vec()));
     params.warnings().for_each(is_one_line);
 
-    let eth0 = Interface { name: "eth0".into(), index: 2, ip: [10, 0, 0, 1].into(), prefix_len: 8 };
+    let eth0 = Interface::new("eth0", 2, [10, 0, 0, 1].into(), 8);
     for series in [Release::V4_1, Release::V5_0] {
         let joined = Site::new(series, params.clone(), installation.clone()).and_then(|site| {
             assert!(!site.ports(eth0.ip).is_empty() && site.init_fences().len() <= 4);

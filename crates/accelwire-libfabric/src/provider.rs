@@ -195,7 +195,7 @@ fn message_size(limits: Limits, efa: bool, setting: usize) -> MessageSize {
         // The prefix is in the message too, so this pays for it twice. The SDK's buffers count on it.
         (true, _) => mtu.saturating_sub(prefix_bytes),
     };
-    MessageSize { max_message_bytes: wanted.min(limits.max_message_bytes), prefix_bytes }
+    MessageSize::new(wanted.min(limits.max_message_bytes), prefix_bytes)
 }
 
 /// The longest message that a receiver takes. On EFA that is the whole MTU.

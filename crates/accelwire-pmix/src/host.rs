@@ -33,7 +33,7 @@ pub(crate) fn interfaces() -> io::Result<Vec<Interface>> {
         };
         let index = if_nametoindex(interface.interface_name.as_str()).ok()?;
         let ip = ip_of(interface.address?)?;
-        Some(Interface { name: interface.interface_name, index, ip, prefix_len })
+        Some(Interface::new(interface.interface_name, index, ip, prefix_len))
     };
     Ok(getifaddrs()?.filter_map(describe).collect())
 }

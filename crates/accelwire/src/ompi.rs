@@ -37,10 +37,20 @@ pub struct Member<E = Endpoint> {
 pub enum JobError {
     /// There is no launcher, it has failed, or the job's settings rule our rank out.
     #[error(transparent)]
-    Launcher(#[from] pmix::Error),
+    #[non_exhaustive]
+    Launcher {
+        /// Which of those.
+        #[from]
+        source: pmix::Error,
+    },
     /// The connections to the other ranks have failed.
     #[error(transparent)]
-    Endpoint(#[from] Error),
+    #[non_exhaustive]
+    Endpoint {
+        /// How.
+        #[from]
+        source: Error,
+    },
 }
 
 /// Joins the job that `mpirun` started, and returns once every rank has: `MPI_Init`.

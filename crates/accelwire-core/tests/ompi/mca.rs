@@ -55,11 +55,9 @@ fn interfaces() -> Vec<Interface> {
         ("eth0", "fe80::5"),
         ("eth0", "fd00::5"),
     ];
-    let interface = |(name, ip): (&str, &str)| Interface {
-        name: name.into(),
-        index: ["lo", "docker0", "eth0"].iter().position(|each| *each == name).unwrap() as u32,
-        ip: ip.parse().unwrap(),
-        prefix_len: 24,
+    let interface = |(name, ip): (&str, &str)| {
+        let index = ["lo", "docker0", "eth0"].iter().position(|each| *each == name).unwrap();
+        Interface::new(name, index as u32, ip.parse().unwrap(), 24)
     };
     host.map(interface).into()
 }
@@ -222,7 +220,8 @@ fn publishes_every_address_that_the_job_can_use() {
 #[test]
 fn an_interface_with_two_addresses_is_known_by_one() {
     let mut interfaces = interfaces().split_off(2);
-    interfaces.push(Interface { ip: [10, 0, 9, 9].into(), ..interfaces[0].clone() });
+    let Interface { name, index, .. } = &interfaces[0];
+    interfaces.push(Interface::new(name, *index, [10, 0, 9, 9].into(), 24));
     for (series, expected) in [(Release::V4_1, "10.0.9.9:4"), (Release::V5_0, "10.0.0.5:4")] {
         let site = site(series, "");
         let usable = site.usable_addresses(&interfaces, false).unwrap();

@@ -99,7 +99,7 @@ impl Transmitter {
     ) -> Result<SendId, QueueFull<Vec<u8>>> {
         self.command(|machine| match machine.has_room() {
             true => Ok(machine.send(metadata, buf)),
-            false => Err(QueueFull { metadata, buf }),
+            false => Err(QueueFull::new(metadata, buf)),
         })
     }
 
@@ -111,7 +111,7 @@ impl Transmitter {
     ) -> Result<SendId, QueueFull<B>> {
         self.command(|machine| match machine.has_room() {
             true => Ok(machine.send_shared(metadata, buf)),
-            false => Err(QueueFull { metadata, buf }),
+            false => Err(QueueFull::new(metadata, buf)),
         })
     }
 

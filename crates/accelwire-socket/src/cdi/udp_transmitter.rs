@@ -158,7 +158,7 @@ impl UdpTransmitter {
     ) -> Result<SendId, QueueFull<B>> {
         let result = match self.has_room() {
             true => Ok(send(&mut self.machine, metadata, buf)),
-            false => Err(QueueFull { metadata, buf }),
+            false => Err(QueueFull::new(metadata, buf)),
         };
         self.run_steps();
         result

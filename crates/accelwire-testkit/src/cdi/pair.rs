@@ -13,7 +13,7 @@ use accelwire_core::{Driven, Time};
 use super::{RX, TX};
 
 /// A provider that wants a prefix, as EFA does.
-pub const SIZE: MessageSize = MessageSize { max_message_bytes: 4000, prefix_bytes: 64 };
+pub const SIZE: MessageSize = MessageSize::new(4000, 64);
 
 /// A transmitter and its receiver.
 #[derive(Debug)]

@@ -154,6 +154,7 @@ pub enum Step {
 
 /// What a fabric's provider allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct MessageSize {
     /// The longest message, with its prefix and header.
     pub max_message_bytes: usize,
@@ -162,6 +163,11 @@ pub struct MessageSize {
 }
 
 impl MessageSize {
+    /// With each field as given.
+    pub const fn new(max_message_bytes: usize, prefix_bytes: usize) -> Self {
+        Self { max_message_bytes, prefix_bytes }
+    }
+
     fn applied_to(self, config: payload::Config) -> payload::Config {
         let Self { max_message_bytes, prefix_bytes } = self;
         payload::Config { max_message_bytes, prefix_bytes, ..config }

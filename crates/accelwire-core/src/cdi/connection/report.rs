@@ -129,11 +129,19 @@ impl fmt::Debug for Event {
 /// A payload that an adapter's `try_send` did not take. There is room after an [`Event::Sent`].
 #[derive(thiserror::Error)]
 #[error("the send queue is full; wait for a payload to be sent, or raise max_queued_bytes")]
+#[non_exhaustive]
 pub struct QueueFull<B> {
     /// What was to travel with it.
     pub metadata: Metadata,
     /// The payload.
     pub buf: B,
+}
+
+impl<B> QueueFull<B> {
+    /// With each field as given.
+    pub fn new(metadata: Metadata, buf: B) -> Self {
+        Self { metadata, buf }
+    }
 }
 
 impl<B> fmt::Debug for QueueFull<B> {

@@ -16,6 +16,7 @@ const DEFAULT_FIRST_PORT: u16 = 1024;
 /// One address of a network interface that is up, as `getifaddrs` lists them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
+#[non_exhaustive]
 pub struct Interface {
     /// Such as `eth0`.
     pub name: String,
@@ -143,6 +144,11 @@ impl Site {
 }
 
 impl Interface {
+    /// With each field as given.
+    pub fn new(name: impl Into<String>, index: u32, ip: IpAddr, prefix_len: u32) -> Self {
+        Self { name: name.into(), index, ip, prefix_len }
+    }
+
     fn address(&self) -> Address {
         Address {
             socket: SocketAddr::new(self.ip, 0),
