@@ -6,6 +6,7 @@
 mod ours;
 mod tcp;
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use accelwire_core::cdi::media::{Rate, Video};
@@ -51,22 +52,24 @@ fn flat_out(name: &str, video: Video) {
     let size = video.frame_bytes() as usize;
     let count = ROUND_BYTES / size;
     let mut ours = ours::Pair::new(video);
-    let (mut best, mut untuned) = (tcp::fastest(size, count), tcp::untuned(size, count));
-    println!("plain TCP is fastest with {:?}", best.tuning);
-    let mut costs = [const { Vec::new() }; 3];
-    let [our_costs, best_costs, untuned_costs] = &mut costs;
-    let record = |cost: Cost, costs: &mut Vec<Cost>| {
-        costs.push(cost);
+    let mut plain = tcp::pairs(size, count);
+    // Every tuning is in every round, since which is fastest changes with the host's other load.
+    let costs = &[const { RefCell::new(Vec::new()) }; 7];
+    let record = |contender: usize, cost: Cost| {
+        costs[contender].borrow_mut().push(cost);
         count as f64 / cost.elapsed.as_secs_f64()
     };
-    let rates = rounds(
-        15,
-        [
-            &mut || record(ours.flat_out(count), our_costs),
-            &mut || record(best.send(count), best_costs),
-            &mut || record(untuned.send(count), untuned_costs),
-        ],
-    );
+    let mut numbers = 1..;
+    let [a, b, c, d, e, f] = &mut plain.each_mut().map(|pair| {
+        let contender = numbers.next().unwrap();
+        move || record(contender, pair.send(count))
+    });
+    let rates = rounds(15, [&mut || record(0, ours.flat_out(count)), a, b, c, d, e, f]);
+    let best = (1..7).max_by(|&a, &b| rates[a].median().total_cmp(&rates[b].median())).unwrap();
+    println!("plain TCP is fastest with {:?}", plain[best - 1].tuning);
+    let shown = [0, best, 1];
+    let rates = shown.map(|n| Samples(rates[n].0.clone()));
+    let costs = shown.map(|n| costs[n].borrow());
     let cpu = |time: fn(&Cost) -> Duration| {
         let per_gigabyte = |cost| time(cost).as_secs_f64() * 1e9 / (size * count) as f64;
         costs.each_ref().map(|costs| Samples(costs.iter().map(per_gigabyte).collect()))

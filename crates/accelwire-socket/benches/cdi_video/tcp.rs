@@ -1,5 +1,5 @@
-//! The rival: blocking `write` and `read` calls from frame to frame, with no framing, in whichever
-//! tuning is fastest on this machine.
+//! The rival: blocking `write` and `read` calls from frame to frame, with no framing, in several
+//! tunings.
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -28,24 +28,14 @@ pub struct Pair {
     rounds_done: mpsc::Receiver<Duration>,
 }
 
-/// Tries each tuning on rounds of `count` frames of `size` bytes, and keeps the best.
-pub fn fastest(size: usize, count: usize) -> Pair {
-    let tunings = [size, 256 << 10].into_iter().flat_map(|call_bytes| {
-        [None, Some(256 << 10), Some(1 << 20)]
-            .map(|buffer_bytes| Tuning { call_bytes, buffer_bytes })
-    });
-    let tried = tunings.map(|tuning| {
-        let mut pair = Pair::new(tuning, size, count);
-        let mut times = [(); 5].map(|()| pair.send(count).elapsed);
-        times.sort();
-        (times[1], pair)
-    });
-    tried.min_by_key(|(time, _)| *time).unwrap().1
-}
-
-/// One `write` for each frame, on sockets as they come.
-pub fn untuned(size: usize, count: usize) -> Pair {
-    Pair::new(Tuning { call_bytes: size, buffer_bytes: None }, size, count)
+/// A pair for each tuning, for rounds of `count` frames of `size` bytes. The first is untuned: one
+/// `write` for each frame, on sockets as they come.
+pub fn pairs(size: usize, count: usize) -> [Pair; 6] {
+    std::array::from_fn(|n| {
+        let call_bytes = [size, 256 << 10][n / 3];
+        let buffer_bytes = [None, Some(256 << 10), Some(1 << 20)][n % 3];
+        Pair::new(Tuning { call_bytes, buffer_bytes }, size, count)
+    })
 }
 
 impl Pair {

@@ -19,8 +19,11 @@ const MOST_SKIPPED: u32 = 255;
 /// A yield that takes longer has let another thread run.
 const LONE_YIELD: Duration = Duration::from_nanos(1500);
 
-/// After that many short yields in a row, the core counts as ours again.
-const YIELDS_WHILE_SHARED: u32 = 4096;
+/// The core counts as ours again after this many short yields.
+const YIELDS_WHILE_SHARED: u32 = 1024;
+
+/// Each long yield puts that off by only this many, since an interrupt makes a long one too.
+const YIELDS_PER_LONG_YIELD: u32 = 32;
 
 #[derive(Debug)]
 pub(super) struct Spin {
@@ -75,10 +78,15 @@ impl Spin {
     fn give_way(&mut self, before: Time) -> Time {
         thread::yield_now();
         let now = self.clock.now();
-        let is_shared = now.since(before) > LONE_YIELD;
-        self.yields_left =
-            if is_shared { YIELDS_WHILE_SHARED } else { self.yields_left.saturating_sub(1) };
+        self.count_yield(now.since(before));
         now
+    }
+
+    fn count_yield(&mut self, took: Duration) {
+        self.yields_left = match took > LONE_YIELD {
+            true => (self.yields_left + YIELDS_PER_LONG_YIELD).min(YIELDS_WHILE_SHARED),
+            false => self.yields_left.saturating_sub(1),
+        };
     }
 
     fn ran_out(&mut self, spent: Duration) {
@@ -113,5 +121,18 @@ mod tests {
         let mut spin = Spin::new(Duration::from_micros(10), Clock::new());
         assert!(count_spins(&mut spin, false) < 100);
         assert!(count_spins(&mut spin, true) > 15_000);
+    }
+
+    #[test]
+    fn yielding_goes_on_beside_another_thread_but_not_for_interrupts() {
+        let goes_on = |one_long_in: u32| {
+            let mut spin = Spin::new(Duration::from_millis(1), Clock::new());
+            spin.ran_out(spin.timeout);
+            (0..10_000).all(|n| {
+                spin.count_yield(if n % one_long_in == 0 { 10 * LONE_YIELD } else { LONE_YIELD });
+                spin.yields_left > 0
+            })
+        };
+        assert_eq!([1, 10, 100, 2000].map(goes_on), [true, true, false, false]);
     }
 }
