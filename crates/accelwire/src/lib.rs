@@ -4,7 +4,7 @@
 //! built:
 //!
 //! ```sh
-//! cargo add accelwire --features fence
+//! cargo add --path accelwire/crates/accelwire --features fence
 //! ```
 //!
 //! ```
