@@ -97,12 +97,26 @@ fn a_peer_that_never_reads_cannot_pile_up_acks() {
 }
 
 #[test]
-fn an_unexpected_message_takes_under_a_third_of_open_mpis_850_bytes() {
+fn an_unexpected_message_takes_under_a_fifth_of_open_mpis_835_bytes() {
     let (mut us, link) = connected();
     let input: Vec<_> = (1..=12_500).map(|n| eager(n, n.into(), &[0; 8])).collect();
     let heap = allocation_counter::measure(|| input.iter().for_each(|frame| us.feed(link, frame)));
     assert_eq!(us.endpoint.stats().unexpected_messages, 12_500);
-    assert!(heap.bytes_current / 12_500 < 283, "{heap:?}");
+    assert!(heap.bytes_current / 12_500 < 167, "{heap:?}");
+}
+
+#[test]
+fn an_unexpected_rendezvous_leaves_nothing_behind_once_received() {
+    let (mut us, link) = connected();
+    let mut round = |n| {
+        us.feed(link, &rendezvous(n, 0, 2, b"ok"));
+        let request = us.endpoint.receive(Pattern::ANY, vec![0; 2]);
+        assert_eq!(us.received(request).unwrap().0, b"ok");
+        us.wire(link).output.clear();
+    };
+    (1..=10).for_each(&mut round);
+    let heap = allocation_counter::measure(|| (11..=1000).for_each(round));
+    assert!(heap.bytes_current < 1000, "{heap:?}");
 }
 
 #[test]

@@ -189,7 +189,7 @@ impl Endpoint {
         let pattern = communicators.world_pattern(pattern)?;
         let held = self.mailbox.probe_returned(pattern).or_else(|| {
             let (envelope, held) = self.mailbox.matcher.probe(pattern)?;
-            Some(Status::unnumbered(envelope, held.arrival.message_len()))
+            Some(Status::unnumbered(envelope, self.mailbox.unexpected.message_len(held)))
         });
         match held.or_else(|| Some(self.mailbox.unexpected.blocking(pattern)?.1)) {
             None => self.peers.obstacle(pattern.source).map_or(Ok(None), Err),

@@ -9,7 +9,7 @@ use super::link::LinkState;
 use super::mailbox::Mailbox;
 use super::outgoing::{Mode, Outgoing};
 use super::sequence::{HALF_THE_SEQUENCE, Sequences};
-use super::unexpected::{Held, cost};
+use super::unexpected::{Held, HeldBytes, cost};
 use super::{Cause, Config, Error, Link, Request, Stage, Status};
 use crate::ompi::reassembly::{Answer, Arrival, Connection, Event, Reassembler, Token};
 use crate::ompi::wire::ob1;
@@ -31,7 +31,7 @@ pub(super) struct Peer {
     reassembler: Reassembler,
     sequences: Sequences,
     /// The messages that came ahead of their turn, over another link.
-    early: KeyedMap<(Context, u16), Held>,
+    early: KeyedMap<(Context, u16), (Arrival, HeldBytes)>,
     budget_left: u64,
     /// The cost of the held messages that are early or half read, and so not in the mailbox.
     unqueued_cost: u64,
@@ -116,8 +116,9 @@ impl Peer {
     pub(super) fn restart_context(&mut self, context: Context, mailbox: &mut Mailbox) {
         self.sequences.restart(context);
         let early: Vec<_> = self.early.extract_if(|key, _| key.0 == context).collect();
-        for (_, held) in early {
-            self.unqueued_cost -= cost(held.arrival);
+        for (_, (arrival, bytes)) in early {
+            self.unqueued_cost -= cost(arrival);
+            let held = mailbox.unexpected.hold(arrival, bytes, Turn::default());
             self.discard(held, mailbox);
         }
     }
@@ -143,7 +144,9 @@ impl Peer {
                 Some(Event::Goodbye) => break Stop::Goodbye,
                 Some(Event::Arrived { .. }) if self.refusing => self.reassembler.hold(connection),
                 Some(Event::HeldData { .. }) if self.refusing => {}
-                Some(Event::Held { arrival }) if self.refusing => self.refuse(arrival, mailbox),
+                Some(Event::Held { arrival }) if self.refusing => {
+                    self.refuse(Some(arrival), mailbox)
+                }
                 Some(Event::Arrived { arrival }) => {
                     let ahead = self.check(arrival)?;
                     let envelope = self.status(arrival).envelope;
@@ -165,8 +168,7 @@ impl Peer {
                 }
                 Some(Event::HeldData { bytes }) => holding.extend_from_slice(bytes),
                 Some(Event::Held { arrival }) => {
-                    let held = Held { arrival, bytes: mem::take(holding), turn: Turn::default() };
-                    self.put_in_sequence(held, mailbox)?;
+                    self.put_in_sequence(arrival, mem::take(holding), mailbox)?;
                 }
                 Some(Event::Answered { send, answer }) => {
                     match self.outgoing.answered(send, answer, mailbox) {
@@ -199,20 +201,29 @@ impl Peer {
     }
 
     /// Gives a held message to a receive.
-    pub(super) fn deliver(&mut self, held: Held, token: Token, mailbox: &mut Mailbox) {
-        self.budget_left += cost(held.arrival);
-        let capacity =
-            mailbox.assign(token, Status { turn: held.turn, ..self.status(held.arrival) });
+    pub(super) fn deliver(
+        &mut self,
+        envelope: Envelope,
+        held: Held,
+        token: Token,
+        mailbox: &mut Mailbox,
+    ) {
+        self.budget_left += held.cost();
+        let len = mailbox.unexpected.message_len(&held);
+        let capacity = mailbox.assign(token, Status { envelope, len, turn: held.turn });
         mailbox.store(token, 0, &held.bytes);
-        self.reassembler.place_held(held.arrival, token, capacity);
+        match mailbox.unexpected.rendezvous(&held) {
+            Some(arrival) => self.reassembler.place_held(arrival, token, capacity),
+            None => mailbox.set_whole(token),
+        }
         mailbox.unexpected.release(held);
         self.apply_pending(mailbox);
     }
 
     /// Drops a held message that no receive will take.
     pub(super) fn discard(&mut self, held: Held, mailbox: &mut Mailbox) {
-        self.budget_left += cost(held.arrival);
-        self.refuse(held.arrival, mailbox);
+        self.budget_left += held.cost();
+        self.refuse(mailbox.unexpected.rendezvous(&held), mailbox);
         mailbox.unexpected.release(held);
     }
 
@@ -241,8 +252,9 @@ impl Peer {
     }
 
     /// Counts a dropped message, and tells a sender that waits for it, where that can be done.
-    fn refuse(&mut self, arrival: Arrival, mailbox: &mut Mailbox) {
+    fn refuse(&mut self, header: Option<Arrival>, mailbox: &mut Mailbox) {
         mailbox.stats.dropped_unreceived_messages += 1;
+        let Some(arrival) = header else { return };
         if let Some(send) = arrival.waiting_send().filter(|_| self.is_ourselves) {
             _ = self.outgoing.answered(send, Answer::Refused, mailbox);
         } else if let Some(nack) = self.reassembler.refuse(arrival)
@@ -291,17 +303,21 @@ impl Peer {
     }
 
     /// Files a held message whose first fragment is whole.
-    fn put_in_sequence(&mut self, held: Held, mailbox: &mut Mailbox) -> Result<(), Cause> {
-        let arrival = held.arrival;
+    fn put_in_sequence(
+        &mut self,
+        arrival: Arrival,
+        bytes: HeldBytes,
+        mailbox: &mut Mailbox,
+    ) -> Result<(), Cause> {
         let key = (arrival.envelope().context, arrival.sequence());
         match self.ahead(arrival) {
             0 => {
-                self.match_or_queue(held, mailbox);
+                self.match_or_queue(arrival, bytes, mailbox);
                 self.advance(arrival, mailbox);
             }
             1..HALF_THE_SEQUENCE if !self.early.contains_key(&key) => {
                 mailbox.stats.early_messages += 1;
-                self.early.insert(key, held);
+                self.early.insert(key, (arrival, bytes));
             }
             _ => return Err(self.out_of_sequence(arrival)),
         }
@@ -309,12 +325,13 @@ impl Peer {
     }
 
     /// Matches a held message whose turn has come, or leaves it for a later receive.
-    fn match_or_queue(&mut self, mut held: Held, mailbox: &mut Mailbox) {
-        held.turn = mailbox.next_turn();
-        self.unqueued_cost -= cost(held.arrival);
-        let envelope = self.status(held.arrival).envelope;
+    fn match_or_queue(&mut self, arrival: Arrival, bytes: HeldBytes, mailbox: &mut Mailbox) {
+        let turn = mailbox.next_turn();
+        let held = mailbox.unexpected.hold(arrival, bytes, turn);
+        self.unqueued_cost -= held.cost();
+        let envelope = self.status(arrival).envelope;
         match mailbox.matcher.match_message(envelope) {
-            Some(token) => self.deliver(held, token, mailbox),
+            Some(token) => self.deliver(envelope, held, token, mailbox),
             None => {
                 mailbox.stats.unexpected_messages += 1;
                 mailbox.matcher.queue_message(envelope, held);
@@ -331,9 +348,9 @@ impl Peer {
         let context = arrival.envelope().context;
         let mut next = arrival.sequence().wrapping_add(1);
         while !self.early.is_empty()
-            && let Some(held) = self.early.remove(&(context, next))
+            && let Some((arrival, bytes)) = self.early.remove(&(context, next))
         {
-            self.match_or_queue(held, mailbox);
+            self.match_or_queue(arrival, bytes, mailbox);
             next = next.wrapping_add(1);
         }
         self.sequences.expect(context, next);

@@ -204,14 +204,15 @@ impl Peers {
         links: &mut Links,
         mailbox: &mut Mailbox,
     ) {
-        let (rank, len) = (envelope.rank, held.arrival.message_len());
+        let rank = envelope.rank;
         if let Some(peer) = self.table.get_mut(&rank) {
-            peer.deliver(held, token, mailbox);
+            peer.deliver(envelope, held, token, mailbox);
             if mailbox.unexpected.has_pauses() {
                 retry_paused(peer, links);
             }
             return self.queue_for_service(rank);
         }
+        let len = mailbox.unexpected.message_len(&held);
         if held.bytes.len() as u64 == len {
             mailbox.assign(token, Status { envelope, len, turn: held.turn });
             mailbox.store(token, 0, &held.bytes);

@@ -5,6 +5,7 @@
 
 use alloc::collections::{BTreeSet, VecDeque};
 
+use slab::Slab;
 use smallvec::SmallVec;
 
 use super::event::Turn;
@@ -25,16 +26,18 @@ const SPARE_SLACK: usize = 16;
 /// The payload of a held message. One or two numbers, the commonest, need no allocation.
 pub(super) type HeldBytes = SmallVec<[u8; 16]>;
 
-/// A message without a receive, as far as it has come.
+/// A message without a receive, as far as it has come. There may be millions, so it is kept small.
 pub(super) struct Held {
-    pub arrival: Arrival,
     pub bytes: HeldBytes,
     pub turn: Turn,
+    /// The slot of its header, if its sender waits for an answer. An eager message needs none.
+    rendezvous: Option<u32>,
 }
 
 pub(super) struct Unexpected {
     total_left: u64,
     spares: VecDeque<HeldBytes>,
+    rendezvous: Slab<Arrival>,
     paused: KeyedMap<Link, Pause>,
     /// The messages at which links are paused, if their turn has come, with their lengths.
     blocking: Matcher<(), (Link, u64)>,
@@ -52,11 +55,18 @@ pub(super) fn cost(arrival: Arrival) -> u64 {
     arrival.first_len().saturating_add(HELD_OVERHEAD)
 }
 
+impl Held {
+    pub(super) fn cost(&self) -> u64 {
+        self.bytes.len() as u64 + HELD_OVERHEAD
+    }
+}
+
 impl Unexpected {
     pub(super) fn new(total: u64, hash_key: u64) -> Self {
         Self {
             total_left: total,
             spares: VecDeque::new(),
+            rendezvous: Slab::new(),
             paused: keyed_map(hash_key),
             blocking: Matcher::new(hash_key),
             wanting: BTreeSet::new(),
@@ -72,8 +82,30 @@ impl Unexpected {
         Some(spare.unwrap_or_else(|| HeldBytes::with_capacity(len)))
     }
 
-    pub(super) fn release(&mut self, Held { arrival, mut bytes, .. }: Held) {
-        self.refund(cost(arrival));
+    /// Keeps a message whose first fragment has filled the buffer from [`reserve`](Self::reserve).
+    pub(super) fn hold(&mut self, arrival: Arrival, bytes: HeldBytes, turn: Turn) -> Held {
+        debug_assert_eq!(bytes.len() as u64, arrival.first_len());
+        let rendezvous = arrival.waiting_send().map(|_| {
+            u32::try_from(self.rendezvous.insert(arrival)).expect("fewer than 2^32 messages")
+        });
+        Held { bytes, turn, rendezvous }
+    }
+
+    /// The header of a held message, unless the message is eager.
+    pub(super) fn rendezvous(&self, held: &Held) -> Option<Arrival> {
+        held.rendezvous.map(|slot| self.rendezvous[slot as usize])
+    }
+
+    pub(super) fn message_len(&self, held: &Held) -> u64 {
+        self.rendezvous(held).map_or(held.bytes.len() as u64, |arrival| arrival.message_len())
+    }
+
+    pub(super) fn release(&mut self, held: Held) {
+        self.refund(held.cost());
+        let Held { mut bytes, rendezvous, .. } = held;
+        if let Some(slot) = rendezvous {
+            self.rendezvous.remove(slot as usize);
+        }
         if !bytes.spilled() {
             return;
         } else if self.spares.len() == MAX_SPARES {
