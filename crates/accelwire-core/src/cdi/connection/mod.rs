@@ -22,7 +22,7 @@
 //! let (tx_address, rx_address) = ("10.0.0.1:40000".parse()?, "10.0.0.2:5000".parse()?);
 //! let mut tx = Transmitter::new(tx_address, rx_address, Config::default());
 //! let mut rx = Receiver::new(rx_address, Config::default());
-//! let size = MessageSize { max_message_bytes: 8961, prefix_bytes: 0 };
+//! let size = MessageSize::new(8961, 0);
 //! let (mut tx_link, mut rx_link, now) = (Link(0), Link(0), Time(0));
 //!
 //! // Stands for the UDP sockets.
