@@ -4,6 +4,17 @@ use core::net::SocketAddrV4;
 
 use crate::{Failure, Time};
 
+/// What `poll` asks for, in a machine that has one socket and no other duty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step<E> {
+    /// Take note of this.
+    Event(E),
+    /// Write `write_buf`.
+    Write,
+    /// Sleep until there is input, room to write or a command, or until this time.
+    Wait(Option<Time>),
+}
+
 /// What every driven machine has. See [the rules](crate#the-rules).
 ///
 /// Each machine has these as methods of its own, without the arguments that it has no use for. You

@@ -49,8 +49,8 @@
 //! # The rules
 //!
 //! Every driven machine has these methods, which are also the trait [`Driven`]. One with several
-//! channels names the channel in `Write` and in the I/O methods. Each has its own `Step`, which is
-//! exhaustive, so that a forgotten duty such as `Dial` does not compile.
+//! channels names the channel in `Write` and in the I/O methods. One with duties beyond [`Step`]'s
+//! has a `Step` of its own. All are exhaustive, so a forgotten duty such as `Dial` does not compile.
 //!
 //! 1. Sleep only after `Wait`. A command, `read_done` or `write_done` cancels that `Wait`: poll
 //!    again.
@@ -119,6 +119,6 @@ mod failure;
 mod support;
 mod time;
 
-pub use driven::Driven;
+pub use driven::{Driven, Step};
 pub use failure::{Failure, FailureKind, Operation};
 pub use time::Time;

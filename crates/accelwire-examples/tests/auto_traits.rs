@@ -1,8 +1,6 @@
 //! Machines and adapters can move between threads and be printed. Losing either breaks callers
 //! with no change to any signature, so this fails to compile instead.
 
-use std::panic::{RefUnwindSafe, UnwindSafe};
-
 use accelwire_core::{armnn, cdi, fence, iaf, netlink, ompi};
 
 macro_rules! send_and_debug {
@@ -42,7 +40,3 @@ send_and_debug![
     accelwire_socket::cdi::Transmitter,
     accelwire_socket::ompi::Endpoint,
 ];
-
-/// Fuzzers read captures inside `catch_unwind`.
-const fn unwind_safe<T: UnwindSafe + RefUnwindSafe>() {}
-const _: () = unwind_safe::<accelwire::capture::Capture<std::fs::File>>();

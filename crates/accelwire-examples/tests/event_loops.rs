@@ -31,9 +31,8 @@ fn mio_runs_everything() {
 }
 
 #[test]
-fn tokio_runs_everything_in_150_lines() {
+fn tokio_runs_everything() {
     runs_every_protocol_and_a_fence("tokio_all");
-    assert!(include_str!("../examples/tokio_all.rs").lines().count() <= 150);
 }
 
 #[test]

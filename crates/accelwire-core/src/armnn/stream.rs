@@ -83,29 +83,9 @@ macro_rules! driven {
             type Channel = ();
             type Source = ();
 
-            fn poll(&mut self, now: $crate::Time) -> $step {
-                self.poll(now)
-            }
-            fn resume(&mut self, now: $crate::Time) {
-                self.resume(now);
-            }
-            fn read_buf(&mut self, (): ()) -> Option<&mut [u8]> {
-                self.read_buf()
-            }
-            #[track_caller]
-            fn read_done(&mut self, (): (), n: usize) {
-                self.read_done(n);
-            }
-            fn write_buf(&self, (): ()) -> &[u8] {
-                self.write_buf()
-            }
-            #[track_caller]
-            fn write_done(&mut self, (): (), n: usize) {
-                self.write_done(n);
-            }
-            fn failed(&mut self, (): (), failure: $crate::Failure) {
-                self.failed(failure);
-            }
+            $crate::support::forward!(
+                one_socket: poll, resume, read_buf, read_done, write_buf, write_done, failed
+            );
         }
     };
 }

@@ -2,12 +2,12 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
-use core::fmt;
 
 use super::wire::{self, Message};
 
-#[derive(Default)]
+#[derive(Default, derive_more::Debug)]
 pub(crate) struct Datagram {
+    #[debug(skip)]
     bytes: Vec<u8>,
     start: usize,
     /// Beyond `bytes` if the datagram was cut.
@@ -60,11 +60,5 @@ impl Datagram {
         };
         (self.start, self.end) = (0, 0);
         Err(Damage { seq: Message::header(unread).ok().map(|header| header.seq), error })
-    }
-}
-
-impl fmt::Debug for Datagram {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Datagram({} bytes unread)", self.end - self.start)
     }
 }

@@ -1,10 +1,11 @@
 //! The input buffer of a stream.
 
 use alloc::vec::Vec;
-use core::fmt;
 
 /// Bytes read from a stream and not yet parsed: what stands behind `read_buf` and `read_done`.
+#[derive(derive_more::Debug)]
 pub(crate) struct Inbox {
+    #[debug(skip)]
     bytes: Vec<u8>,
     start: usize,
     end: usize,
@@ -64,11 +65,5 @@ impl Inbox {
     #[inline]
     pub(crate) fn fill(&mut self, n: usize) {
         self.end += n.min(self.bytes.len() - self.end);
-    }
-}
-
-impl fmt::Debug for Inbox {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Inbox({} bytes)", self.data().len())
     }
 }

@@ -1,9 +1,15 @@
 //! Private pieces that more than one protocol needs.
 
-#![allow(dead_code, unused_imports, reason = "one protocol alone uses only some of these")]
+#![allow(
+    dead_code,
+    unused_imports,
+    unused_macros,
+    reason = "one protocol alone uses only some of these"
+)]
 
 mod inbox;
 mod keyed;
+mod macros;
 mod outbox;
 mod ranges;
 mod reader;
@@ -12,6 +18,9 @@ mod timers;
 
 pub(crate) use inbox::Inbox;
 pub(crate) use keyed::{KeyedMap, keyed_map};
+#[cfg(feature = "test-util")]
+pub(crate) use macros::constructors;
+pub(crate) use macros::forward;
 pub(crate) use outbox::Outbox;
 pub(crate) use ranges::Ranges;
 pub(crate) use reader::{Reader, Truncated, before_nul};

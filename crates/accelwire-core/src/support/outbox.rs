@@ -1,11 +1,12 @@
 //! The output buffer of a stream.
 
 use alloc::vec::Vec;
-use core::{fmt, mem};
+use core::mem;
 
 /// Bytes waiting for a stream: what stands behind `write_buf`, `write_done` and `Step::Write`.
-#[derive(Default)]
+#[derive(Default, derive_more::Debug)]
 pub(crate) struct Outbox {
+    #[debug(skip)]
     bytes: Vec<u8>,
     start: usize,
     announced: bool,
@@ -38,11 +39,5 @@ impl Outbox {
         if self.start >= self.data().len() {
             self.bytes.drain(..mem::take(&mut self.start));
         }
-    }
-}
-
-impl fmt::Debug for Outbox {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Outbox({} bytes)", self.data().len())
     }
 }

@@ -2,20 +2,10 @@
 
 use super::Event;
 use crate::armnn::wire::{Kind, Selection};
+use crate::support::constructors;
 
-impl Event {
-    /// An [`Event::Timeline`].
-    pub fn timeline(on: bool) -> Self {
-        Self::Timeline { on }
-    }
-
-    /// An [`Event::Selection`].
-    pub fn selection(selection: Selection) -> Self {
-        Self::Selection { selection }
-    }
-
-    /// An [`Event::Skipped`].
-    pub fn skipped(kind: Kind) -> Self {
-        Self::Skipped { kind }
-    }
+constructors! { Event:
+    timeline => Timeline { on: bool }
+    selection => Selection { selection: Selection }
+    skipped => Skipped { kind: Kind }
 }

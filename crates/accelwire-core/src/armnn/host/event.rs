@@ -1,7 +1,6 @@
 //! What a host tells its caller.
 
 use alloc::vec::Vec;
-use core::fmt;
 
 use crate::armnn::wire::{
     self, ByteOrder, Capture, Directory, JobCapture, JobSelection, Kind, Metadata, Record, Records,
@@ -129,8 +128,9 @@ pub enum Error {
 }
 
 /// One timeline packet, which lends its records.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, derive_more::Debug)]
 pub struct TimelinePacket {
+    #[debug("{:?}", Len(body))]
     pub(super) body: Vec<u8>,
     pub(super) order: ByteOrder,
     pub(super) thread_id_size: ThreadIdSize,
@@ -144,11 +144,5 @@ impl TimelinePacket {
 
     pub(super) fn results(&self) -> Records<'_> {
         Records::new(&self.body, self.order, self.thread_id_size)
-    }
-}
-
-impl fmt::Debug for TimelinePacket {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("TimelinePacket").field(&Len(&self.body)).finish()
     }
 }

@@ -9,57 +9,19 @@ use crate::armnn::wire::{
     Selection, ThreadIdSize, TimelineDirectory,
 };
 use crate::armnn::{framing, handshake};
+use crate::support::constructors;
 
-impl Event {
-    /// An [`Event::Metadata`].
-    pub fn metadata(metadata: Metadata, byte_order: ByteOrder) -> Self {
-        Self::Metadata { metadata, byte_order }
-    }
-
-    /// An [`Event::Directory`].
-    pub fn directory(directory: Directory) -> Self {
-        Self::Directory { directory }
-    }
-
-    /// An [`Event::Selection`].
-    pub fn selection(selection: Selection) -> Self {
-        Self::Selection { selection }
-    }
-
-    /// An [`Event::Capture`].
-    pub fn capture(capture: Capture) -> Self {
-        Self::Capture { capture }
-    }
-
-    /// An [`Event::JobSelection`].
-    pub fn job_selection(selection: Option<JobSelection>) -> Self {
-        Self::JobSelection { selection }
-    }
-
-    /// An [`Event::JobCapture`].
-    pub fn job_capture(capture: JobCapture) -> Self {
-        Self::JobCapture { capture }
-    }
-
-    /// An [`Event::TimelineDirectory`].
-    pub fn timeline_directory(directory: TimelineDirectory) -> Self {
-        Self::TimelineDirectory { directory }
-    }
-
-    /// An [`Event::Timeline`].
-    pub fn timeline(packet: TimelinePacket) -> Self {
-        Self::Timeline { packet }
-    }
-
-    /// An [`Event::Skipped`].
-    pub fn skipped(position: u64, kind: Kind, error: wire::Error) -> Self {
-        Self::Skipped { position, kind, error }
-    }
-
-    /// An [`Event::Failed`].
-    pub fn failed(error: Error) -> Self {
-        Self::Failed { error }
-    }
+constructors! { Event:
+    metadata => Metadata { metadata: Metadata, byte_order: ByteOrder }
+    directory => Directory { directory: Directory }
+    selection => Selection { selection: Selection }
+    capture => Capture { capture: Capture }
+    job_selection => JobSelection { selection: Option<JobSelection> }
+    job_capture => JobCapture { capture: JobCapture }
+    timeline_directory => TimelineDirectory { directory: TimelineDirectory }
+    timeline => Timeline { packet: TimelinePacket }
+    skipped => Skipped { position: u64, kind: Kind, error: wire::Error }
+    failed => Failed { error: Error }
 }
 
 impl TimelinePacket {
@@ -74,43 +36,18 @@ impl TimelinePacket {
     }
 }
 
-impl Error {
-    /// An [`Error::Handshake`].
-    pub fn handshake(error: handshake::Error) -> Self {
-        Self::Handshake { error }
-    }
-
-    /// An [`Error::Framing`].
-    pub fn framing(error: framing::Error) -> Self {
-        Self::Framing { error }
-    }
-
-    /// An [`Error::Socket`].
-    pub fn socket(failure: Failure) -> Self {
-        Self::Socket { failure }
-    }
+constructors! { Error:
+    handshake => Handshake { error: handshake::Error }
+    framing => Framing { error: framing::Error }
+    socket => Socket { failure: Failure }
 }
 
-impl framing::Error {
-    /// A [`framing::Error::TooLong`].
-    pub fn too_long(position: u64, length: u32, limit: u32) -> Self {
-        Self::TooLong { position, length, limit }
-    }
-
-    /// A [`framing::Error::Cut`].
-    pub fn cut(position: u64, end: u64) -> Self {
-        Self::Cut { position, end }
-    }
+constructors! { framing::Error:
+    too_long => TooLong { position: u64, length: u32, limit: u32 }
+    cut => Cut { position: u64, end: u64 }
 }
 
-impl wire::Error {
-    /// A [`wire::Error::Truncated`].
-    pub fn truncated(at: usize) -> Self {
-        Self::Truncated { at }
-    }
-
-    /// A [`wire::Error::UnknownPacket`].
-    pub fn unknown_packet(kind: Kind) -> Self {
-        Self::UnknownPacket { kind }
-    }
+constructors! { wire::Error:
+    truncated => Truncated { at: usize }
+    unknown_packet => UnknownPacket { kind: Kind }
 }

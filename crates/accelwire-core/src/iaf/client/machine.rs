@@ -13,7 +13,7 @@ use super::throughput::ReadThroughput;
 use super::{Config, Error, Event, JobId, Port, Stats, Step};
 use crate::iaf::wire::{FabricId, PortId, PortSet, Request};
 use crate::netlink::client::{self as netlink, GroupId};
-use crate::support::{SHORTEST_TIMER, Timers};
+use crate::support::{SHORTEST_TIMER, Timers, forward};
 use crate::{Driven, Failure, Time};
 
 /// A client for the Xe Link driver on one socket. See the [module](super) for how to drive it.
@@ -290,31 +290,10 @@ impl Driven for Client {
     /// As for the netlink client. The driver has no multicast groups, so it is always `None`.
     type Source = Option<GroupId>;
 
-    fn poll(&mut self, now: Time) -> Step {
-        self.poll(now)
-    }
+    forward!(one_socket: poll, resume, read_buf, write_buf, write_done, failed);
 
-    fn resume(&mut self, now: Time) {
-        self.resume(now);
-    }
-
-    fn read_buf(&mut self, (): ()) -> Option<&mut [u8]> {
-        self.read_buf()
-    }
-
+    #[track_caller]
     fn read_done(&mut self, group: Option<GroupId>, n: usize) {
         self.requests.netlink.read_done_from(group, n);
-    }
-
-    fn write_buf(&self, (): ()) -> &[u8] {
-        self.write_buf()
-    }
-
-    fn write_done(&mut self, (): (), n: usize) {
-        self.write_done(n);
-    }
-
-    fn failed(&mut self, (): (), failure: Failure) {
-        self.failed(failure);
     }
 }

@@ -43,7 +43,7 @@ pub use report::PortReport;
 pub use throughput::{Rate, Sample};
 
 use super::wire::Reply;
-use crate::{Time, netlink};
+use crate::netlink;
 
 /// A [`Client`]'s limits and timers.
 #[derive(Clone, Debug)]
@@ -93,16 +93,8 @@ pub struct Stats {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(u64);
 
-/// What [`Client::poll`] asks for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// A job has ended.
-    Event(Event),
-    /// [`Client::write_buf`] has a datagram.
-    Write,
-    /// Nothing happens until input, a command or this time. `None`: no job is unfinished.
-    Wait(Option<Time>),
-}
+/// What [`Client::poll`] asks for. `Wait(None)` means that no job is unfinished.
+pub type Step = crate::Step<Event>;
 
 /// The end of a job.
 #[derive(Clone, Debug, PartialEq, Eq)]

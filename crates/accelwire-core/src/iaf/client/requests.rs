@@ -2,7 +2,6 @@
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
-use core::fmt;
 
 use super::{Config, Error, JobId};
 use crate::iaf::wire::{self, Device, Refusal, Reply, Request, SubdeviceId};
@@ -12,11 +11,13 @@ use crate::netlink::wire::{Generic, Message};
 /// How many reply buffers are kept for the next requests.
 const SPARE_BUFFERS: usize = 16;
 
+#[derive(derive_more::Debug)]
 pub(super) struct Requests {
     pub(super) netlink: netlink::Client,
     pub(super) refusals: u64,
     max_subdevices: usize,
     open: BTreeMap<RequestId, OpenRequest>,
+    #[debug(skip)]
     spare: Vec<Vec<u8>>,
 }
 
@@ -108,16 +109,6 @@ impl Requests {
             }
             reply => Ok(reply),
         }
-    }
-}
-
-impl fmt::Debug for Requests {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { netlink, open, .. } = self;
-        f.debug_struct("Requests")
-            .field("netlink", netlink)
-            .field("open", open)
-            .finish_non_exhaustive()
     }
 }
 

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use super::{Error, Event, JobId, Link, Listing, Port, PortReport, Sample, Unavailable};
 use crate::Time;
 use crate::iaf::wire::{Counters, PortId, PortProperties, PortStatus, Reply, SubdeviceId};
+use crate::support::constructors;
 
 impl JobId {
     /// The id that a client gives to its `n`th job, counting from 1.
@@ -14,36 +15,13 @@ impl JobId {
     }
 }
 
-impl Event {
-    /// An [`Event::Reply`].
-    pub fn reply(job: JobId, result: Result<Reply, Error>) -> Self {
-        Self::Reply { job, result }
-    }
-
-    /// An [`Event::Ports`].
-    pub fn ports(job: JobId, result: Result<Listing, Error>) -> Self {
-        Self::Ports { job, result }
-    }
-
-    /// An [`Event::Links`].
-    pub fn links(job: JobId, result: Result<Vec<Link>, Error>) -> Self {
-        Self::Links { job, result }
-    }
-
-    /// An [`Event::Throughput`].
-    pub fn throughput(job: JobId, result: Result<Vec<Sample>, Error>) -> Self {
-        Self::Throughput { job, result }
-    }
-
-    /// An [`Event::Routed`].
-    pub fn routed(job: JobId, result: Result<(), Error>) -> Self {
-        Self::Routed { job, result }
-    }
-
-    /// An [`Event::Report`].
-    pub fn report(job: JobId, result: Result<PortReport, Error>) -> Self {
-        Self::Report { job, result }
-    }
+constructors! { Event:
+    reply => Reply { job: JobId, result: Result<Reply, Error> }
+    ports => Ports { job: JobId, result: Result<Listing, Error> }
+    links => Links { job: JobId, result: Result<Vec<Link>, Error> }
+    throughput => Throughput { job: JobId, result: Result<Vec<Sample>, Error> }
+    routed => Routed { job: JobId, result: Result<(), Error> }
+    report => Report { job: JobId, result: Result<PortReport, Error> }
 }
 
 impl Port {
@@ -53,23 +31,8 @@ impl Port {
     }
 }
 
-impl Unavailable {
-    /// With each field as given.
-    pub fn new(subdevice: SubdeviceId, error: Error) -> Self {
-        Self { subdevice, error }
-    }
-}
+constructors!(Unavailable { subdevice: SubdeviceId, error: Error });
 
-impl Link {
-    /// With each field as given.
-    pub fn new(port: PortId, far_end: Option<PortId>) -> Self {
-        Self { port, far_end }
-    }
-}
+constructors!(Link { port: PortId, far_end: Option<PortId> });
 
-impl Sample {
-    /// With each field as given.
-    pub fn new(port: PortId, time: Time, counters: Result<Counters, Error>) -> Self {
-        Self { port, time, counters }
-    }
-}
+constructors!(Sample { port: PortId, time: Time, counters: Result<Counters, Error> });

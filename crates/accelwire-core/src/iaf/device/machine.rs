@@ -2,14 +2,14 @@
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
-use core::{fmt, mem};
+use core::mem;
 
 use super::kernel::{self, Rejection};
 use super::routing::Routing;
 use super::{Config, Event, Faults, Stats, Step, Topology};
 use crate::netlink::datagram::Datagram;
 use crate::netlink::wire::{Ack, Generic, Message, control, errno};
-use crate::support::{Len, check_offered};
+use crate::support::{Len, check_offered, forward};
 use crate::{Driven, Failure, Operation, Time};
 
 /// An emulated kernel with the Xe Link driver. See the [module](super).
@@ -29,13 +29,8 @@ pub struct Emulator {
 }
 
 /// A datagram, and the port id that it goes to.
-struct Outgoing(Vec<u8>, u32);
-
-impl fmt::Debug for Outgoing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} to {}", Len(&self.0), self.1)
-    }
-}
+#[derive(derive_more::Debug)]
+struct Outgoing(#[debug("{:?}", Len(_0))] Vec<u8>, u32);
 
 impl Emulator {
     /// An emulator of this fabric, with no [`Faults`].
@@ -227,30 +222,8 @@ impl Driven for Emulator {
     /// The sender's port id.
     type Source = u32;
 
-    fn poll(&mut self, now: Time) -> Step {
-        self.poll(now)
-    }
+    forward!(one_socket: poll, read_buf, read_done_from, write_buf, write_done, failed);
 
     /// No timer here waits on a peer.
     fn resume(&mut self, _: Time) {}
-
-    fn read_buf(&mut self, (): ()) -> Option<&mut [u8]> {
-        self.read_buf()
-    }
-
-    fn read_done(&mut self, sender: u32, n: usize) {
-        self.read_done(n, sender);
-    }
-
-    fn write_buf(&self, (): ()) -> &[u8] {
-        self.write_buf()
-    }
-
-    fn write_done(&mut self, (): (), n: usize) {
-        self.write_done(n);
-    }
-
-    fn failed(&mut self, (): (), failure: Failure) {
-        self.failed(failure);
-    }
 }

@@ -34,7 +34,6 @@ pub use machine::Emulator;
 pub use topology::{Device, Port, PortFault, Subdevice, Topology};
 
 use super::wire::{Generation, PortId, Refusal};
-use crate::Time;
 
 /// An [`Emulator`]'s settings.
 #[derive(Clone, Debug)]
@@ -110,16 +109,8 @@ pub struct Stats {
     pub dropped_undeliverable: u64,
 }
 
-/// What [`Emulator::poll`] asks for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// There is news.
-    Event(Event),
-    /// [`Emulator::write_buf`] has a datagram for [`Emulator::write_to`].
-    Write,
-    /// Nothing happens until input or this time.
-    Wait(Option<Time>),
-}
+/// What [`Emulator::poll`] asks for. A datagram goes to [`Emulator::write_to`].
+pub type Step = crate::Step<Event>;
 
 /// A change in the emulated fabric.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,15 +2,9 @@
 
 use super::Event;
 use crate::iaf::wire::{Generation, PortId};
+use crate::support::constructors;
 
-impl Event {
-    /// An [`Event::Switched`].
-    pub fn switched(port: PortId, enabled: bool, usage: bool, beacon: bool) -> Self {
-        Self::Switched { port, enabled, usage, beacon }
-    }
-
-    /// An [`Event::Swept`].
-    pub fn swept(generation: Generation) -> Self {
-        Self::Swept { generation }
-    }
+constructors! { Event:
+    switched => Switched { port: PortId, enabled: bool, usage: bool, beacon: bool }
+    swept => Swept { generation: Generation }
 }

@@ -3,42 +3,17 @@
 use super::{Change, Fault, PortCondition};
 use crate::iaf::client::Error;
 use crate::iaf::wire::{FabricId, PortId, SubdeviceId};
+use crate::support::constructors;
 
-impl Fault {
-    /// A [`Fault::EmptyDevice`].
-    pub fn empty_device(device: FabricId) -> Self {
-        Self::EmptyDevice { device }
-    }
-
-    /// A [`Fault::Subdevice`].
-    pub fn subdevice(subdevice: SubdeviceId, error: Error) -> Self {
-        Self::Subdevice { subdevice, error }
-    }
-
-    /// A [`Fault::Port`].
-    pub fn port(port: PortId, condition: PortCondition) -> Self {
-        Self::Port { port, condition }
-    }
-
-    /// A [`Fault::PortCount`].
-    pub fn port_count(expected: usize, found: usize) -> Self {
-        Self::PortCount { expected, found }
-    }
+constructors! { Fault:
+    empty_device => EmptyDevice { device: FabricId }
+    subdevice => Subdevice { subdevice: SubdeviceId, error: Error }
+    port => Port { port: PortId, condition: PortCondition }
+    port_count => PortCount { expected: usize, found: usize }
 }
 
-impl Change {
-    /// A [`Change::Driver`].
-    pub fn driver(error: Option<Error>) -> Self {
-        Self::Driver { error }
-    }
-
-    /// A [`Change::Subdevice`].
-    pub fn subdevice(subdevice: SubdeviceId, error: Option<Error>) -> Self {
-        Self::Subdevice { subdevice, error }
-    }
-
-    /// A [`Change::Port`].
-    pub fn port(port: PortId, from: Option<PortCondition>, to: Option<PortCondition>) -> Self {
-        Self::Port { port, from, to }
-    }
+constructors! { Change:
+    driver => Driver { error: Option<Error> }
+    subdevice => Subdevice { subdevice: SubdeviceId, error: Option<Error> }
+    port => Port { port: PortId, from: Option<PortCondition>, to: Option<PortCondition> }
 }

@@ -14,7 +14,7 @@ use crate::support::Len;
 pub struct GroupId(pub u32);
 
 /// News about a request or a subscription. Without a subscription, only the first two come.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, derive_more::Debug)]
 #[non_exhaustive]
 pub enum Event {
     /// A request has ended.
@@ -24,6 +24,7 @@ pub enum Event {
         request: RequestId,
         /// Its buffer: on success the replies, for [`Messages`](crate::netlink::wire::Messages);
         /// otherwise as it was given.
+        #[debug("{:?}", Len(buf))]
         buf: Vec<u8>,
         /// How it went.
         result: Result<(), Error>,
@@ -74,7 +75,7 @@ pub enum Event {
 }
 
 /// A message that a family sent to one of its multicast groups.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, derive_more::Debug)]
 #[non_exhaustive]
 pub struct Notification {
     /// The group's name.
@@ -84,8 +85,10 @@ pub struct Notification {
     /// The version of the family's interface.
     pub version: u8,
     /// The family's own header. Nearly every family has none.
+    #[debug("{:?}", Len(header))]
     pub header: Vec<u8>,
     /// The attributes, encoded.
+    #[debug("{:?}", Len(body))]
     pub body: Vec<u8>,
 }
 
@@ -129,42 +132,5 @@ impl fmt::Display for Loss {
             Self::FamilyRegistered => "family registered again",
             Self::Unreadable => "unreadable message",
         })
-    }
-}
-
-impl fmt::Debug for Event {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Done { request, buf, result } => f
-                .debug_struct("Done")
-                .field("request", request)
-                .field("buf", &Len(buf))
-                .field("result", result)
-                .finish(),
-            Self::Warning { request, text } => {
-                f.debug_struct("Warning").field("request", request).field("text", text).finish()
-            }
-            Self::Notification { notification } => notification.fmt(f),
-            Self::NotificationsLost { cause } => {
-                f.debug_struct("NotificationsLost").field("cause", cause).finish()
-            }
-            Self::Unsubscribed { group, error } => {
-                f.debug_struct("Unsubscribed").field("group", group).field("error", error).finish()
-            }
-            Self::Join { group } => f.debug_struct("Join").field("group", group).finish(),
-            Self::Leave { group } => f.debug_struct("Leave").field("group", group).finish(),
-        }
-    }
-}
-
-impl fmt::Debug for Notification {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Notification")
-            .field("group", &self.group)
-            .field("command", &self.command)
-            .field("version", &self.version)
-            .field("header", &Len(&self.header))
-            .field("body", &Len(&self.body))
-            .finish()
     }
 }

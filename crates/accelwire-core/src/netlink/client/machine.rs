@@ -11,7 +11,7 @@ use super::timers::{ClientTimers, Timer};
 use super::{Config, Error, Event, GroupId, Request, RequestId, Stats, Step};
 use crate::netlink::datagram::Datagram;
 use crate::netlink::wire::control::Family;
-use crate::support::{Outbox, check_offered};
+use crate::support::{Outbox, check_offered, forward};
 use crate::{Driven, Failure, FailureKind, Operation, Time};
 
 /// A client for one family on one socket. See the [module](super) for how to drive it.
@@ -307,31 +307,10 @@ impl Driven for Client {
     /// The multicast group that the datagram was sent to, if any.
     type Source = Option<GroupId>;
 
-    fn poll(&mut self, now: Time) -> Step {
-        self.poll(now)
-    }
+    forward!(one_socket: poll, resume, read_buf, write_buf, write_done, failed);
 
-    fn resume(&mut self, now: Time) {
-        self.resume(now);
-    }
-
-    fn read_buf(&mut self, (): ()) -> Option<&mut [u8]> {
-        self.read_buf()
-    }
-
+    #[track_caller]
     fn read_done(&mut self, group: Option<GroupId>, n: usize) {
         self.read_done_from(group, n);
-    }
-
-    fn write_buf(&self, (): ()) -> &[u8] {
-        self.write_buf()
-    }
-
-    fn write_done(&mut self, (): (), n: usize) {
-        self.write_done(n);
-    }
-
-    fn failed(&mut self, (): (), failure: Failure) {
-        self.failed(failure);
     }
 }

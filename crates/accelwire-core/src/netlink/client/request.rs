@@ -1,7 +1,6 @@
 //! A request, from the caller's description to its last event.
 
 use alloc::vec::Vec;
-use core::fmt;
 
 use super::{Error, Event};
 use crate::Time;
@@ -78,10 +77,12 @@ impl Request {
 }
 
 /// A request that has not ended.
+#[derive(derive_more::Debug)]
 pub(super) struct Pending {
     pub(super) id: RequestId,
     pub(super) request: Request,
     /// The caller's bytes, kept for another try, and behind them the replies so far.
+    #[debug(skip)]
     buf: Vec<u8>,
     body_bytes: usize,
     /// Its share of the window: what its answers can take of the receive buffer.
@@ -161,15 +162,5 @@ impl Pending {
             Err(_) => self.buf.truncate(self.body_bytes),
         }
         Event::Done { request: self.id, buf: self.buf, result }
-    }
-}
-
-impl fmt::Debug for Pending {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pending")
-            .field("id", &self.id)
-            .field("request", &self.request)
-            .field("deadline", &self.deadline)
-            .finish_non_exhaustive()
     }
 }
