@@ -15,8 +15,8 @@ use crate::{AsFence, Error};
 /// Gives each of some fences once, in the order in which they finish, however they finish.
 ///
 /// Those that had finished before [`new`](Self::new) come first, in no particular order. The
-/// descriptor that it lends becomes readable when more have finished; in an event loop, call
-/// [`wait`](Self::wait) with a zero timeout until it times out, and only then sleep.
+/// descriptor that it lends is readable while one is waiting. An event loop then calls
+/// [`wait`](Self::wait) with a zero timeout until it times out.
 ///
 /// ```
 /// use accelwire_fence::{Completions, Fence};
@@ -40,6 +40,7 @@ pub struct Completions<'a, F> {
     fences: &'a [F],
     set: Set,
     watcher: Watcher,
+    given: u64,
 }
 
 /// A fence that has finished, and how.
@@ -58,7 +59,9 @@ impl<'a, F: AsFence> Completions<'a, F> {
         let mut set = Set::new(fences.len());
         look_at_all(&mut set, fences)?;
         let watcher = Watcher::new(&set, fences)?;
-        Ok(Self { fences, set, watcher })
+        let mut completions = Self { fences, set, watcher, given: 0 };
+        completions.signal_if_waiting();
+        Ok(completions)
     }
 
     /// Waits for the next fence to finish. `None` means that every one has been given.
@@ -67,13 +70,18 @@ impl<'a, F: AsFence> Completions<'a, F> {
     pub fn wait(&mut self, timeout: Option<Duration>) -> Result<Option<Completion>, Error> {
         let mut timeout = Timeout::new(timeout);
         // With no deadline at first, so that even a zero timeout asks the kernel once.
-        let mut next = self.set.next_finished(Time(0), None);
+        let mut next = self.set.next_finished(Time(0), None).map_err(|error| error.with_io());
         loop {
             if let Poll::Ready(next) = next {
-                return Ok(next?.map(|finished| Completion {
-                    index: finished.index,
-                    result: finished.result.map_err(Error::from),
-                }));
+                let Some(finished) = next? else {
+                    // This clears what the lent descriptor has signalled.
+                    self.watcher.wait(&mut self.set, self.fences, Some(Duration::ZERO))?;
+                    return Ok(None);
+                };
+                self.given += 1;
+                self.signal_if_waiting();
+                let result = finished.result.map_err(|error| error.with_io());
+                return Ok(Some(Completion { index: finished.index, result }));
             }
             self.watcher.wait(&mut self.set, self.fences, timeout.left())?;
             next = timeout.decide(|now, deadline| self.set.next_finished(now, deadline));
@@ -83,6 +91,14 @@ impl<'a, F: AsFence> Completions<'a, F> {
     /// How many fences have been seen to finish, and how.
     pub fn stats(&self) -> Stats {
         self.set.stats()
+    }
+
+    /// A fence that the set knows to have finished is no longer watched, so it does not signal.
+    fn signal_if_waiting(&mut self) {
+        let Stats { signalled, unsuccessful, .. } = self.set.stats();
+        if self.given < signalled + unsuccessful {
+            self.watcher.reactor.wake();
+        }
     }
 }
 

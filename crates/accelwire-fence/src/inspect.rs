@@ -54,7 +54,7 @@ pub(crate) fn result(fd: BorrowedFd<'_>, plain: bool, seen: Readiness) -> Result
     let mut set = Set::new(1);
     report(&mut set, 0, fd, plain, seen);
     match set.all(Time(0), Some(Time(0))) {
-        Poll::Ready(result) => Ok(result?),
+        Poll::Ready(result) => result.map_err(|error| error.with_io()),
         Poll::Pending => unreachable!("the deadline has passed"),
     }
 }

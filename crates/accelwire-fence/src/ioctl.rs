@@ -78,6 +78,7 @@ mod raw {
     nix::ioctl_write_ptr!(set_deadline, b'>', 5, SyncSetDeadline);
     nix::ioctl_readwrite!(export_sync_file, b'b', 2, DmaBufSyncFile);
     nix::ioctl_write_ptr!(import_sync_file, b'b', 3, DmaBufSyncFile);
+    nix::ioctl_readwrite!(syncobj_fd_to_handle, b'd', 0xc2, drm_ffi::drm_syncobj_handle);
 }
 
 impl FileInfo {
@@ -157,10 +158,35 @@ pub(crate) fn import(dma_buf: BorrowedFd<'_>, flags: u32, fd: BorrowedFd<'_>) ->
 /// # Safety
 ///
 /// `fd` is a new descriptor, or still -1 because a driver took the request without knowing it.
-pub(crate) unsafe fn adopt(fd: i32) -> nix::Result<OwnedFd> {
+unsafe fn adopt(fd: i32) -> nix::Result<OwnedFd> {
     if fd < 0 {
         return Err(Errno::ENOTTY);
     }
     // SAFETY: it is open and has no other owner.
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+/// A new descriptor for a DRM sync object, or for its fence as a sync file.
+pub(crate) fn export_sync_object(
+    gpu: BorrowedFd<'_>,
+    handle: u32,
+    as_sync_file: bool,
+) -> std::io::Result<OwnedFd> {
+    let exported = drm_ffi::syncobj::handle_to_fd(gpu, handle, as_sync_file)?;
+    // SAFETY: the call has just opened it.
+    Ok(unsafe { adopt(exported.fd) }?)
+}
+
+/// Puts a sync file's fence into a DRM sync object. `drm-ffi`'s form of this call cannot name one.
+pub(crate) fn set_sync_object(
+    gpu: BorrowedFd<'_>,
+    handle: u32,
+    sync_file: BorrowedFd<'_>,
+) -> std::io::Result<()> {
+    let (flags, fd) =
+        (drm_ffi::DRM_SYNCOBJ_FD_TO_HANDLE_FLAGS_IMPORT_SYNC_FILE, sync_file.as_raw_fd());
+    let mut data = drm_ffi::drm_syncobj_handle { handle, flags, fd, ..Default::default() };
+    // SAFETY: the kernel writes to `data` alone.
+    unsafe { raw::syncobj_fd_to_handle(gpu.as_raw_fd(), &raw mut data) }?;
+    Ok(())
 }

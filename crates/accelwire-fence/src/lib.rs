@@ -37,7 +37,6 @@ pub mod syncobj;
 
 mod as_fence;
 mod completions;
-mod error;
 mod fence;
 mod fence_set;
 mod inspect;
@@ -48,8 +47,10 @@ mod watcher;
 
 pub use as_fence::{AsFence, Plain};
 pub use completions::{Completion, Completions};
-pub use error::Error;
 pub use fence::{Fence, Producer};
 pub use fence_set::{FenceSet, Finished};
 pub use poll::{feed, refresh};
 pub use wait::{all_signalled, wait_all, wait_any};
+
+/// Why a wait or a merge did not succeed: the core's error, with room for that of a system call.
+pub type Error = accelwire_core::fence::Error<std::io::Error>;

@@ -19,7 +19,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use accelwire_core::Time;
-use accelwire_core::fence::State;
+use accelwire_core::fence::{self, State};
 use nix::errno::Errno;
 use nix::time::ClockId;
 
@@ -129,12 +129,12 @@ fn merge_halves(name: Name, fds: &[BorrowedFd<'_>]) -> nix::Result<OwnedFd> {
 fn check_merged(index: usize, fd: BorrowedFd<'_>) -> Result<(), Error> {
     let info = match ioctl::file_info(fd) {
         Ok(Some(info)) => info,
-        Ok(None) => return Err(Error::NotSyncFile { index }),
-        Err(Errno::EBADF) => return Err(Error::BadDescriptor { index }),
-        Err(errno) => return Err(Error::Io { source: errno.into() }),
+        Ok(None) => return Err(fence::Error::not_sync_file(index).with_io()),
+        Err(Errno::EBADF) => return Err(fence::Error::bad_descriptor(index).with_io()),
+        Err(errno) => return Err(io::Error::from(errno).into()),
     };
     match State::from_statuses(info.statuses().filter(|&status| status != 0)) {
-        State::Failed { errno, .. } => Err(Error::Failed { index, errno }),
+        State::Failed { errno, .. } => Err(fence::Error::failed(index, errno).with_io()),
         _ => Ok(()),
     }
 }

@@ -48,7 +48,7 @@ fn wait_for_one(fd: BorrowedFd<'_>, plain: bool, timeout: Option<Duration>) -> R
     let mut seen = inspect::poll_one(fd, FINISHED_AND_KIND, Some(Duration::ZERO))?;
     while !seen.has_finished() {
         if timeout.has_passed() {
-            return Err(Error::TimedOut { index: 0, pending: 1 });
+            return Err(fence::Error::timed_out(0, 1).with_io());
         }
         seen = seen | inspect::poll_one(fd, FINISHED, timeout.left())?;
     }
@@ -70,7 +70,7 @@ fn wait_for_several<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Resu
     let mut on_last = true;
     loop {
         if let Poll::Ready(result) = timeout.decide(|now, deadline| set.all(now, deadline)) {
-            return Ok(result?);
+            return result;
         }
         batch.sleep_for_all(&mut set, timeout.left(), on_last)?;
         on_last = !on_last;
@@ -85,7 +85,7 @@ fn wait_until_few_are_pending<F: AsFence>(
 ) -> Result<Vec<usize>, Error> {
     look_at_all(set, fences)?;
     if let Poll::Ready(result) = timeout.decide(|now, deadline| set.all(now, deadline)) {
-        return Ok(result.map(|()| Vec::new())?);
+        return result.map(|()| Vec::new());
     }
     let clock = timeout.start();
     let count = u32::try_from(fences.len()).unwrap_or(u32::MAX);
@@ -110,7 +110,7 @@ fn wait_until_few_are_pending<F: AsFence>(
             Batch::look_at(set, |i| &fences[i], next.iter().copied().take(BATCH))?;
         }
         if let Poll::Ready(Err(error)) = set.all(now, timeout.deadline) {
-            return Err(error.into());
+            return Err(error.with_io());
         }
     }
 }
@@ -147,7 +147,7 @@ pub fn wait_any<F: AsFence>(fences: &[F], timeout: Option<Duration>) -> Result<u
     }
     loop {
         if let Poll::Ready(result) = timeout.decide(|now, deadline| set.any(now, deadline)) {
-            return Ok(result?);
+            return result;
         }
         match (&mut few, &mut many) {
             (Some(batch), _) => batch.sleep_for_any(&mut set, timeout.left())?,
@@ -181,8 +181,8 @@ impl Timeout {
     pub(crate) fn decide<T>(
         &self,
         ask: impl FnOnce(Time, Option<Time>) -> Poll<Result<T, fence::Error>>,
-    ) -> Poll<Result<T, fence::Error>> {
-        ask(self.now(), self.deadline)
+    ) -> Poll<Result<T, Error>> {
+        ask(self.now(), self.deadline).map_err(fence::Error::with_io)
     }
 
     #[inline]

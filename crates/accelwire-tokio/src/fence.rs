@@ -1,6 +1,6 @@
 //! Sync files and other fences as futures.
 //!
-//! Waiting never changes a fence, so a dropped future loses nothing. Nothing here spawns a task.
+//! Nothing here spawns a task.
 //!
 //! ```
 //! use accelwire_tokio::fence::{self, Fence};
@@ -31,6 +31,10 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 /// Waits for one fence to signal. One that failed or was abandoned is an error.
+///
+/// # Cancel safety
+///
+/// Safe: waiting changes no fence.
 #[doc(alias = "sync_wait")]
 pub async fn wait(fence: impl AsFence) -> Result<(), Error> {
     if all_signalled(&[&fence])? {
@@ -48,6 +52,10 @@ pub async fn wait(fence: impl AsFence) -> Result<(), Error> {
 }
 
 /// Waits for every fence to signal. The first that fails or is abandoned ends the wait.
+///
+/// # Cancel safety
+///
+/// Safe: waiting changes no fence.
 pub async fn wait_all<F: AsFence>(fences: &[F]) -> Result<(), Error> {
     if !all_signalled(fences)? {
         let mut completions = watch(Completions::new(fences)?)?;
@@ -59,6 +67,10 @@ pub async fn wait_all<F: AsFence>(fences: &[F]) -> Result<(), Error> {
 }
 
 /// Waits for any fence to signal, and gives its index, as [`accelwire_fence::wait_any`] does.
+///
+/// # Cancel safety
+///
+/// Safe: waiting changes no fence.
 pub async fn wait_any<F: AsFence>(fences: &[F]) -> Result<usize, Error> {
     match accelwire_fence::wait_any(fences, Some(Duration::ZERO)) {
         Err(Error::TimedOut { .. }) => {}
@@ -94,7 +106,11 @@ impl<K: Clone + Eq + Hash> FenceSet<K> {
         self.0.get_mut().remove(key)
     }
 
-    /// Waits for a fence to finish, and takes it out. If the future is dropped, none has been taken.
+    /// Waits for a fence to finish, and takes it out.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: if the future is dropped, no fence has been taken.
     pub async fn next_finished(&mut self) -> io::Result<Option<Finished<K>>> {
         poll_fn(|cx| self.poll_finished(cx)).await
     }

@@ -22,12 +22,14 @@
 //! assert!(matches!(result, Poll::Ready(Err(Error::Failed { index: 2, errno: 5, .. }))));
 //! ```
 
+mod error;
 mod readiness;
 mod set;
 mod state;
 #[cfg(feature = "test-util")]
 mod test_util;
 
+pub use error::Error;
 pub use readiness::Readiness;
 pub use set::{Completion, Need, Set, Stats};
-pub use state::{Error, State};
+pub use state::State;

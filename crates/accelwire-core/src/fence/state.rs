@@ -1,4 +1,6 @@
-//! The state of one fence, and the errors that end a wait.
+//! The state of one fence.
+
+use super::Error;
 
 /// Where one fence stands. Every state but `Pending` is final.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,55 +53,4 @@ impl State {
             Self::NotAFence => Some(Error::NotAFence { index }),
         }
     }
-}
-
-/// Why a wait did not succeed. An `index` is a fence's place in its set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The deadline passed. The set can be waited on again.
-    #[error("timed out with {pending} pending, fence {index} first; wait again or give up")]
-    #[non_exhaustive]
-    TimedOut {
-        /// The first fence that is pending.
-        index: usize,
-        /// How many are pending.
-        pending: usize,
-    },
-    /// The work behind a fence finished with an error.
-    #[error("the work behind fence {index} failed with errno {errno}; discard its result")]
-    #[non_exhaustive]
-    Failed {
-        /// The fence.
-        index: usize,
-        /// The error's positive number.
-        errno: i32,
-    },
-    /// A fence's producer went away without signalling.
-    #[error("the producer of fence {index} went away without signalling; discard its result")]
-    #[non_exhaustive]
-    Abandoned {
-        /// The fence.
-        index: usize,
-    },
-    /// A fence is no open descriptor.
-    #[error("fence {index} is not an open descriptor; keep it open until the wait ends")]
-    #[non_exhaustive]
-    BadDescriptor {
-        /// The fence.
-        index: usize,
-    },
-    /// The wait was for any one of no fences.
-    #[error("a wait for any of no fences cannot end; give at least one")]
-    Empty,
-    /// A descriptor is of a kind that is always readable, such as a DRM sync object or a file.
-    #[error(
-        "fence {index} is no fence, but a file that is always readable; for a DRM sync object, \
-         wait on one of its points"
-    )]
-    #[non_exhaustive]
-    NotAFence {
-        /// The descriptor.
-        index: usize,
-    },
 }

@@ -57,11 +57,10 @@ macro_rules! forward {
     };
 }
 
-/// Writes constructors for `#[non_exhaustive]` types, for the feature `test-util`.
+/// Writes constructors for `#[non_exhaustive]` types, as the feature `test-util` has.
 ///
 /// `constructors!(Event: sent => Sent { id: Id } lost => Lost { id: Id })` gives one for each
 /// variant named, and `constructors!(Link { port: PortId })` gives a struct its `new`.
-#[cfg(feature = "test-util")]
 macro_rules! constructors {
     ($type:ty: $($name:ident => $variant:ident { $($field:ident: $kind:ty),* $(,)? })+) => {
         impl $type {$(
@@ -81,6 +80,5 @@ macro_rules! constructors {
     };
 }
 
-#[cfg(feature = "test-util")]
 pub(crate) use constructors;
 pub(crate) use forward;

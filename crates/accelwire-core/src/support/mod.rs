@@ -7,6 +7,8 @@
     reason = "one protocol alone uses only some of these"
 )]
 
+#[cfg(any(feature = "fence", feature = "netlink"))]
+pub(crate) mod errno;
 mod inbox;
 mod keyed;
 mod macros;
@@ -18,7 +20,6 @@ mod timers;
 
 pub(crate) use inbox::Inbox;
 pub(crate) use keyed::{KeyedMap, keyed_map};
-#[cfg(feature = "test-util")]
 pub(crate) use macros::constructors;
 pub(crate) use macros::forward;
 pub(crate) use outbox::Outbox;

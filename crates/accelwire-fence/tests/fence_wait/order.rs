@@ -83,3 +83,21 @@ fn a_users_own_epoll_loop_reaches_the_same_verdicts() {
         assert_eq!(drain(&mut completions), own);
     });
 }
+
+#[test]
+fn the_lent_descriptor_signals_whenever_a_completion_waits() {
+    let fences = [eventfd(1), eventfd(0), eventfd(0)];
+    let mut completions = Completions::new(&fences).unwrap();
+    let signals = |completions: &Completions<'_, _>| {
+        let clock = accelwire_os::Clock::new();
+        let mut watch = [accelwire_os::Watch::new(completions.as_fd(), true, false)];
+        accelwire_os::poll(&mut watch, &clock, Some(Time(0))).unwrap() == 1
+    };
+    assert!(signals(&completions), "one had finished from the start");
+    assert_eq!((drain(&mut completions), signals(&completions)), (vec![(0, true)], false));
+
+    fences[1..].iter().for_each(signal);
+    completions.wait(TIMEOUT).unwrap();
+    assert!(signals(&completions), "that call saw both");
+    assert_eq!((drain(&mut completions).len(), signals(&completions)), (1, false));
+}

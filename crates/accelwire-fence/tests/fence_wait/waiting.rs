@@ -89,7 +89,7 @@ fn pollerr_is_a_failure_with_an_errno() {
         let (_, writer) = io::pipe().unwrap();
         let error = wait_all(&[writer.as_fd()], None).unwrap_err();
         assert!(matches!(error, Error::Failed { index: 0, errno: 5, .. }));
-        assert!(error.to_string().contains("fence 0 failed: Input/output error"), "{error}");
+        assert!(error.to_string().contains("fence 0 failed: input/output error"), "{error}");
     });
 }
 

@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt;
 
 #[cfg(doc)]
 use super::{Client, Config};
@@ -15,11 +16,7 @@ pub enum Error {
     #[error("no such netlink family: load its driver, or use the host's network namespace")]
     NoFamily,
     /// The kernel or the family answered with an error.
-    #[error(
-        "the kernel refused the request: {}{}",
-        text.as_ref().map_or(String::new(), |text| alloc::format!("{text}: ")),
-        errno::Described(*errno)
-    )]
+    #[error(fmt = describe_refusal)]
     #[non_exhaustive]
     Refused {
         /// A positive `errno`.
@@ -92,6 +89,27 @@ impl Error {
         use Error::*;
         matches!(self, TimedOut { .. } | Lost | PeerLost | Interrupted | TooManyRequests)
     }
+}
+
+fn describe_refusal(
+    errno: &i32,
+    text: &Option<String>,
+    offset: &Option<u32>,
+    missing_attribute: &Option<u32>,
+    f: &mut fmt::Formatter<'_>,
+) -> fmt::Result {
+    f.write_str("the kernel refused the request: ")?;
+    if let Some(text) = text {
+        write!(f, "{text}: ")?;
+    }
+    write!(f, "{}", errno::Described(*errno))?;
+    if let Some(number) = missing_attribute {
+        write!(f, "; attribute {number} is missing")?;
+    }
+    if let Some(offset) = offset {
+        write!(f, "; see the attribute at byte {offset} of the request")?;
+    }
+    if *errno == errno::EPERM { f.write_str("; it may need CAP_NET_ADMIN") } else { Ok(()) }
 }
 
 impl From<wire::Error> for Error {

@@ -20,11 +20,11 @@
 mod ack;
 mod attribute;
 pub mod control;
-pub(crate) mod errno;
 mod guess;
 mod message;
 mod writer;
 
+pub(crate) use crate::support::errno;
 pub use ack::Ack;
 pub use attribute::{Attribute, Attributes};
 pub use guess::Guess;

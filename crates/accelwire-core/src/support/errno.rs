@@ -3,7 +3,9 @@
 
 use core::fmt;
 
+#[cfg(feature = "netlink")]
 pub(crate) const EPERM: i32 = 1;
+#[cfg(feature = "netlink")]
 pub(crate) const ENOENT: i32 = 2;
 #[cfg(feature = "iaf")]
 pub(crate) const EINVAL: i32 = 22;
@@ -19,10 +21,9 @@ impl fmt::Display for Described {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(errno) = *self;
         match KNOWN.iter().find(|(number, ..)| *number == errno) {
-            Some((_, name, text)) => write!(f, "{text} ({name}, errno {errno})")?,
-            None => write!(f, "unknown error (errno {errno})")?,
+            Some((_, name, text)) => write!(f, "{text} ({name}, errno {errno})"),
+            None => write!(f, "unknown error (errno {errno})"),
         }
-        if errno == EPERM { f.write_str("; it may need CAP_NET_ADMIN") } else { Ok(()) }
     }
 }
 

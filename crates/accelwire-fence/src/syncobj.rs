@@ -21,8 +21,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod ioctl;
-
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
@@ -30,10 +28,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use accelwire_core::fence;
+use drm_ffi::syncobj as drm;
 use nix::errno::Errno;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use crate::{AsFence, Error, Fence, sync_file};
+use crate::{AsFence, Error, Fence, ioctl, sync_file};
 
 /// An open DRM device, through which sync objects are used. Any GPU whose driver has timelines will
 /// do, whichever made the object. Clones share one descriptor.
@@ -57,15 +57,16 @@ impl Device {
     /// Makes a sync object with no points yet.
     #[doc(alias = "drmSyncobjCreate")]
     pub fn create(&self) -> io::Result<SyncObject> {
-        let handle = ioctl::create(self.as_fd()).map_err(explain(NO_SYNC_OBJECTS))?;
+        let handle = drm::create(self.as_fd(), false).map_err(explain(NO_SYNC_OBJECTS))?.handle;
         Ok(SyncObject { device: self.clone(), handle })
     }
 
     /// Opens the sync object behind a descriptor, which stays open and may then be closed.
     #[doc(alias = "drmSyncobjFDToHandle")]
     pub fn import(&self, fd: impl AsFd) -> io::Result<SyncObject> {
-        let handle = ioctl::import(self.as_fd(), fd.as_fd())
-            .map_err(explain("the descriptor is not a DRM sync object"))?;
+        let handle = drm::fd_to_handle(self.as_fd(), fd.as_fd(), false)
+            .map_err(explain("the descriptor is not a DRM sync object"))?
+            .handle;
         Ok(SyncObject { device: self.clone(), handle })
     }
 }
@@ -74,7 +75,7 @@ impl SyncObject {
     /// A new descriptor for the whole object, to send to another process.
     #[doc(alias = "drmSyncobjHandleToFD")]
     pub fn export(&self) -> io::Result<OwnedFd> {
-        Ok(ioctl::export(self.device.as_fd(), self.handle)?)
+        ioctl::export_sync_object(self.device.as_fd(), self.handle, false)
     }
 
     /// A fence that signals when `point` has finished, even if its work has not been submitted yet.
@@ -85,26 +86,26 @@ impl SyncObject {
     /// a client dies, the fence stays pending.
     #[doc(alias = "drmSyncobjEventfd")]
     pub fn fence(&self, point: u64) -> io::Result<Fence> {
-        self.eventfd(point, 0)
+        self.eventfd(point, false)
     }
 
     /// A fence that signals when the work for `point` has been submitted, from when on
     /// [`to_sync_file`](Self::to_sync_file) can give it to a driver. It needs Linux 6.6.
     #[doc(alias = "DRM_SYNCOBJ_WAIT_FLAGS_WAIT_AVAILABLE")]
     pub fn submitted(&self, point: u64) -> io::Result<Fence> {
-        self.eventfd(point, ioctl::WAIT_AVAILABLE)
+        self.eventfd(point, true)
     }
 
-    fn eventfd(&self, point: u64, flags: u32) -> io::Result<Fence> {
-        let (drm, eventfd) =
+    fn eventfd(&self, point: u64, once_submitted: bool) -> io::Result<Fence> {
+        let (gpu, eventfd) =
             (self.device.as_fd(), OwnedFd::from(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?));
-        match ioctl::signal_eventfd_at(drm, self.handle, point, flags, eventfd.as_fd()) {
-            Ok(()) => Ok(eventfd.into()),
-            Err(Errno::EINVAL) => Err(io::Error::new(
+        match drm::eventfd(gpu, self.handle, point, eventfd.as_fd(), once_submitted) {
+            Ok(_) => Ok(eventfd.into()),
+            Err(error) if errno(&error) == Errno::EINVAL => Err(io::Error::new(
                 ErrorKind::Unsupported,
                 "a fence for a point needs Linux 6.6; use wait or to_sync_file",
             )),
-            Err(errno) => Err(explain(NO_SYNC_OBJECTS)(errno)),
+            Err(error) => Err(explain(NO_SYNC_OBJECTS)(error)),
         }
     }
 
@@ -119,12 +120,14 @@ impl SyncObject {
     pub fn wait(&self, point: u64, timeout: Option<Duration>) -> Result<(), Error> {
         let deadline = sync_file::now() + timeout.unwrap_or(Duration::MAX);
         let deadline = i64::try_from(deadline.0).unwrap_or(i64::MAX);
-        loop {
-            match ioctl::wait(self.device.as_fd(), self.handle, point, deadline) {
-                Ok(()) => break,
-                Err(Errno::EINTR) => {}
-                Err(Errno::ETIME) => return Err(Error::TimedOut { index: 0, pending: 1 }),
-                Err(errno) => return Err(explain(NO_SYNC_OBJECTS)(errno).into()),
+        let (gpu, all, for_submit, available) = (self.device.as_fd(), false, true, false);
+        while let Err(error) =
+            drm::timeline_wait(gpu, &[self.handle], &[point], deadline, all, for_submit, available)
+        {
+            match errno(&error) {
+                Errno::EINTR => {}
+                Errno::ETIME => return Err(fence::Error::timed_out(0, 1).with_io()),
+                _ => return Err(explain(NO_SYNC_OBJECTS)(error).into()),
             }
         }
         match self.to_sync_file(point) {
@@ -138,19 +141,24 @@ impl SyncObject {
     /// Marks `point` as finished. On a timeline, that shows once the points before it have finished.
     #[doc(alias = "drmSyncobjTimelineSignal", alias = "drmSyncobjSignal")]
     pub fn signal(&self, point: u64) -> io::Result<()> {
-        ioctl::signal(self.device.as_fd(), self.handle, point).map_err(explain(NO_SYNC_OBJECTS))
+        let signalled = match point {
+            // The timeline call would put point 0 behind the object's fence, instead of in its place.
+            0 => drm::signal(self.device.as_fd(), &[self.handle]).map(drop),
+            _ => drm::timeline_signal(self.device.as_fd(), &[self.handle], &[point]).map(drop),
+        };
+        signalled.map_err(explain(NO_SYNC_OBJECTS))
     }
 
     /// The fence at `point`, as a sync file. It is `InvalidInput` if none has been submitted yet.
     #[doc(alias = "drmSyncobjExportSyncFile")]
     pub fn to_sync_file(&self, point: u64) -> io::Result<Fence> {
-        let drm = self.device.as_fd();
+        let gpu = self.device.as_fd();
         // Most kernels convert only point 0, so other points pass through a temporary object.
         let temporary = (point != 0).then(|| self.device.create()).transpose()?;
         let exported = match &temporary {
-            Some(copy) => ioctl::transfer(drm, (self.handle, point), (copy.handle, 0))
-                .and_then(|()| ioctl::export_sync_file(drm, copy.handle)),
-            None => ioctl::export_sync_file(drm, self.handle),
+            Some(copy) => drm::transfer(gpu, self.handle, copy.handle, point, 0)
+                .and_then(|_| ioctl::export_sync_object(gpu, copy.handle, true)),
+            None => ioctl::export_sync_object(gpu, self.handle, true),
         };
         exported.map(Fence::from).map_err(explain("no work has been submitted for this point yet"))
     }
@@ -159,12 +167,12 @@ impl SyncObject {
     #[doc(alias = "drmSyncobjImportSyncFile")]
     pub fn set_sync_file(&self, point: u64, fence: impl AsFence) -> io::Result<()> {
         let Some(fd) = fence.as_fence() else { return self.signal(point) };
-        let drm = self.device.as_fd();
+        let gpu = self.device.as_fd();
         let temporary = (point != 0).then(|| self.device.create()).transpose()?;
         let imported = match &temporary {
-            Some(copy) => ioctl::import_sync_file(drm, copy.handle, fd)
-                .and_then(|()| ioctl::transfer(drm, (copy.handle, 0), (self.handle, point))),
-            None => ioctl::import_sync_file(drm, self.handle, fd),
+            Some(copy) => ioctl::set_sync_object(gpu, copy.handle, fd)
+                .and_then(|()| drm::transfer(gpu, copy.handle, self.handle, 0, point).map(drop)),
+            None => ioctl::set_sync_object(gpu, self.handle, fd),
         };
         imported.map_err(explain("the fence is not a sync file, so a sync object cannot hold it"))
     }
@@ -172,8 +180,8 @@ impl SyncObject {
 
 impl Drop for SyncObject {
     fn drop(&mut self) {
-        if let Err(errno) = ioctl::destroy(self.device.as_fd(), self.handle) {
-            log::warn!("cannot release a DRM sync object: {errno}");
+        if let Err(error) = drm::destroy(self.device.as_fd(), self.handle) {
+            log::warn!("cannot release a DRM sync object: {error}");
         }
     }
 }
@@ -199,12 +207,16 @@ impl AsRawFd for Device {
 const NO_SYNC_OBJECTS: &str = "the device is no GPU with timeline sync objects; try another node";
 
 /// Puts an errno into words. `invalid` is what `EINVAL` means for the call.
-fn explain(invalid: &'static str) -> impl Fn(Errno) -> io::Error {
-    move |errno| match errno {
+fn explain(invalid: &'static str) -> impl Fn(io::Error) -> io::Error {
+    move |error| match errno(&error) {
         Errno::EINVAL => io::Error::new(ErrorKind::InvalidInput, invalid),
         Errno::EOPNOTSUPP | Errno::ENOTTY => {
             io::Error::new(ErrorKind::Unsupported, NO_SYNC_OBJECTS)
         }
-        _ => errno.into(),
+        _ => error,
     }
+}
+
+fn errno(error: &io::Error) -> Errno {
+    Errno::from_raw(error.raw_os_error().unwrap_or(0))
 }
