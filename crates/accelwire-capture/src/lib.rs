@@ -36,7 +36,6 @@ use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::observer::{self, Event, Finding, Job};
-use autocompress::Format;
 
 pub use flaw::Flaw;
 
@@ -181,19 +180,10 @@ pub struct Capture<R> {
 }
 
 impl<'a> Capture<Box<dyn Read + 'a>> {
-    /// As [`new`](Self::new), for a source that may be compressed with gzip or, with the default
-    /// feature `compression`, with zstd, lz4 or xz.
+    /// As [`new`](Self::new), for a source that may be compressed with gzip, zstd, lz4 or xz.
     pub fn unpack(source: impl Read + 'a, config: Config) -> Result<Self, Error> {
-        let (source, format) =
-            file::unpack(source).map_err(|source| Error::Read { offset: 0, source })?;
-        Self::new(source, config).map_err(|error| match error {
-            Error::Read { offset: 0, .. } | Error::Cut { offset: 0 }
-                if !matches!(format, Format::Unknown | Format::Gzip) =>
-            {
-                Error::Compressed
-            }
-            error => error,
-        })
+        let source = accelwire_os::unpack(source);
+        Self::new(source.map_err(|source| Error::Read { offset: 0, source })?, config)
     }
 
     /// Reads several files as one capture: one from each host, the pieces of `tcpdump -C`, or both,

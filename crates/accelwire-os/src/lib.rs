@@ -1,5 +1,6 @@
 //! What accelwire's adapters share: a clock, [`poll`] for a few descriptors, and a [`Reactor`] for
-//! many. They are also enough for an event loop of your own.
+//! many. They are also enough for an event loop of your own. The feature `unpack` adds a reader of
+//! compressed files.
 //!
 //! ```
 //! use accelwire_os::{Clock, Watch};
@@ -21,6 +22,8 @@ mod drop_log;
 mod failure;
 mod poll;
 mod reactor;
+#[cfg(feature = "unpack")]
+mod unpack;
 mod wake;
 
 use std::hash::{BuildHasher, RandomState};
@@ -30,6 +33,8 @@ pub use drop_log::DropLog;
 pub use failure::failure;
 pub use poll::{Watch, poll};
 pub use reactor::{Interest, Reactor, Ready, Token};
+#[cfg(feature = "unpack")]
+pub use unpack::unpack;
 pub use wake::Wake;
 
 /// A number that a peer cannot guess, for the machines that take a hash key or a seed.

@@ -45,6 +45,7 @@
 //! |---|---|
 //! | `tokio` | An `async` handle for each protocol that is on |
 //! | `libfabric` | `cdi::Provider`, which runs CDI over a libfabric that it loads at run time |
+//! | `unpack` | `os::unpack`, which opens a compressed recording. `capture` has it too |
 //! | `full` | Every protocol, and `libfabric` |
 //! | `test-util` | A constructor for each event, to test a handler alone |
 //! | `arbitrary` | `Arbitrary` for the wire values and the settings, for your fuzzers |

@@ -11,7 +11,7 @@ use std::io::{ErrorKind, Read};
 use accelwire_core::Time;
 
 pub(crate) use merge::Merge;
-pub(crate) use unpack::{Unopened, unpack};
+pub(crate) use unpack::Unopened;
 
 use crate::Error;
 

@@ -85,7 +85,7 @@ fn other_files_are_named_as_such() {
     for file in [&b""[..], b"\n", text, b"\n\r\r\n but no section"] {
         assert!(matches!(read(file).error, Some(Error::NotACapture)), "{file:?}");
     }
-    for file in [&b"\x28\xb5\x2f\xfd zstd"[..], b"BZh91AY&SY"] {
+    for file in [&b"PK\x03\x04 zip"[..], b"BZh91AY&SY"] {
         assert!(matches!(read(file).error, Some(Error::Compressed)), "{file:?}");
     }
 }

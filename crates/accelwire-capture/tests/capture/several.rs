@@ -166,7 +166,6 @@ fn tunnels_are_opened() {
 }
 
 #[test]
-#[cfg(feature = "compression")]
 fn every_compression_is_read_also_when_joined() {
     let pcap = Pcap::hang("v41-clean");
     let expected = messages(&read(&pcap.file()));

@@ -17,11 +17,11 @@ const SIGNATURE_BYTES: u64 = 12;
 /// Arm NN prints a line for each event, and its log, before its JSON profile.
 const MAX_BYTES_TO_CLASSIFY: u64 = 64 << 20;
 
-/// Opens a recording, which may be gzipped. Any other file is refused, by what it is if we can tell.
+/// Opens a recording, which may be compressed. Any other file is refused, by what it is if we can tell.
 pub fn open(path: &Path) -> Result<impl Read + use<>> {
     let name = path.display();
     let cannot_read = || format!("cannot read {name} as an Arm NN recording");
-    let (mut stream, _) = niffler::get_reader(input::open(path)?).with_context(cannot_read)?;
+    let mut stream = accelwire_os::unpack(input::open(path)?).with_context(cannot_read)?;
     let mut start = Vec::new();
     (&mut stream).take(SIGNATURE_BYTES).read_to_end(&mut start).with_context(cannot_read)?;
     // The host says more exactly what is wrong with a file that starts as a recording does.
@@ -46,7 +46,7 @@ pub fn open(path: &Path) -> Result<impl Read + use<>> {
 pub fn is_recording(path: &Path) -> bool {
     let start = || -> Result<_> {
         let mut start = [0; SIGNATURE_BYTES as usize];
-        niffler::get_reader(Box::new(File::open(path)?))?.0.read_exact(&mut start)?;
+        accelwire_os::unpack(File::open(path)?)?.read_exact(&mut start)?;
         Ok(start)
     };
     path.is_file() && start().is_ok_and(|start| ByteOrder::detect(&start).is_some())
