@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::Read;
-use std::panic::AssertUnwindSafe;
 
 use accelwire_core::Time;
 
@@ -15,9 +14,8 @@ pub(crate) struct Merge<R> {
     files: Vec<Option<Reader<R>>>,
     /// The files by the time of their next packet, or by a time before it.
     queue: BinaryHeap<Reverse<(Time, usize)>>,
-    /// A fault in one file is kept until the others have been read. Bare, its `io::Error` would stop
-    /// callers from using a `Capture` in `catch_unwind`.
-    error: AssertUnwindSafe<Option<Error>>,
+    /// A fault in one file is kept until the others have been read.
+    error: Option<Error>,
     remarks: Remarks,
 }
 
@@ -27,7 +25,7 @@ impl<R: Read> Merge<R> {
         let numbered = files.into_iter().enumerate();
         let (files, queue) =
             numbered.map(|(index, (file, first))| (Some(file), Reverse((first, index)))).unzip();
-        Self { files, queue, error: AssertUnwindSafe(None), remarks: Remarks::default() }
+        Self { files, queue, error: None, remarks: Remarks::default() }
     }
 
     /// Closes the files, and gives the remarks of those that were read to their end.
@@ -57,7 +55,7 @@ impl<R: Read> Merge<R> {
                     self.files[index] = None;
                     let is_alone = self.files.len() == 1;
                     let error = ended.err().map(|e| if is_alone { e } else { e.in_file(index) });
-                    *self.error = self.error.take().or(error);
+                    self.error = self.error.take().or(error);
                 }
             }
         }

@@ -3,6 +3,7 @@
 mod departure;
 mod dials;
 mod hellos;
+mod ports;
 mod records;
 mod scene;
 mod transfers;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::observer::Observer;
@@ -9,6 +10,9 @@ use accelwire_core::ompi::{Name, Rank};
 
 use crate::Config;
 use crate::packet::IcmpError;
+
+/// TCP repeats a SYN after a second. An earlier copy is the same packet, seen twice.
+const FIRST_RETRY: Duration = Duration::from_millis(900);
 
 #[derive(Default)]
 pub(crate) struct Records {
@@ -104,6 +108,13 @@ impl Records {
         if self.dials.len() > config.max_other_connections.max(1) {
             self.dials.pop_front();
         }
+    }
+}
+
+impl Dial {
+    pub(super) fn has_failed(&self) -> bool {
+        let is_repeated = self.last_syn.since(self.first_syn) >= FIRST_RETRY;
+        !self.is_established && (is_repeated || self.was_reset || self.icmp.is_some())
     }
 }
 

@@ -8,7 +8,8 @@ use accelwire_core::Time;
 use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::observer::{Ending, Job};
 
-use super::{Dial, Link, Records, dials};
+use super::ports;
+use super::records::{Dial, Link, Records};
 use crate::Config;
 
 /// A hung job's last packets are TCP's delayed acknowledgements, which Linux sends after 40 ms.
@@ -46,7 +47,7 @@ impl<'a> Scene<'a> {
                 listeners.entry(link.listener.address).or_default().insert(rank);
             }
         }
-        let dials = dials::of_job(links, records, config);
+        let dials = ports::of_job(links, records, config);
         let last_close =
             links.iter().try_fold(Time(0), |last, link| Some(last.max(link.close()?.time)));
         let is_over = last_close.filter(|_| links.iter().any(|link| link.dialer.sent_frames));

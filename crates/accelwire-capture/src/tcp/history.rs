@@ -5,7 +5,7 @@ use accelwire_core::ompi::Name;
 use accelwire_core::ompi::wire::ob1::Hello;
 
 use super::half::Half;
-use super::table::Key;
+use super::key::Key;
 use crate::findings::{Close, Dial, End, Link, Trouble};
 use crate::packet::{IcmpError, Segment};
 

@@ -6,6 +6,7 @@ mod delivery;
 mod half;
 mod history;
 mod ignored;
+mod key;
 mod order;
 mod table;
 mod twins;
@@ -24,7 +25,8 @@ use crate::packet::{self, Icmp, Other, Segment};
 use crate::{Config, Error, Flaw, Stats};
 use connection::{Connection, Emit};
 use history::History;
-use table::{Key, State, Table};
+use key::Key;
+use table::{State, Table};
 use twins::Twins;
 
 /// In a file merged from several hosts', a packet's copy comes as much later as their clocks differ.

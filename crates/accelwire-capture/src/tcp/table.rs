@@ -1,14 +1,14 @@
 //! The table of connections, by their addresses and ports. It forgets those of no more interest.
 
 use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasher, Hash, Hasher, RandomState};
-use std::net::{Ipv6Addr, SocketAddr};
+use std::hash::{BuildHasher, RandomState};
 
 use foldhash::fast::FixedState;
 use slab::Slab;
 
 use super::connection::Connection;
 use super::ignored::Ignored;
+use super::key::Key;
 
 const GUESSES: usize = 256;
 
@@ -17,17 +17,6 @@ pub(super) type Seeded = FixedState;
 /// A hasher whose collisions the maker of a capture cannot foresee.
 pub(super) fn seeded() -> Seeded {
     FixedState::with_seed(RandomState::new().hash_one(()))
-}
-
-/// The addresses and ports of the two ends.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Key {
-    low: u128,
-    high: u128,
-    low_port: u16,
-    high_port: u16,
-    /// Two hosts can each have a connection within themselves that has these addresses and ports.
-    is_second: bool,
 }
 
 pub(super) enum State {
@@ -54,43 +43,6 @@ struct Entry {
     state: State,
 }
 
-impl Key {
-    /// The key of a packet from the first address to the second, and which of its sides sent it.
-    #[inline]
-    pub(super) fn of([from, to]: [u128; 2], [from_port, to_port]: [u16; 2]) -> (Self, usize) {
-        let is_second = false;
-        if (from, from_port) <= (to, to_port) {
-            (Self { low: from, high: to, low_port: from_port, high_port: to_port, is_second }, 0)
-        } else {
-            (Self { low: to, high: from, low_port: to_port, high_port: from_port, is_second }, 1)
-        }
-    }
-
-    pub(super) fn address(self, side: usize) -> SocketAddr {
-        let (ip, port) = [(self.low, self.low_port), (self.high, self.high_port)][side];
-        SocketAddr::new(Ipv6Addr::from(ip).to_canonical(), port)
-    }
-
-    pub(super) fn has_same_hosts(self, other: Self) -> bool {
-        (self.low, self.high) == (other.low, other.high)
-    }
-
-    /// The key for another host's connection with the same addresses, if there can be one.
-    #[inline]
-    pub(super) fn second(self) -> Option<Self> {
-        (self.low == self.high).then_some(Self { is_second: true, ..self })
-    }
-}
-
-impl Hash for Key {
-    #[inline]
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write_u128(self.low);
-        hasher.write_u128(self.high);
-        hasher.write_u32(u32::from(self.low_port) << 16 | u32::from(self.high_port));
-    }
-}
-
 impl Table {
     pub(super) fn new() -> Self {
         let ((entries, others, closed), slots) =
@@ -100,8 +52,7 @@ impl Table {
 
     #[inline(always)]
     pub(super) fn get(&mut self, key: Key) -> Option<&mut State> {
-        let ports = usize::from(key.low_port) * 31 + usize::from(key.high_port);
-        let guess = &mut self.guesses[ports % GUESSES];
+        let guess = &mut self.guesses[key.port_sum() % GUESSES];
         if self.entries.get(*guess).is_none_or(|entry| entry.key != key) {
             *guess = *self.slots.get(&key)?;
         }

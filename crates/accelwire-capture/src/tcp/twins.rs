@@ -6,7 +6,8 @@ use std::collections::{HashMap, VecDeque};
 
 use accelwire_core::ompi::Name;
 
-use super::table::{Key, Seeded, seeded};
+use super::key::Key;
+use super::table::{Seeded, seeded};
 use crate::packet::Segment;
 
 /// Each end's hello and first sequence number, the lower name first.
