@@ -3,6 +3,7 @@
 mod checksums;
 mod findings;
 mod json;
+mod lines;
 mod report;
 mod slots;
 mod sources;
@@ -21,7 +22,7 @@ use accelwire_core::ompi::wire::ByteOrder;
 use anyhow::{Result, bail, ensure};
 
 use crate::output::Output;
-use json::Lines;
+use lines::Lines;
 use tally::Tally;
 use tracks::Tracks;
 
@@ -63,6 +64,9 @@ struct Inspect {
     /// With --json, also print the totals from each rank to each other
     #[arg(long)]
     pairs: bool,
+    /// With --json, also print each message's CRC-32, from which a short payload can be worked out
+    #[arg(long)]
+    checksums: bool,
     /// The ports on which the ranks listen, if a failed connection is missed or is not the job's
     #[arg(long, help_heading = "Unusual jobs", value_name = "FIRST-LAST", value_parser = port_range)]
     listen_ports: Option<RangeInclusive<u16>>,
@@ -145,7 +149,7 @@ impl Inspect {
         tracks: &mut Option<Tracks>,
         output: &mut Output,
     ) -> Result<Option<String>> {
-        let mut lines = output.is_json().then(Lines::default);
+        let mut lines = output.is_json().then(|| Lines::new(self.checksums)).transpose()?;
         let is_live = sources::is_live(&self.captures);
         loop {
             let (mut written, began) = (Ok(()), Instant::now());
@@ -162,7 +166,9 @@ impl Inspect {
             let silence = first_event.unwrap_or_else(Instant::now) - began;
             written?;
             // The next read may wait for a live source.
-            lines.iter_mut().try_for_each(|lines| lines.flush(output))?;
+            if is_live || !matches!(more, Ok(true)) {
+                lines.iter_mut().try_for_each(|lines| lines.flush(output))?;
+            }
             if is_live && tracks.is_none() {
                 output.stop_if_closed()?;
             }

@@ -7,7 +7,9 @@ use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
 
 use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, Table, presets};
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::Serializer;
+use serde_json::ser::Formatter;
 
 pub use file::OutputFile;
 
@@ -25,6 +27,9 @@ pub struct Output {
 #[derive(Debug)]
 pub struct ClosedPipe;
 
+/// JSON that also escapes what the standard leaves raw: DEL, the C1 controls and the bidi marks.
+struct TerminalSafe;
+
 impl Output {
     pub fn new(json: bool) -> Self {
         Self { json, stdout: BufWriter::with_capacity(1 << 16, io::stdout()), is_closed: false }
@@ -34,9 +39,15 @@ impl Output {
         self.json
     }
 
-    /// One object, under `--json`.
-    pub fn json<T: Into<Value>>(&mut self, object: impl FnOnce() -> T) -> Result<()> {
-        if self.json { self.line(object().into()) } else { Ok(()) }
+    /// One object, under `--json`, escaped.
+    pub fn json<T: Serialize>(&mut self, object: impl FnOnce() -> T) -> Result<()> {
+        if !self.json {
+            return Ok(());
+        }
+        self.write(|stdout| {
+            object().serialize(&mut Serializer::with_formatter(&mut *stdout, TerminalSafe))?;
+            writeln!(stdout)
+        })
     }
 
     /// One line for a person, escaped.
@@ -66,12 +77,12 @@ impl Output {
         self.line(table.trim_fmt())
     }
 
-    /// One line as it is, in either form: for JSON that a hot path has formatted itself.
+    /// One line as it is, in either form. It must hold no text from a peer or a file.
     pub fn line(&mut self, line: impl Display) -> Result<()> {
         self.write(|stdout| writeln!(stdout, "{line}"))
     }
 
-    /// Whole lines as they are, each with its newline.
+    /// As [`line`](Self::line), for whole lines that each have their newline.
     pub fn lines(&mut self, lines: &[u8]) -> Result<()> {
         self.write(|stdout| stdout.write_all(lines))
     }
@@ -108,13 +119,34 @@ pub fn note(line: impl Display) {
 pub fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if steers_a_terminal(c) {
             escaped.extend(c.escape_default());
         } else {
             escaped.push(c);
         }
     }
     escaped
+}
+
+/// The controls, the line and paragraph separators, and all of Unicode's `Bidi_Control`.
+fn steers_a_terminal(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+impl Formatter for TerminalSafe {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        writer: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        let mut written = 0;
+        for (at, c) in text.char_indices().filter(|&(_, c)| steers_a_terminal(c)) {
+            write!(writer, "{}\\u{:04x}", &text[written..at], u32::from(c))?;
+            written = at + c.len_utf8();
+        }
+        writer.write_all(&text.as_bytes()[written..])
+    }
 }
 
 impl Display for ClosedPipe {
@@ -124,3 +156,21 @@ impl Display for ClosedPipe {
 }
 
 impl std::error::Error for ClosedPipe {}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn json_escapes_controls_and_bidi_marks_and_keeps_its_meaning() {
+        let text = "é\u{1b}\u{7f}\u{85}\u{9b}31m\u{61c}\u{200e}\u{200f}\u{202e}\u{2066}\u{2069}ü";
+        let (object, mut line) = (json!({ text: [text] }), Vec::new());
+        object.serialize(&mut Serializer::with_formatter(&mut line, TerminalSafe)).unwrap();
+        assert_eq!(serde_json::from_slice::<Value>(&line).unwrap(), object);
+        for shown in [String::from_utf8(line).unwrap(), escape(text)] {
+            assert!(shown.chars().all(|c| c.is_ascii_graphic() || "éü".contains(c)), "{shown:?}");
+        }
+    }
+}

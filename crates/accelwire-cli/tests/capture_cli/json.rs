@@ -19,7 +19,9 @@ const DEADLINE: Duration = Duration::from_secs(60);
 #[test]
 fn checksums_agree_with_the_senders_in_every_flow() {
     for name in ["v41-eager", "v41-links-equal", "v50-frags", "v50-links", "v50-mixed-mtu1500"] {
-        let run = run(command().arg(recording_path(&capture::file_name(name))).arg("--json"));
+        let run = run(command()
+            .arg(recording_path(&capture::file_name(name)))
+            .args(["--json", "--checksums"]));
         assert_eq!((run.code, &run.stderr[..]), (Some(0), ""));
         let mut sent: Vec<_> = run.objects("message").iter().map(Sent::from_json).collect();
         sent.sort();
@@ -39,7 +41,7 @@ fn each_send_is_one_line_and_a_stall_is_no_failure() {
         json!({
             "type": "message", "job": 77, "src": 0, "dst": 1, "context": 0, "comm_src": 0, "tag": 1,
             "seq": 1, "length": 9, "flow": "eager", "start_ns": start + 6000, "wait_ns": null,
-            "duration_ns": 0, "crc32": 0xcbf4_3926u32,
+            "duration_ns": 0,
         })
     );
     assert_eq!(messages[1]["wait_ns"], 2_500_000);
@@ -70,7 +72,7 @@ fn a_flawed_capture_shows_what_it_can_and_fails_with_the_cause() {
         (Format::default().file(one_way), "one direction"),
     ];
     for (file, cause) in cases {
-        let run = inspect(&file, &["--json"]);
+        let run = inspect(&file, &["--json", "--checksums"]);
         assert!(run.code == Some(1) && run.stderr.contains(cause), "{}", run.stderr);
         assert_eq!(run.objects("message")[0]["crc32"], 0xcbf4_3926u32);
         assert!(run.objects("stalled").is_empty() && !run.objects("incomplete").is_empty());

@@ -45,7 +45,7 @@ fn inspect_job(interface: &str, mpirun_options: &str, scenario: &str) -> Vec<Val
     assert!(shown.any(|line| line.contains("listening on")), "tcpdump did not start");
     let mut inspect = Running::start(
         Command::new(env!("CARGO_BIN_EXE_accelwire"))
-            .args(["mpi", "inspect", "--json", "-"])
+            .args(["mpi", "inspect", "--json", "--checksums", "-"])
             .stdin(tcpdump.0.stdout.take().unwrap()),
     );
 
