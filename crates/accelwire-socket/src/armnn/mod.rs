@@ -65,7 +65,7 @@ mod profiler;
 mod reporter;
 
 pub use error::Error;
-pub use listener::{Listener, SOCKET_NAME, connect, try_connect};
+pub use listener::{Credentials, Listener, SOCKET_NAME, connect, try_connect};
 pub use pipe::Pipe;
 pub use profiler::Profiler;
 pub use reporter::Reporter;

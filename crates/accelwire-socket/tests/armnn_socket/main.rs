@@ -1,6 +1,7 @@
 //! The Arm NN adapters over real sockets.
 
 mod event_loop;
+mod listener;
 mod pipe;
 mod profiler;
 

@@ -26,7 +26,7 @@ mod listener;
 mod profiler;
 mod reporter;
 
-pub use accelwire_socket::armnn::{Error, SOCKET_NAME};
+pub use accelwire_socket::armnn::{Credentials, Error, SOCKET_NAME};
 pub use listener::Listener;
 pub use profiler::Profiler;
 pub use reporter::Reporter;

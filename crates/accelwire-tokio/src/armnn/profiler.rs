@@ -7,7 +7,7 @@ use std::time::Duration;
 use accelwire_core::armnn::host::{Event, Host, Stats};
 use accelwire_socket::armnn as blocking;
 
-use super::Error;
+use super::{Credentials, Error};
 use crate::background::{
     Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
 };
@@ -73,6 +73,11 @@ impl Profiler {
         self.with_machine(Host::shutdown);
         while self.next_event().await?.is_some() {}
         Ok(())
+    }
+
+    /// Who the application is, by the kernel's word.
+    pub fn credentials(&self) -> Result<Credentials, Error> {
+        self.handle.access(|c| Credentials::of(&c.profiler))
     }
 
     /// What has passed so far.

@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use accelwire_core::armnn::device::{self, Device};
 use accelwire_core::armnn::host::{Event, Host};
@@ -108,6 +109,22 @@ async fn an_application_outlives_a_dropped_profiler_or_listener() {
         soon(report(&reporter, 10)).await;
         soon(reporter.close()).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn strangers_are_passed_over_and_outlive_the_listener() {
+    let ((mut listener, name), seen) = (listener(), AtomicUsize::new(0));
+    listener.admit(move |_| seen.fetch_add(1, Relaxed) >= 100);
+    let peers = (0..101).map(|_| accelwire_socket::armnn::connect(&name).unwrap());
+    let mut peers = Vec::from_iter(peers);
+    let profiler = soon(listener.accept()).await.unwrap();
+    assert_eq!(profiler.credentials().unwrap().pid, Some(std::process::id()));
+    peers[100].write_all(&device_stream("basic")).unwrap();
+    assert!(matches!(soon(profiler.next_event()).await, Ok(Some(Event::Metadata { .. }))));
+
+    drop(listener);
+    peers[0].set_nonblocking(true).unwrap();
+    assert_eq!(peers[0].read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
 }
 
 #[test]
