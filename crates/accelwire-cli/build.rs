@@ -4,7 +4,8 @@
 use std::path::PathBuf;
 use std::{env, process};
 
-const SOURCES: [&str; 5] = ["hooks.c", "notes.c", "releases.c", "runtimes.c", "socket.c"];
+const SOURCES: [&str; 6] =
+    ["hooks.c", "notes.c", "objects.c", "releases.c", "runtimes.c", "socket.c"];
 
 fn main() {
     println!("cargo::rerun-if-changed=preload");

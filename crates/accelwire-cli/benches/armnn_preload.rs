@@ -1,7 +1,6 @@
 //! What `armnn record --preload` adds to each inference of a real Arm NN application, by the
 //! application's own clock. It needs g++, libarmnn-dev and libarmnn-cpuref-backend22.
 
-#[allow(dead_code, reason = "the tests use more of it")]
 #[path = "../tests/live_armnn/applications.rs"]
 mod applications;
 

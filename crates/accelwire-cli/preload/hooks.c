@@ -75,6 +75,7 @@ static int configure(struct release *release, void *service, struct options *opt
     int (*call)(void *, struct options *, bool) = original(release, CONFIGURE);
     // A build that bypassed `create_buffers` would have profiling on and too few buffers.
     if (!release->is_known || !runtime_set_service(service)) return call(service, options, reset);
+    if (recorder_has_ended()) return call(service, options, reset);
     is_profiling = true;
     note("configured", "");
     const int state = configure_switched_on(call, service, options, reset);
@@ -236,3 +237,5 @@ static int write_label(struct release *release, uint64_t guid, const struct stri
 // Profiling moved from armnn::profiling to arm::pipe between the two.
 DEFINE_RELEASE(armnn_20_08, "5armnn9profiling", "NS_8IRuntime15CreationOptions24ExternalProfilingOptionsE")
 DEFINE_RELEASE(armnn_23_08, "3arm4pipe", "NS0_16ProfilingOptionsE")
+
+struct release *const RELEASES[] = {&armnn_20_08, &armnn_23_08, NULL};

@@ -2,31 +2,49 @@
 // application's own standard error is left alone.
 
 #include <errno.h>
-#include <stddef.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/un.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "preload.h"
 
-void note(const char *word, const char *detail) {
-    // The name of an abstract datagram socket.
-    const char *name = getenv("ACCELWIRE_PRELOAD_NOTES");
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    if (!name || strlen(name) >= sizeof address.sun_path) return;
-    memcpy(address.sun_path + 1, name, strlen(name));
-    const size_t address_length = offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name);
+// A file in a folder that only `record`'s user can reach. It is never created here.
+static char path[PATH_MAX];
 
-    char text[1024];
-    snprintf(text, sizeof text, "%s %s", word, detail);
+// The copy outlasts an application that clears its environment.
+__attribute__((constructor)) static void remember_path(void) {
+    const char *given = getenv("ACCELWIRE_PRELOAD_NOTES");
+    if (given) snprintf(path, sizeof path, "%s", given);
+}
+
+static int open_notes(int flags) {
+    // Other constructors may have run first.
+    if (!path[0]) remember_path();
+    return open(path, flags | O_CLOEXEC);
+}
+
+void note(const char *word, const char *detail) {
+    char line[1024];
+    snprintf(line, sizeof line, "%s %.1000s\n", word, detail);
     const int saved_errno = errno;
-    const int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    const int fd = open_notes(O_WRONLY | O_APPEND);
     if (fd >= 0) {
-        sendto(fd, text, strlen(text), MSG_NOSIGNAL, (struct sockaddr *)&address, address_length);
+        __attribute__((unused)) const ssize_t written = write(fd, line, strlen(line));
         close(fd);
     }
     errno = saved_errno;
+}
+
+bool recorder_has_ended(void) {
+    const int saved_errno = errno;
+    const int fd = open_notes(O_RDONLY);
+    // It removes the file as it ends. If it was killed, only its lock is gone.
+    const bool has_ended = fd < 0 ? errno == ENOENT : flock(fd, LOCK_SH | LOCK_NB) == 0;
+    if (fd >= 0) close(fd);
+    errno = saved_errno;
+    return has_ended;
 }

@@ -5,7 +5,8 @@
 // linker then calls in place of the originals. It defines nothing of libc's.
 //
 //   hooks.c     the functions that stand in for Arm NN's
-//   releases.c  finds the originals, and tells whether their release is one that we know
+//   releases.c  finds the originals, and tells whether the hooks fit their library
+//   objects.c   reads the ELF structures of a loaded library
 //   runtimes.c  the runtimes of this process, and how many packets each has yet to send
 //   socket.c    writing to the profiler, and waiting for it
 //   notes.c     tells `record` what happened here
@@ -14,6 +15,7 @@
 
 #pragma once
 
+#include <link.h>
 #include <stdbool.h>
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -45,6 +47,22 @@ struct release {
 // Arm NN's own function. It also sets `is_known`; if that is false, a hook must only pass the call on.
 void *original(struct release *release, enum function function);
 
+// objects.c
+
+const char *soname_of(const struct dl_phdr_info *object);
+bool holds(const struct dl_phdr_info *object, const void *address);
+// Whether its constant data has this C string.
+bool contains_text(const struct dl_phdr_info *object, const char *text);
+// Whether `symbol` is among its dynamic symbols.
+bool names(const struct dl_phdr_info *object, const char *symbol);
+// Whether the object reaches its own `symbol` by a look-up, which then finds ours first.
+bool looks_up(const struct dl_phdr_info *object, const char *symbol);
+
+// hooks.c
+
+// Each set of names, and then NULL.
+extern struct release *const RELEASES[];
+
 // runtimes.c. A runtime is known by its BufferManager and its ProfilingService.
 
 void runtime_add(void *buffers);
@@ -72,3 +90,5 @@ extern _Atomic int stopping_services;
 
 // Sends `record` one word and its detail, which may be empty. It never blocks.
 void note(const char *word, const char *detail);
+// Whether the `record` that started this process is over, so that any profiler is someone else's.
+bool recorder_has_ended(void);

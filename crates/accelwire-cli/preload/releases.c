@@ -1,4 +1,4 @@
-// Finds Arm NN among the loaded objects, however it was loaded, and tells which release it is.
+// Finds Arm NN among the loaded objects, however it was loaded, and tells whether the hooks fit.
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -17,31 +17,6 @@ static const struct {
     {"libarmnn.so.33", "33.0.0"},  // 23.08
 };
 
-static const char *soname_of(const struct dl_phdr_info *object) {
-    ElfW(Addr) strings = 0, offset = 0;
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        if (object->dlpi_phdr[i].p_type != PT_DYNAMIC) continue;
-        const ElfW(Dyn) *entry = (const void *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
-        for (; entry->d_tag != DT_NULL; entry++) {
-            if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
-            if (entry->d_tag == DT_SONAME) offset = entry->d_un.d_val;
-        }
-    }
-    if (!strings || !offset) return "";
-    // Some dynamic linkers have added the object's base already.
-    return (const char *)(strings < object->dlpi_addr ? object->dlpi_addr : 0) + strings + offset;
-}
-
-static bool contains_text(const struct dl_phdr_info *object, const char *text) {
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        const bool is_constant = segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R;
-        const void *start = (const void *)(object->dlpi_addr + segment->p_vaddr);
-        if (is_constant && memmem(start, segment->p_filesz, text, strlen(text) + 1)) return true;
-    }
-    return false;
-}
-
 static bool is_known(const struct dl_phdr_info *object) {
     for (size_t i = 0; i < sizeof KNOWN / sizeof *KNOWN; i++) {
         if (!strcmp(soname_of(object), KNOWN[i].soname)) return contains_text(object, KNOWN[i].version);
@@ -49,22 +24,33 @@ static bool is_known(const struct dl_phdr_info *object) {
     return false;
 }
 
-static bool holds(const struct dl_phdr_info *object, const void *address) {
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        const ElfW(Addr) offset = (ElfW(Addr))address - object->dlpi_addr - segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && offset < segment->p_memsz) return true;
+// Whether the object names every function of `release`. The names spell out the arguments' types.
+static bool has_functions(const struct dl_phdr_info *object, const struct release *release) {
+    for (int i = 0; i < FUNCTION_COUNT; i++) {
+        if (!names(object, release->symbols[i])) return false;
     }
-    return false;
+    return true;
 }
 
+// Says whether the hooks fit this Arm NN, and tells `record`.
 static bool report(const struct dl_phdr_info *object) {
+    struct release *const *release = RELEASES;
+    while (*release && !has_functions(object, *release)) release++;
+    const char *obstacle = NULL;
     const bool known = is_known(object);
-    note(known ? "known" : "unknown", object->dlpi_name);
-    return known;
+    if (!*release) {
+        obstacle = "different";
+    } else if (!looks_up(object, (*release)->symbols[CONFIGURE]) ||
+               !looks_up(object, (*release)->symbols[CREATE_BUFFERS])) {
+        obstacle = "bound";
+    } else if (!known && !getenv("ACCELWIRE_ANY_RELEASE")) {
+        obstacle = "unknown";
+    }
+    note(obstacle ? obstacle : known ? "known" : "untested", object->dlpi_name);
+    return !obstacle;
 }
 
-// A dl_iterate_phdr callback. It gives 1 if the object with `address` is known, and -1 if it is not.
+// A dl_iterate_phdr callback. It gives 1 if the hooks fit the object with `address`, and -1 if not.
 static int judge_owner(struct dl_phdr_info *object, size_t size, void *address) {
     (void)size;
     return !holds(object, address) ? 0 : report(object) ? 1 : -1;
@@ -130,8 +116,8 @@ static int report_if_arm_nn(struct dl_phdr_info *object, size_t size, void *data
     return 0;
 }
 
-// No hook runs in a release with other names, so look for one at the start, and again at the end
-// in case it came by dlopen().
+// No hook runs in a library that has other names or is bound to itself, so look for one at the
+// start, and again at the end in case it came by dlopen().
 __attribute__((constructor, destructor)) static void report_libraries(void) {
     dl_iterate_phdr(report_if_arm_nn, NULL);
 }

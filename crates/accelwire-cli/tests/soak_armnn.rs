@@ -14,7 +14,8 @@ fn memory_and_descriptors_stay_flat() {
     let folder = tempfile::tempdir().unwrap();
     let name = format!("accelwire-soak-{:x}", accelwire_os::random_key());
     let mut command = Command::new(env!("CARGO_BIN_EXE_accelwire"));
-    command.args(["armnn", "record", "--socket", &name, "--", "sh", "-c", "echo started; cat"]);
+    command.args(["armnn", "record", "--from", "me", "--socket", &name]);
+    command.args(["--", "sh", "-c", "echo started; cat"]);
     let mut record =
         Running::start(command.current_dir(&folder).stdin(Stdio::piped()).stderr(Stdio::null()));
     record.line().unwrap();

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use accelwire_core::Time;
 use accelwire_core::armnn::host::{Event, Host, Step};
+use accelwire_core::armnn::timeline::Timeline;
 use accelwire_core::armnn::wire::ByteOrder;
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -50,6 +51,10 @@ pub fn is_recording(path: &Path) -> bool {
         Ok(start)
     };
     path.is_file() && start().is_ok_and(|start| ByteOrder::detect(&start).is_some())
+}
+
+pub fn new_timeline() -> Timeline {
+    Timeline::new(accelwire_os::random_key(), Default::default())
 }
 
 /// Gives `handle` each event, and `None` before each read, which may wait. The result is the fault

@@ -1,10 +1,12 @@
 //! `accelwire armnn`, as a user runs it.
 
 mod compare;
+mod files;
 mod models;
 mod outputs;
 mod preload;
 mod record;
+mod recording;
 mod report;
 
 use std::fs;

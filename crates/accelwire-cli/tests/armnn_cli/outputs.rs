@@ -17,7 +17,7 @@ fn closed_pipe() -> Stdio {
 /// Runs `record` around a command that prints a line and exits with 7, and plays it one device.
 fn record(flags: &[&str], stdout: Stdio) -> Child {
     let (socket, folder) = (unique_name(), folder_with(&[]));
-    let mut command = armnn(&["record", "--socket", &socket]);
+    let mut command = armnn(&["record", "--from", "me", "--socket", &socket]);
     command.args(flags).args(["--", "sh", "-c", "echo started >&2; cat; exit 7"]);
     command.current_dir(&folder).stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
@@ -53,6 +53,24 @@ fn swapped_arguments_leave_both_files_alone() {
         files.iter().all(|(name, bytes)| fs::read(folder.path().join(name)).unwrap() == *bytes)
     );
     assert_eq!(fs::read_dir(&folder).unwrap().count(), files.len());
+}
+
+#[test]
+fn a_trace_replaces_nothing_but_a_trace() {
+    for (old, is_replaced) in [
+        (&b"TFL3 weights"[..], false),
+        (br#"{"note":"traceEvents"}"#, false),
+        (b"", true),
+        (b"{\n  \"traceEvents\": [\n  ]\n}", true),
+    ] {
+        let folder = folder_with(&[("run.bin", &device_stream("basic")), ("out", old)]);
+        for _ in 0..2 {
+            let run = run_in(&folder, &["report", "run.bin", "--trace", "out"]);
+            assert_eq!(run.code, Some((!is_replaced).into()), "{run:?}");
+            assert_eq!(run.stderr.contains("out is not a trace"), !is_replaced);
+            assert_eq!(fs::read(folder.path().join("out")).unwrap() != old, is_replaced);
+        }
+    }
 }
 
 #[test]

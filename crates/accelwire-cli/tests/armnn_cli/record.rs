@@ -1,94 +1,22 @@
 //! `armnn record`, with devices that the tests play.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Read, Write};
-use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
+use std::io::{Read, Write};
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use accelwire_core::armnn::wire::{CounterId, Message, Selection};
 use accelwire_socket::armnn::connect;
 use accelwire_testkit::armnn::{device_stream, stream_of};
 use accelwire_testkit::process::{Finished, Running};
-use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::Mode;
-use nix::unistd::{Pid, mkfifo};
+use nix::unistd::{geteuid, mkfifo};
 use tempfile::TempDir;
 
+use crate::recording::{Recording, TIMEOUT, assert_open_and_silent, expect};
 use crate::{armnn, folder_with, run_in, unique_name};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
-
-/// `record` around a command that ends, with status 7, when its standard input does.
-struct Recording {
-    process: Running,
-    socket: String,
-    folder: TempDir,
-}
-
-impl Recording {
-    fn start(folder: TempDir, flags: &[&str]) -> Self {
-        Self::start_with(armnn(&[]), folder, flags)
-    }
-
-    fn start_with(mut command: Command, folder: TempDir, flags: &[&str]) -> Self {
-        let socket = unique_name();
-        command.args(["record", "-o", "run.bin", "--socket", &socket]);
-        command.args(flags).args(["--", "sh", "-c", "echo started; cat; exit 7"]);
-        command.current_dir(&folder).stdin(Stdio::piped());
-        let mut process =
-            Running::start(command.stderr(File::create(folder.path().join("log")).unwrap()));
-        assert_eq!(process.line().unwrap(), "started");
-        Self { process, socket, folder }
-    }
-
-    /// Sends a recording, and checks the commands that come back.
-    fn play(&self, name: &str, further: &[Message]) -> UnixStream {
-        let mut device = connect(&self.socket).unwrap();
-        device.write_all(&device_stream(name)).unwrap();
-        expect(
-            &mut device,
-            &[&[Message::Acknowledge, Message::ActivateTimeline], further].concat(),
-        );
-        device
-    }
-
-    fn end_command(&mut self) {
-        self.process.child.stdin.take();
-    }
-
-    fn interrupt(&self) {
-        kill(Pid::from_raw(self.process.child.id() as i32), Signal::SIGINT).unwrap();
-    }
-
-    /// Ends the command, checks that its status is kept, and gives what `record` said.
-    fn finish(&mut self) -> String {
-        self.end_command();
-        assert_eq!(self.process.wait(TIMEOUT).code(), Some(7));
-        fs::read_to_string(self.path("log")).unwrap()
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-}
-
-fn expect(device: &mut UnixStream, commands: &[Message]) {
-    let wanted = stream_of(commands);
-    let mut received = vec![0; wanted.len()];
-    device.set_read_timeout(Some(TIMEOUT)).unwrap();
-    device.read_exact(&mut received).unwrap();
-    assert_eq!(received, wanted);
-}
-
-fn assert_open_and_silent(device: &mut UnixStream) {
-    device.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
-    assert_eq!(device.read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
-}
-
 #[test]
-fn each_runtime_gets_its_own_file_and_strangers_get_none() {
+fn each_runtime_gets_its_own_file_and_other_protocols_get_none() {
     let mut recording = Recording::start(TempDir::new().unwrap(), &["--json"]);
     let _silent: Vec<_> = (0..200).map(|_| connect(&recording.socket).unwrap()).collect();
     connect(&recording.socket).unwrap().write_all(b"GET / HTTP/1.1\r\n").unwrap();
@@ -150,7 +78,7 @@ fn a_stalled_disk_does_not_stop_the_reading() {
 #[test]
 fn a_disk_that_is_full_fails_the_run() {
     let socket = unique_name();
-    let mut command = armnn(&["record", "-o", "/dev/full", "--socket", &socket]);
+    let mut command = armnn(&["record", "-o", "/dev/full", "--from", "me", "--socket", &socket]);
     command.args(["--", "sh", "-c", "echo started; cat"]).stdin(Stdio::piped());
     let mut process = Running::start(&mut command);
     process.line().unwrap();
@@ -163,7 +91,7 @@ fn a_disk_that_is_full_fails_the_run() {
 fn when_nothing_connects_it_says_how_and_keeps_an_older_file() {
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("old.bin"), "precious").unwrap();
-    for (file, script, code) in [("old.bin", "true", 0), ("new.bin", "kill -9 $$", 137)] {
+    for (file, script, code) in [("old.bin", "true", 1), ("new.bin", "kill -9 $$", 137)] {
         let mut command = armnn(&["record", "-o", file, "--socket", &unique_name()]);
         let run = Finished::run(command.args(["--", "sh", "-c", script]).current_dir(&folder), b"");
         assert_eq!(run.code, Some(code));
@@ -174,14 +102,31 @@ fn when_nothing_connects_it_says_how_and_keeps_an_older_file() {
 }
 
 #[test]
-fn recordings_of_an_earlier_run_are_set_aside_and_other_files_are_not() {
-    let old = device_stream("toggle");
-    let files = [("run.bin", &old[..]), ("run.2.bin", &old), ("run.3.bin", b"my own notes")];
-    let mut recording = Recording::start(folder_with(&files), &[]);
-    drop(recording.play("basic", &[]));
-    assert!(recording.finish().contains("run.2.bin was from an earlier run"));
-    assert!(!recording.path("run.2.bin").exists() && recording.path("run.3.bin").exists());
-    assert_eq!(fs::read(recording.path("run.2.bin.old")).unwrap(), old);
+fn a_process_that_the_command_did_not_start_is_not_recorded_awaited_or_cut_off() {
+    let other_user = (geteuid().as_raw() + 1).to_string();
+    for flags in [&[][..], &["--from", &other_user]] {
+        let mut recording = Recording::start_with(armnn(&[]), TempDir::new().unwrap(), flags);
+        let mut stranger = connect(&recording.socket).unwrap();
+        stranger.write_all(&device_stream("basic")).unwrap();
+        let (code, log) = recording.succeed();
+        assert!(code == Some(1) && !recording.path("run.bin").exists(), "{log}");
+        assert!(log.contains(&format!("pid {}", std::process::id())) && log.contains("--from me"));
+        assert_open_and_silent(&mut stranger);
+    }
+}
+
+#[test]
+fn a_runtime_that_outlasts_the_command_is_named() {
+    let mut recording = Recording::start(TempDir::new().unwrap(), &[]);
+    let device = recording.play("basic", &[]);
+    recording.end_command();
+    let start = std::time::Instant::now();
+    while !fs::read_to_string(recording.path("log")).unwrap().contains("waiting for tiny_device") {
+        assert!(start.elapsed() < TIMEOUT);
+        std::thread::sleep(TIMEOUT / 1000);
+    }
+    drop(device);
+    recording.finish();
 }
 
 #[test]
@@ -212,7 +157,7 @@ fn a_crash_is_called_one() {
 fn running_out_of_descriptors_loses_no_device() {
     let mut limited = Command::new("sh");
     limited.args(["-c", "ulimit -n 16; exec \"$0\" armnn \"$@\"", env!("CARGO_BIN_EXE_accelwire")]);
-    let mut recording = Recording::start_with(limited, TempDir::new().unwrap(), &[]);
+    let mut recording = Recording::start_with(limited, TempDir::new().unwrap(), &["--from", "me"]);
     let _silent: Vec<_> = (0..20).map(|_| connect(&recording.socket).unwrap()).collect();
     let mut devices: Vec<_> = (0..30).map(|_| connect(&recording.socket).unwrap()).collect();
     devices.iter_mut().for_each(|device| device.write_all(&device_stream("basic")).unwrap());

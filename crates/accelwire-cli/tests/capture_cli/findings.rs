@@ -69,7 +69,7 @@ fn several_files_are_one_capture_and_none_is_written_over() {
     let second = second.shifted(130).file();
     fs::write(folder.path().join("a"), first.file()).unwrap();
     fs::write(folder.path().join("b"), &second).unwrap();
-    fs::write(folder.path().join("old.json"), "{}").unwrap();
+    fs::write(folder.path().join("old.json"), r#"{"traceEvents":[]}"#).unwrap();
     let with = |arguments: &str| {
         let mut command = command();
         command.current_dir(&folder).args(arguments.split(' '));

@@ -11,6 +11,8 @@ use tempfile::TempDir;
 
 use crate::{command, hung_file, run};
 
+const OLD_TRACE: &[u8] = br#"{"traceEvents":[]}"#;
+
 fn folder_with_capture() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("job.pcap"), hung_file()).unwrap();
@@ -45,12 +47,21 @@ fn the_input_survives_under_every_name() {
 }
 
 #[test]
+fn a_file_that_is_no_trace_is_not_replaced() {
+    let folder = folder_with_capture();
+    fs::write(folder.path().join("job.c"), "int main;").unwrap();
+    let run = run(&mut trace(&folder, "job.pcap", "job.c"));
+    assert!(run.code == Some(1) && run.stderr.contains("job.c is not a trace"), "{run:?}");
+    assert_eq!(fs::read(folder.path().join("job.c")).unwrap(), b"int main;");
+}
+
+#[test]
 fn a_replaced_trace_keeps_its_permissions_and_the_link_to_it() {
     let folder = folder_with_capture();
     let old = folder.path().join("old.json");
     symlink("old.json", folder.path().join("link")).unwrap();
     assert_eq!(run(&mut trace(&folder, "job.pcap", "link")).code, Some(0));
-    fs::write(&old, "old").unwrap();
+    fs::write(&old, OLD_TRACE).unwrap();
     fs::set_permissions(&old, Permissions::from_mode(0o640)).unwrap();
     assert_eq!(run(&mut trace(&folder, "job.pcap", "link")).code, Some(0));
     assert!(is_trace(&old) && folder.path().join("link").is_symlink());
@@ -60,11 +71,11 @@ fn a_replaced_trace_keeps_its_permissions_and_the_link_to_it() {
 #[test]
 fn a_run_that_fails_part_way_leaves_the_old_trace() {
     let folder = folder_with_capture();
-    fs::write(folder.path().join("old.json"), "old").unwrap();
+    fs::write(folder.path().join("old.json"), OLD_TRACE).unwrap();
     let mut command = trace(&folder, "job.pcap", "old.json");
     let run = command.arg("--json").stdout(File::create("/dev/full").unwrap()).output().unwrap();
     assert_eq!(run.status.code(), Some(1));
-    assert_eq!(fs::read(folder.path().join("old.json")).unwrap(), b"old");
+    assert_eq!(fs::read(folder.path().join("old.json")).unwrap(), OLD_TRACE);
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
 }
 

@@ -10,7 +10,7 @@ use accelwire_core::armnn::timeline::Timeline;
 use accelwire_testkit::process::Running;
 use accelwire_tokio::armnn::{Listener, SOCKET_NAME};
 
-use crate::applications::TINY_DEVICE;
+use crate::more_applications::TINY_DEVICE;
 
 const IN_NAMESPACE: &str = "ACCELWIRE_TEST_IN_NAMESPACE";
 const TIMEOUT: Duration = Duration::from_secs(60);

@@ -2,5 +2,7 @@
 
 mod applications;
 mod asynchronous;
+mod more_applications;
 mod preload;
 mod stepped;
+mod strangers;

@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, fs, thread};
 
 use accelwire_testkit::process::Finished;
+use elf::endian::NativeEndian;
+use elf::{ElfBytes, abi};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::applications::{
-    ACCELWIRE, DEEP_NETWORK, DEEP_NETWORK_23_08, build, libraries_of_23_08, record,
-};
+use crate::applications::{ACCELWIRE, DEEP_NETWORK, build, record};
+use crate::more_applications::{DEEP_NETWORK_23_08, libraries_of_23_08};
 
 /// One run of `record`.
 struct Run {
@@ -33,6 +34,22 @@ impl Run {
 
     fn preloaded(application: &Path, script: &str) -> Self {
         Self::new(&["--preload"], application, script)
+    }
+
+    /// Two loads of 450 layers and two inferences each, on a changed copy of Arm NN 20.08.
+    fn with_changed_library(flags: &[&str], change: impl Fn(&mut [u8])) -> Self {
+        let path = format!("/usr/lib/{}-linux-gnu/libarmnn.so.22", env::consts::ARCH);
+        let (mut library, folder) = (fs::read(path).unwrap(), TempDir::new().unwrap());
+        change(&mut library);
+        fs::write(folder.path().join("libarmnn.so.22"), library).unwrap();
+        let setting = format!("LD_BIND_NOW=1 LD_LIBRARY_PATH='{}'", folder.path().display());
+        Self::new(flags, &DEEP_NETWORK, &format!("{setting} $0 450 2 2 && echo succeeded"))
+    }
+
+    fn assert_untouched(&self, reason: &str) {
+        let Finished { code, stdout, stderr } = &self.record;
+        assert!(*code == Some(1) && stdout.ends_with("succeeded\n"), "{:?}", self.record);
+        assert!(stderr.contains(reason) && !self.folder.path().join("armnn.bin").exists());
     }
 
     /// Checks that the application succeeded and that nothing is missing, and gives the summary.
@@ -152,18 +169,46 @@ fn a_library_that_is_opened_locally_is_found() {
 
 #[test]
 #[ignore = "needs what .ci/live/armnn installs"]
-fn another_release_runs_untouched_and_is_named() {
-    let path = format!("/usr/lib/{}-linux-gnu/libarmnn.so.22", env::consts::ARCH);
-    let (mut library, folder) = (fs::read(path).unwrap(), TempDir::new().unwrap());
-    let version = library.windows(7).position(|text| text == b"22.0.0\0").unwrap();
-    library[version + 3] = b'1';
-    fs::write(folder.path().join("libarmnn.so.22"), library).unwrap();
+fn another_release_runs_untouched_and_is_named_unless_it_is_asked_for() {
+    let change_version = |library: &mut [u8]| {
+        let version = library.windows(7).position(|text| text == b"22.0.0\0").unwrap();
+        library[version + 3] = b'1';
+    };
+    let run = Run::with_changed_library(&["--preload"], change_version);
+    run.assert_untouched("libarmnn.so.22 alone, as it is not Arm NN 20.08 or 23.08");
+    let run = Run::with_changed_library(&["--preload", "--any-release"], change_version);
+    run.assert_whole(450, 4);
+    assert!(run.record.stderr.contains("never tested with"), "{:?}", run.record);
+}
 
-    let script = format!("LD_LIBRARY_PATH='{}' exec $0 450 2 2", folder.path().display());
-    let run = Run::preloaded(&DEEP_NETWORK, &script);
-    assert!(run.record.code == Some(0) && !run.folder.path().join("armnn.bin").exists());
-    let said = run.record.stderr;
-    assert!(said.contains("libarmnn.so.22 alone, as it is not Arm NN 20.08 or 23.08"), "{said}");
+/// Does to a library what `-Bsymbolic-functions` does: each relocation that names one of its own
+/// functions becomes that function's address.
+fn bind_own_functions(library: &mut [u8]) {
+    let elf = ElfBytes::<NativeEndian>::minimal_parse(library).unwrap();
+    let (symbols, _) = elf.dynamic_symbol_table().unwrap().unwrap();
+    let relative = u64::from(match elf.ehdr.e_machine {
+        abi::EM_X86_64 => abi::R_X86_64_RELATIVE,
+        _ => abi::R_AARCH64_RELATIVE,
+    });
+    let mut changes = Vec::new();
+    for table in elf.section_headers().unwrap().iter().filter(|it| it.sh_type == abi::SHT_RELA) {
+        for (n, relocation) in elf.section_data_as_relas(&table).unwrap().enumerate() {
+            let symbol = symbols.get(relocation.r_sym as usize).unwrap();
+            if symbol.st_symtype() == abi::STT_FUNC && !symbol.is_undefined() {
+                let address = symbol.st_value.wrapping_add_signed(relocation.r_addend);
+                let fields = [relative, address].map(u64::to_ne_bytes).concat();
+                changes.push((table.sh_offset as usize + 24 * n + 8, fields));
+            }
+        }
+    }
+    changes.iter().for_each(|(at, fields)| library[*at..][..16].copy_from_slice(fields));
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn a_library_that_is_bound_to_itself_runs_untouched_and_is_named() {
+    let run = Run::with_changed_library(&["--preload", "--any-release"], bind_own_functions);
+    run.assert_untouched("-Bsymbolic-functions");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::applications::{self, ACCELWIRE};
+use crate::more_applications::TINY_DEVICE;
 
 struct Application {
     record: Running,
@@ -21,7 +22,7 @@ impl Application {
     fn start(record_flags: &[&str], device_flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         let mut record = applications::record(folder.path(), record_flags);
-        record.arg(&*applications::TINY_DEVICE).args(device_flags);
+        record.arg(&*TINY_DEVICE).args(device_flags);
         let mut record = Running::start(record.stdin(Stdio::piped()));
         assert!(record.line().unwrap().starts_with("ready"));
         Self { record, folder }

@@ -4,6 +4,7 @@
 //
 //   PROFILE    it turns profiling on itself
 //   PAUSE_US   the pause after each inference; the default is 20,000
+//   BATCH      the rows of the input, which make each layer so many times as long; the default is 1
 //   NAME       is added to each layer's name
 //   FORK       after each load, a forked child runs so many inferences and ends in the ordinary way
 //   LEAK       it exits without destroying its runtime
@@ -25,6 +26,8 @@ static std::string Setting(const char* name, const char* otherwise = "")
 {
     return std::getenv(name) ? std::getenv(name) : otherwise;
 }
+
+static const unsigned batch = std::stoi(Setting("BATCH", "1"));
 
 static TensorInfo Shape(unsigned rows)
 {
@@ -62,7 +65,7 @@ static INetworkPtr BuildNetwork(int layers)
         auto* next = n == layers ? network->AddOutputLayer(0, "out")
                      : n % 2     ? network->AddActivationLayer(relu, name.c_str())
                                  : AddFullyConnected(*network, name);
-        last->GetOutputSlot(0).SetTensorInfo(TensorInfo({1, 64}, DataType::Float32));
+        last->GetOutputSlot(0).SetTensorInfo(TensorInfo({batch, 64}, DataType::Float32));
         last->GetOutputSlot(0).Connect(next->GetInputSlot(0));
         last = next;
     }
@@ -71,11 +74,11 @@ static INetworkPtr BuildNetwork(int layers)
 
 static long long Infer(IRuntime& runtime, NetworkId id)
 {
-    std::vector<float> input(64, 0.5f), output(64);
+    std::vector<float> input(64 * batch, 0.5f), output(64 * batch);
     const auto start = std::chrono::steady_clock::now();
     try
     {
-        runtime.EnqueueWorkload(id, {{0, ConstTensor(Shape(1), input)}},
+        runtime.EnqueueWorkload(id, {{0, ConstTensor(Shape(batch), input)}},
                                 {{0, Tensor(runtime.GetOutputTensorInfo(id, 0), output.data())}});
     }
     catch (const std::exception&)

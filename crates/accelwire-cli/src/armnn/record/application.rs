@@ -7,6 +7,8 @@ use std::process::{Child, Command, ExitStatus};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal::{self, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
+use nix::unistd::Pid;
 
 use super::preload::Preload;
 use crate::output::note;
@@ -17,22 +19,58 @@ const CRASHES: [Signal; 7] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, 
 /// A shell reports death by a signal as this plus the signal's number.
 const SIGNAL_BASE: i32 = 128;
 
-/// If our standard output `is_taken` by the recording, the application's goes to standard error.
-pub fn start(
-    command: &[OsString],
-    preload: Option<&Preload>,
-    is_taken: bool,
-) -> Result<Option<Child>> {
-    let Some((program, arguments)) = command.split_first() else {
-        note("listening; start the application now, and press Ctrl-C to stop");
-        return Ok(None);
-    };
-    let mut command = Command::new(program);
-    command.args(arguments).envs(preload.into_iter().flat_map(Preload::environment));
-    if is_taken {
-        command.stdout(io::stderr());
+/// Asks whether a child has ended, without waiting and without clearing it away.
+pub const PEEK: WaitPidFlag =
+    WaitPidFlag::WEXITED.union(WaitPidFlag::WNOHANG).union(WaitPidFlag::WNOWAIT);
+
+/// The command's process. Those that it leaves behind become our children too.
+pub struct Application {
+    child: Child,
+    status: Option<ExitStatus>,
+}
+
+impl Application {
+    /// If our standard output `is_taken` by the recording, the application's goes to standard error.
+    pub fn start(
+        command: &[OsString],
+        preload: Option<&Preload>,
+        is_taken: bool,
+    ) -> Result<Option<Self>> {
+        let Some((program, arguments)) = command.split_first() else {
+            note("listening; start the application now, and press Ctrl-C to stop");
+            return Ok(None);
+        };
+        let mut command = Command::new(program);
+        command.args(arguments).envs(preload.into_iter().flat_map(Preload::environment));
+        if is_taken {
+            command.stdout(io::stderr());
+        }
+        let child =
+            command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
+        Ok(Some(Self { child, status: None }))
     }
-    Ok(Some(command.spawn().with_context(|| format!("cannot start {}", program.display()))?))
+
+    /// It leaves the process in `/proc`, so that a connection of its can still be known as ours.
+    pub fn has_ended(&self) -> bool {
+        self.status.is_some() || waitid(Id::Pid(self.pid()), PEEK) != Ok(WaitStatus::StillAlive)
+    }
+
+    /// Clears away the orphans that have ended, and the command if it [has](Self::has_ended).
+    pub fn reap(&mut self, has_ended: bool) -> io::Result<Option<ExitStatus>> {
+        if has_ended && self.status.is_none() {
+            self.status = Some(self.child.wait()?);
+        }
+        while let Some(pid) = waitid(Id::All, PEEK).ok().and_then(|status| status.pid())
+            && (pid != self.pid() || self.status.is_some())
+        {
+            waitpid(pid, None)?;
+        }
+        Ok(self.status)
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.child.id() as i32)
+    }
 }
 
 pub fn exit_code(status: ExitStatus) -> u8 {

@@ -1,22 +1,22 @@
-//! The files of one `record` run: the one that was named, then numbered ones beside it.
+//! The files of one `record` run. Only the one that the user named is ever replaced, and only by a
+//! stream that is worth it. Other streams get new files, with numbers that are free.
 
 use std::fs::{self, File};
-use std::io::{self, Cursor, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use accelwire_core::armnn::host::{Event, Host};
-use accelwire_core::armnn::timeline::Timeline;
 use accelwire_core::armnn::wire::Metadata;
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use serde_json::json;
 
+use super::saving::{Contents, finishes_inference, save};
 use super::spool::Drain;
-use crate::armnn::{Limits, playback, warnings};
+use crate::armnn::{Limits, playback};
 use crate::input::is_standard;
 use crate::output::{Output, note};
 
@@ -27,12 +27,14 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 const RETRY_AFTER_THE_RUN: Duration = Duration::from_secs(30);
 
 pub struct Files {
-    first_path: PathBuf,
-    /// Opened early to fail early, and emptied only when a device connects.
-    first: Option<File>,
-    first_is_new: bool,
+    named_path: PathBuf,
+    /// Opened early to fail early, and emptied only when a stream takes it.
+    named: Option<File>,
+    named_is_new: bool,
+    /// It is a pipe or a device, which holds nothing that could be lost.
+    named_is_stream: bool,
+    numbered: Arc<Numbered>,
     limits: Limits,
-    run_ended: Arc<OnceLock<Instant>>,
     writers: Vec<JoinHandle<Recording>>,
     ended: Vec<Recording>,
 }
@@ -40,85 +42,128 @@ pub struct Files {
 /// What became of all files.
 pub struct Saved {
     pub count: usize,
-    pub is_whole: bool,
+    /// Every file was written, and the named one is this run's and has something to show.
+    pub is_good: bool,
     pub may_have_run_out_of_buffers: bool,
 }
 
+/// Gives out the names beside `run.bin`: `run.2.bin`, `run.3.bin` and so on.
+struct Numbered {
+    beside: PathBuf,
+    last: Mutex<u64>,
+    run_ended: OnceLock<Instant>,
+}
+
 struct Recording {
-    number: usize,
+    order: usize,
     path: PathBuf,
     /// Its name and id.
     process: Option<(String, u32)>,
     contents: io::Result<Contents>,
 }
 
-struct Contents {
-    bytes: u64,
-    inferences: u64,
-    warnings: Vec<String>,
-    may_have_run_out_of_buffers: bool,
-}
-
 impl Files {
     pub fn open(path: &Path, limits: Limits) -> Result<Self> {
-        let first_is_new = !is_standard(path) && path.symlink_metadata().is_err();
-        let first = match is_standard(path) {
+        let named_is_new = !is_standard(path) && path.symlink_metadata().is_err();
+        let named = match is_standard(path) {
             true => io::stdout().as_fd().try_clone_to_owned().map(File::from),
             false => File::options().write(true).create(true).truncate(false).open(path),
         };
-        let first = Some(first.with_context(|| format!("cannot create {}", path.display()))?);
-        let (run_ended, writers, ended) = Default::default();
-        Ok(Self { first_path: path.into(), first, first_is_new, limits, run_ended, writers, ended })
+        let named = named.with_context(|| format!("cannot create {}", path.display()))?;
+        let named_is_stream = is_standard(path) || !named.metadata()?.is_file();
+        let has_no_folder = named_is_stream || path.starts_with("/dev/fd") || path == "/dev/stdout";
+        let beside = if has_no_folder { DEFAULT_NAME.into() } else { path.into() };
+        Ok(Self {
+            named_path: path.into(),
+            named: Some(named),
+            named_is_new,
+            named_is_stream,
+            numbered: Arc::new(Numbered { beside, last: 1.into(), run_ended: OnceLock::new() }),
+            limits,
+            writers: Vec::new(),
+            ended: Vec::new(),
+        })
     }
 
-    /// Saves one device's stream in the next file, from a thread of its own.
-    pub fn add(&mut self, stream: Drain, metadata: Option<Metadata>) {
+    /// Whether the next stream's file depends on its having an inference.
+    pub fn waits_for_inference(&self) -> bool {
+        self.named.is_some() && !self.named_is_stream
+    }
+
+    /// Saves one device's stream, from a thread of its own.
+    pub fn add(&mut self, stream: Drain, metadata: Option<Metadata>, has_inference: bool) {
         self.join_writers(JoinHandle::is_finished);
-        let (first, number) = (self.first.take(), self.writers.len() + self.ended.len() + 1);
-        let (path, host) = (numbered(&self.first_path, number), self.limits.host());
+        let named = self.named.take_if(|_| has_inference || self.named_is_stream);
+        let mut path = if named.is_some() { self.named_path.clone() } else { self.numbered.next() };
+        let (order, host) = (self.writers.len() + self.ended.len(), self.limits.host());
         let process = metadata.map(|metadata| (metadata.process_name, metadata.pid));
-        let run_ended = Arc::clone(&self.run_ended);
+        let (numbered, named_is_stream) = (Arc::clone(&self.numbered), self.named_is_stream);
         self.writers.push(thread::spawn(move || {
-            let file = match first {
-                Some(stdout) if is_standard(&path) => Ok(stdout),
-                Some(first) => emptied(first),
-                None => create_when_possible(&path, &run_ended),
+            let file = match named {
+                Some(named) if named_is_stream => Ok(named),
+                Some(named) => named.set_len(0).map(|()| named),
+                None => numbered.create(&mut path),
             };
             let contents = file.and_then(|file| save(stream, file, is_standard(&path), host));
-            Recording { number, path, process, contents }
+            Recording { order, path, process, contents }
         }));
     }
 
     /// Waits until all is on disk, and lists the files with what each lacks.
     pub fn finish(mut self, output: &mut Output) -> Result<Saved> {
-        self.run_ended.get_or_init(Instant::now);
+        self.numbered.run_ended.get_or_init(Instant::now);
         self.join_writers(|_| true);
-        self.ended.sort_by_key(|recording| recording.number);
+        self.ended.sort_by_key(|recording| recording.order);
+        let filled = self.fill_named();
         self.ended.iter().try_for_each(|recording| recording.print(output))?;
-        self.set_aside_stale_files();
-        let mut contents = self.ended.iter().flat_map(|recording| &recording.contents);
+        filled.with_context(|| format!("cannot write {}", self.named_path.display()))?;
+        self.tell_of_older_files();
+        let contents = || self.ended.iter().flat_map(|recording| &recording.contents);
         Ok(Saved {
             count: self.ended.len(),
-            is_whole: self.ended.iter().all(|recording| recording.contents.is_ok()),
-            may_have_run_out_of_buffers: contents.any(|it| it.may_have_run_out_of_buffers),
+            is_good: self.named.is_none()
+                && contents().count() == self.ended.len()
+                && contents().any(|it| it.has_finished_inference || it.has_samples),
+            may_have_run_out_of_buffers: contents().any(|it| it.may_have_run_out_of_buffers),
         })
     }
 
-    /// Renames what an earlier run with more runtimes left, lest `run*.bin` mix the two runs.
-    fn set_aside_stale_files(&self) {
-        if self.ended.is_empty() || is_standard(&self.first_path) {
+    /// If no stream has taken the named file, moves the best one there, unless that would be a loss.
+    fn fill_named(&mut self) -> io::Result<()> {
+        let Some(named) = &mut self.named else { return Ok(()) };
+        let lacks_inference =
+            |it: &Recording| !it.contents.as_ref().is_ok_and(|it| it.has_finished_inference);
+        let written = self.ended.iter_mut().filter(|recording| recording.contents.is_ok());
+        let Some(best) = written.min_by_key(|it| lacks_inference(it)) else { return Ok(()) };
+        if lacks_inference(best) && !holds_nothing_to_keep(&self.named_path, self.limits) {
+            return Ok(());
+        }
+        let mut source = File::open(&best.path)?;
+        named.set_len(0)?;
+        io::copy(&mut source, named)?;
+        self.named = None;
+        fs::remove_file(std::mem::replace(&mut best.path, self.named_path.clone()))
+    }
+
+    /// Lest `run.bin` or `run*.bin` be taken for this run's.
+    fn tell_of_older_files(&self) {
+        if self.waits_for_inference() && !self.named_is_new {
+            let name = self.named_path.display();
+            note(format_args!("this run has no inference, so {name} is left as it was"));
+        }
+        if self.ended.is_empty() {
             return;
         }
-        let later = (self.ended.len() + 1..).map(|number| numbered(&self.first_path, number));
-        for stale in later.take_while(|path| playback::is_recording(path)) {
-            let aside = stale.with_added_extension("old");
-            let (name, new_name) = (stale.display(), aside.display());
-            match fs::rename(&stale, &aside) {
-                Ok(()) => {
-                    note(format_args!("{name} was from an earlier run, and is now {new_name}"))
-                }
-                Err(error) => note(format_args!("warning: {name} is from an earlier run: {error}")),
-            }
+        let last = *self.numbered.last.lock().expect("nothing panics with it");
+        let names = (2..).map(|number| (number, self.numbered.name(number)));
+        let names = names.take_while(|(number, path)| *number <= last || path.exists());
+        let mut older = names.map(|(_, path)| path).filter(|path| {
+            playback::is_recording(path) && self.ended.iter().all(|ours| ours.path != *path)
+        });
+        if let Some(first) = older.next() {
+            let others = Some(older.count()).filter(|&count| count > 0);
+            let verb = others.map_or("is".into(), |count| format!("and {count} more are"));
+            note(format_args!("warning: {} {verb} not from this run", first.display()));
         }
     }
 
@@ -130,8 +175,46 @@ impl Files {
 
 impl Drop for Files {
     fn drop(&mut self) {
-        if self.first.is_some() && self.first_is_new {
-            _ = fs::remove_file(&self.first_path);
+        // Another program may have written to it meanwhile.
+        let is_empty = || self.named_path.metadata().is_ok_and(|file| file.len() == 0);
+        if self.named.is_some() && self.named_is_new && is_empty() {
+            _ = fs::remove_file(&self.named_path);
+        }
+    }
+}
+
+impl Numbered {
+    /// The next name that nothing has, not even a dangling link.
+    fn next(&self) -> PathBuf {
+        let mut last = self.last.lock().expect("nothing panics with it");
+        loop {
+            *last += 1;
+            let path = self.name(*last);
+            if path.symlink_metadata().is_err() {
+                return path;
+            }
+        }
+    }
+
+    fn name(&self, number: u64) -> PathBuf {
+        let numbered = self.beside.with_extension(number.to_string());
+        numbered.with_added_extension(self.beside.extension().unwrap_or_default())
+    }
+
+    /// Moves on to another name if `path` has been taken. It waits for a free descriptor, while the
+    /// stream waits in its spool. The end of the run frees those of all sockets, so soon after that
+    /// it gives up.
+    fn create(&self, path: &mut PathBuf) -> io::Result<File> {
+        let may_wait =
+            || self.run_ended.get().is_none_or(|end| end.elapsed() < RETRY_AFTER_THE_RUN);
+        loop {
+            match File::create_new(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => *path = self.next(),
+                Err(error) if error.raw_os_error() == Some(Errno::EMFILE as i32) && may_wait() => {
+                    thread::sleep(RETRY_INTERVAL)
+                }
+                file => return file,
+            }
         }
     }
 }
@@ -158,81 +241,15 @@ impl Recording {
     }
 }
 
-/// Reads a stream, and writes each piece to a file before it gives it out.
-struct Saving {
-    stream: Drain,
-    file: File,
-    /// A reader that leaves, as `head` does, is no failure.
-    may_close: bool,
-    piece: Cursor<Vec<u8>>,
-    written: io::Result<u64>,
-}
-
-impl Read for Saving {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.piece.position() == self.piece.get_ref().len() as u64 {
-            let Ok(total) = &mut self.written else { break };
-            let Some(piece) = self.stream.next() else { break };
-            match self.file.write_all(&piece) {
-                Ok(()) => *total += piece.len() as u64,
-                Err(error) if self.may_close && error.kind() == ErrorKind::BrokenPipe => {}
-                Err(error) => self.written = Err(error),
-            }
-            self.piece = Cursor::new(piece);
-        }
-        self.piece.read(buffer)
-    }
-}
-
-/// Writes all of `stream`, and decodes it on the way to see what it lacks.
-fn save(stream: Drain, file: File, may_close: bool, host: Host) -> io::Result<Contents> {
-    let mut saving = Saving { stream, file, may_close, piece: Cursor::default(), written: Ok(0) };
-    let mut timeline = Timeline::new(accelwire_os::random_key(), Default::default());
-    // The session has told of any fault in the stream.
-    _ = playback::play(&mut saving, host, |event| {
-        if let Some(Event::Timeline { packet, .. }) = event {
-            timeline.push(packet.records()).for_each(drop);
-        }
-        Ok(())
-    });
-    io::copy(&mut saving, &mut io::sink())?;
-    timeline.finish().for_each(drop);
-    Ok(Contents {
-        bytes: saving.written?,
-        inferences: timeline.stats().inferences,
-        warnings: warnings::of(&timeline),
-        may_have_run_out_of_buffers: timeline.may_have_run_out_of_buffers(),
-    })
-}
-
-fn emptied(file: File) -> io::Result<File> {
-    // A pipe or a device has no length.
-    if file.metadata()?.is_file() {
-        file.set_len(0)?;
-    }
-    Ok(file)
-}
-
-/// Waits for a free descriptor, while the stream waits in its spool. The end of the run frees those
-/// of all sockets, so soon after that it gives up.
-fn create_when_possible(path: &Path, run_ended: &OnceLock<Instant>) -> io::Result<File> {
-    loop {
-        let file = File::create(path);
-        let is_short = file.as_ref().is_err_and(|e| e.raw_os_error() == Some(Errno::EMFILE as i32));
-        if !is_short || run_ended.get().is_some_and(|end| end.elapsed() > RETRY_AFTER_THE_RUN) {
-            return file;
-        }
-        thread::sleep(RETRY_INTERVAL);
-    }
-}
-
-/// The second file beside `run.bin` is `run.2.bin`. A pipe takes one stream, so the second after
-/// `-` is `armnn.2.bin`.
-fn numbered(path: &Path, number: usize) -> PathBuf {
-    if number == 1 {
-        return path.into();
-    }
-    let path = if is_standard(path) { Path::new(DEFAULT_NAME) } else { path };
-    let numbered = path.with_extension(number.to_string());
-    numbered.with_added_extension(path.extension().unwrap_or_default())
+/// Whether `path` is empty, or a whole recording with no finished inference.
+fn holds_nothing_to_keep(path: &Path, limits: Limits) -> bool {
+    let read = || {
+        let mut timeline = playback::new_timeline();
+        playback::play(playback::open(path)?, limits.host(), |event| {
+            let is_finished = event.is_some_and(|event| finishes_inference(&mut timeline, &event));
+            anyhow::ensure!(!is_finished, "it has an inference");
+            Ok(())
+        })
+    };
+    path.metadata().is_ok_and(|file| file.len() == 0) || matches!(read(), Ok(None))
 }

@@ -2,9 +2,13 @@
 //! connection, and others write the files.
 
 mod application;
+mod descendants;
 mod files;
+mod peers;
 mod preload;
+mod private_folder;
 mod recorder;
+mod saving;
 mod session;
 mod spool;
 
@@ -18,7 +22,9 @@ use std::thread;
 
 use accelwire_socket::armnn::{Listener, SOCKET_NAME};
 use anyhow::{Result, ensure};
+use application::Application;
 use files::Files;
+use peers::Peers;
 use preload::Preload;
 use recorder::Recorder;
 use session::Sampling;
@@ -36,12 +42,15 @@ const HOW_TO_CONNECT: &str = "To profile an application as it is, run `accelwire
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Where the first runtime's stream goes, or `-` for a pipe; later ones go to numbered files
+    /// Where the first runtime to run a network goes, or `-` for a pipe; others go to new files
     #[arg(short, long, value_name = "FILE", default_value = files::DEFAULT_NAME)]
     output: PathBuf,
-    /// Turn profiling on in an unchanged application, and keep it from running out of buffers
-    #[arg(long, requires = "command")]
-    preload: bool,
+    #[command(flatten)]
+    preload: preload::Arguments,
+    /// Also take runtimes of this user: `me`, a numeric id, or `anyone` [default: those that COMMAND
+    /// starts, or without one `me`]
+    #[arg(long, value_name = "USER")]
+    from: Option<Peers>,
     #[command(flatten)]
     sampling: Sampling,
     /// Dump every packet to standard error, as hex
@@ -63,30 +72,31 @@ pub fn run(arguments: &Arguments, output: &mut Output) -> Result<ExitCode> {
         ensure!(!io::stdout().is_terminal(), "a recording is binary; pipe it, or name a file");
         ensure!(!output.is_json(), "`-o -` and --json both need standard output; drop one");
     }
-    let listener = Listener::bind(&arguments.socket)?;
+    let mut listener = Listener::bind(&arguments.socket)?;
+    let refusals = peers::admit(&mut listener, arguments.from, !arguments.command.is_empty())?;
     let files = Files::open(&arguments.output, arguments.limits)?;
-    let mut preload = arguments.preload.then(Preload::new).transpose()?;
+    let mut preload = Preload::new(&arguments.preload)?;
     let interrupt = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, Arc::clone(&interrupt))?;
     }
-    let child = application::start(&arguments.command, preload.as_ref(), is_piped)?;
+    let application = Application::start(&arguments.command, preload.as_ref(), is_piped)?;
     let (echo, echo_drain) = arguments.echo.then(spool::spool).unzip();
     let echo_writer = echo_drain.map(|drain| thread::spawn(|| drain.feed(io::stderr())));
 
     let mut recorder = Recorder::new(listener, files, echo, &arguments.sampling, arguments.limits);
-    let status = recorder.run(child, &interrupt, preload.as_mut());
+    let status = recorder.run(application, &interrupt, preload.as_mut());
     let (files, has_failed) = recorder.stop();
     echo_writer.into_iter().for_each(|writer| _ = writer.join());
     let saved = files.finish(output)?;
 
+    refusals.advice().into_iter().for_each(note);
     if saved.count == 0 {
-        let advice = preload.as_ref().map_or(HOW_TO_CONNECT, Preload::why_nothing_connected);
-        note(format_args!("no Arm NN runtime connected, so nothing was saved. {advice}"));
+        let advice = preload.as_ref().map_or(HOW_TO_CONNECT.into(), Preload::why_nothing_connected);
+        note(format_args!("no Arm NN runtime was recorded, so nothing was saved. {advice}"));
     }
-    preload.iter().flat_map(Preload::warnings).for_each(note);
     let Some(status) = status?.filter(|status| !status.success()) else {
-        return Ok(u8::from(has_failed || !saved.is_whole).into());
+        return Ok(u8::from(has_failed || !saved.is_good).into());
     };
     note(format_args!("the application {}", application::describe_end(status)));
     if saved.count > 0

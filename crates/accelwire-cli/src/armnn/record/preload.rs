@@ -5,71 +5,90 @@ use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::Write;
-use std::os::fd::AsRawFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::path::PathBuf;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use tempfile::TempDir;
+
+use super::private_folder;
+use crate::output::note;
 
 const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/armnn-preload.so"));
+const OBJECT_NAME: &str = "armnn-preload.so";
+const NOTES_NAME: &str = "notes";
 
 /// Different notes that are kept. A run has a handful.
 const MAX_NOTES: usize = 64;
 
+const SET_THE_OPTIONS: &str = "The application can turn profiling on itself, with \
+    m_ProfilingOptions.m_EnableProfiling and m_TimelineEnabled";
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// Turn profiling on in an unchanged application, and keep it from running out of buffers
+    #[arg(long, requires = "command")]
+    preload: bool,
+    /// Keep --preload's library here. Whoever can write in or above DIR can run code as you
+    #[arg(long, value_name = "DIR", requires = "preload")]
+    preload_dir: Option<PathBuf>,
+    /// Also try --preload on an untested release that has all the functions; it may crash
+    #[arg(long, requires = "preload")]
+    any_release: bool,
+}
+
 pub struct Preload {
-    /// The object is a file in memory, so that no folder must be writable or allow execution.
-    _object: File,
-    /// It names our descriptor and not an inherited one, which a launcher might close.
-    path: PathBuf,
-    socket: UnixDatagram,
-    socket_name: String,
+    folder: TempDir,
+    /// The object appends a line for each note. Our lock on the file tells it that we still run.
+    notes_file: BufReader<File>,
     /// Each is a word and its detail.
     notes: BTreeSet<(String, String)>,
+    any_release: bool,
 }
 
 impl Preload {
-    pub fn new() -> Result<Self> {
+    /// `None` if it was not asked for.
+    pub fn new(arguments: &Arguments) -> Result<Option<Self>> {
         let create = || -> Result<Self> {
-            let mut object = File::from(memfd_create("accelwire-preload", MFdFlags::MFD_CLOEXEC)?);
-            object.write_all(OBJECT)?;
-            // In a PID namespace that shares `/proc`, our own id is not the one that counts there.
-            let process = fs::canonicalize("/proc/self").context("/proc must be mounted")?;
-            let path = process.join(format!("fd/{}", object.as_raw_fd()));
-            let socket_name = format!("accelwire-preload-{:x}", accelwire_os::random_key());
-            let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&socket_name)?)?;
-            socket.set_nonblocking(true)?;
-            Ok(Self { _object: object, path, socket, socket_name, notes: BTreeSet::new() })
+            let folder = private_folder::create(arguments.preload_dir.as_deref())?;
+            let notes_file = create_file(&folder.path().join(NOTES_NAME), 0o600)?;
+            // Where there are no locks, the object cannot take one either.
+            _ = notes_file.try_lock();
+            create_file(&folder.path().join(OBJECT_NAME), 0o400)?.write_all(OBJECT)?;
+            folder.path().parent().into_iter().for_each(remove_folders_of_killed_runs);
+            let (notes_file, any_release) = (BufReader::new(notes_file), arguments.any_release);
+            Ok(Self { folder, notes_file, notes: BTreeSet::new(), any_release })
         };
-        create().context("cannot prepare --preload")
+        arguments.preload.then(create).transpose().context("cannot prepare --preload")
     }
 
     /// The variables to set for the application.
-    pub fn environment(&self) -> [(&'static str, OsString); 3] {
+    pub fn environment(&self) -> impl Iterator<Item = (&'static str, OsString)> {
         let append = |name, ours: OsString| {
             let theirs = env::var_os(name).filter(|theirs| !theirs.is_empty());
             (name, Vec::from_iter(theirs.into_iter().chain([ours])).join(":".as_ref()))
         };
-        [
-            append("LD_PRELOAD", self.path.clone().into()),
+        let always = [
+            append("LD_PRELOAD", self.folder.path().join(OBJECT_NAME).into()),
             // AddressSanitizer stops any program with a preloaded library, lest it replace `malloc`.
             append("ASAN_OPTIONS", "verify_asan_link_order=0".into()),
-            ("ACCELWIRE_PRELOAD_NOTES", self.socket_name.clone().into()),
-        ]
+            ("ACCELWIRE_PRELOAD_NOTES", self.folder.path().join(NOTES_NAME).into()),
+        ];
+        always.into_iter().chain(self.any_release.then(|| ("ACCELWIRE_ANY_RELEASE", "1".into())))
     }
 
-    /// Takes the notes that have come. The socket holds few, so call it often.
+    /// Takes the notes that have come, and prints the warnings among the new ones.
     pub fn read_notes(&mut self) {
-        let mut buffer = [0; 1024];
-        for _ in 0..MAX_NOTES {
-            let Ok(length) = self.socket.recv(&mut buffer) else { break };
-            let text = String::from_utf8_lossy(&buffer[..length]);
-            if let Some((word, detail)) =
-                text.split_once(' ').filter(|_| self.notes.len() < MAX_NOTES)
+        for line in (&mut self.notes_file).split(b'\n').map_while(Result::ok) {
+            let line = String::from_utf8_lossy(&line);
+            if let Some((word, detail)) = line.split_once(' ')
+                && self.notes.len() < MAX_NOTES
+                && self.notes.insert((word.into(), detail.into()))
+                && let Some(warning) = warning(word, detail)
             {
-                self.notes.insert((word.into(), detail.into()));
+                note(format_args!("warning: {warning}"));
             }
         }
     }
@@ -78,44 +97,72 @@ impl Preload {
         self.has("configured")
     }
 
-    pub fn why_nothing_connected(&self) -> &'static str {
+    pub fn why_nothing_connected(&self) -> String {
         if self.has_turned_profiling_on() {
             "--preload turned profiling on, but the runtime did not use our socket: the \
-             application asks for Arm NN's file mode (m_FileOnly), or --socket is not Arm NN's"
-        } else if self.has("unknown") {
-            "--preload does not know this release of Arm NN. The application can turn profiling on \
-             itself, with m_ProfilingOptions.m_EnableProfiling and m_TimelineEnabled"
-        } else if self.has("known") {
-            "The application loaded Arm NN and created no runtime; or that library was linked with \
-             -Bsymbolic or libc++, so that --preload cannot reach into it"
+             application asks for Arm NN's file mode (m_FileOnly), is in another network \
+             namespace, or --socket is not Arm NN's"
+                .into()
+        } else if self.has("unknown") || self.has("bound") || self.has("different") {
+            format!("--preload cannot work with this Arm NN. {SET_THE_OPTIONS}")
+        } else if self.has("known") || self.has("untested") {
+            "The application loaded Arm NN and created no runtime".into()
         } else {
-            "--preload found no libarmnn.so in it: the application does not use Arm NN, has it \
-             linked statically, or was started without our LD_PRELOAD or network namespace (as by \
-             sudo, `env -i` or a container). With a static link, it must set \
-             m_ProfilingOptions.m_EnableProfiling and m_TimelineEnabled itself"
+            format!(
+                "--preload found no libarmnn.so in it: the application does not use Arm NN, has \
+                 it linked statically, or was started without our LD_PRELOAD (as by sudo, \
+                 `env -i` or a container). {SET_THE_OPTIONS}"
+            )
         }
-    }
-
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.notes.iter().filter_map(|(word, detail)| match &**word {
-            "unknown" => Some(format!(
-                "warning: --preload left {detail} alone, as it is not Arm NN 20.08 or 23.08"
-            )),
-            "forked" => Some(
-                "warning: a forked child used its parent's runtime, and is not recorded. \
-                 Create the runtime after the fork"
-                    .into(),
-            ),
-            "stalled" => Some(
-                "warning: this command read nothing for 10 s, so the application went on and \
-                 dropped packets"
-                    .into(),
-            ),
-            _ => None,
-        })
     }
 
     fn has(&self, wanted: &str) -> bool {
         self.notes.iter().any(|(word, _)| word == wanted)
+    }
+}
+
+fn warning(word: &str, library: &str) -> Option<String> {
+    Some(match word {
+        "unknown" => format!(
+            "--preload left {library} alone, as it is not Arm NN 20.08 or 23.08. It has the \
+             functions that --preload needs, so --any-release may work"
+        ),
+        "untested" => format!("{library} is a release that --preload was never tested with"),
+        "different" => format!(
+            "--preload left {library} alone, as it lacks functions of Arm NN 20.08 and 23.08: it \
+             is another release, or was built with libc++"
+        ),
+        "bound" => format!(
+            "--preload left {library} alone, as its calls to itself cannot be intercepted. Linking \
+             with -Bsymbolic-functions does that, and is Ubuntu's default; use a build without it"
+        ),
+        "forked" => "a forked child used its parent's runtime, and is not recorded. Create the \
+                     runtime after the fork"
+            .into(),
+        "stalled" => {
+            "this command read nothing for 10 s, so the application went on and dropped packets"
+                .into()
+        }
+        _ => return None,
+    })
+}
+
+fn create_file(path: &Path, mode: u32) -> io::Result<File> {
+    File::options().read(true).write(true).create_new(true).mode(mode).open(path)
+}
+
+/// A run takes its lock before it writes the object, so a folder with an object and no lock is dead.
+fn remove_folders_of_killed_runs(place: &Path) {
+    for entry in fs::read_dir(place).into_iter().flatten().flatten() {
+        let [object, notes] = [OBJECT_NAME, NOTES_NAME].map(|name| entry.path().join(name));
+        if entry.file_name().to_string_lossy().starts_with(private_folder::PREFIX)
+            && entry.file_type().is_ok_and(|kind| kind.is_dir())
+            && object.is_file()
+            && notes.is_file()
+            && File::open(&notes).is_ok_and(|notes| notes.try_lock_shared().is_ok())
+        {
+            _ = [object, notes].iter().try_for_each(fs::remove_file);
+            _ = fs::remove_dir(entry.path());
+        }
     }
 }

@@ -2,7 +2,7 @@
 //! application.
 
 use std::os::fd::AsFd;
-use std::process::{Child, ExitStatus};
+use std::process::ExitStatus;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -11,7 +11,9 @@ use accelwire_os::{Clock, Watch};
 use accelwire_socket::armnn::{Error, Listener};
 use anyhow::Result;
 
+use super::application::Application;
 use super::files::Files;
+use super::peers;
 use super::preload::Preload;
 use super::session::{Sampling, Session, Turn};
 use super::spool::Spool;
@@ -29,6 +31,9 @@ const MAX_SILENT: usize = 128;
 
 /// When descriptors run out, a connection that has been silent for this long gives up its own.
 const SILENCE_WHEN_SHORT: Duration = Duration::from_millis(500);
+
+/// After the command's end, a runtime that stays for this long is named.
+const LONG_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Recorder<'a> {
     listener: Listener,
@@ -66,25 +71,33 @@ impl<'a> Recorder<'a> {
     /// Runs until the command and the devices are done, and gives the command's status.
     pub fn run(
         &mut self,
-        mut child: Option<Child>,
+        mut application: Option<Application>,
         interrupt: &AtomicBool,
         mut preload: Option<&mut Preload>,
     ) -> Result<Option<ExitStatus>> {
-        let clock = Clock::new();
+        let (clock, mut over_since, mut has_told) = (Clock::new(), None, false);
         loop {
             // Asked first, so that whatever the command sent before its end is read below.
-            let status = child.as_mut().map(Child::try_wait).transpose()?;
-            if interrupt.swap(false, Relaxed) && self.interrupt(child.is_some()) {
+            let has_ended = application.as_ref().is_some_and(Application::has_ended);
+            let backlog_is_empty = self.accept(&clock);
+            let status = application.as_mut().map(|it| it.reap(has_ended)).transpose()?;
+            if interrupt.swap(false, Relaxed) && self.interrupt(application.is_some()) {
                 return Ok(status.flatten());
             }
-            let backlog_is_empty = self.accept(&clock);
             let is_busy = self.serve();
-            let is_over = status.map_or(self.interrupted_at.is_some(), |status| status.is_some());
             if let Some(preload) = &mut preload {
                 preload.read_notes();
             }
-            if is_over && backlog_is_empty && !self.sessions.iter().any(Session::is_device) {
-                return Ok(status.flatten());
+            if has_ended || application.is_none() && self.interrupted_at.is_some() {
+                if backlog_is_empty && !self.sessions.iter().any(Session::is_device) {
+                    return Ok(status.flatten());
+                }
+                if !has_told && over_since.get_or_insert_with(Instant::now).elapsed() > LONG_WAIT {
+                    has_told = true;
+                    for process in self.sessions.iter().filter_map(Session::process) {
+                        note(format_args!("waiting for {process}, whose runtime is still open"));
+                    }
+                }
             }
             if !is_busy {
                 let mut watches: Vec<_> = self.sessions.iter().map(Session::watch).collect();
@@ -97,8 +110,10 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// Closes every socket and spool, so that the writers can end. Also says whether data was lost.
-    pub fn stop(self) -> (Files, bool) {
+    /// Closes every session and spool, so that the writers can end. Also says whether data was lost.
+    pub fn stop(mut self) -> (Files, bool) {
+        self.sessions.into_iter().for_each(|mut session| session.save(&mut self.files, false));
+        peers::release_strangers(self.listener);
         (self.files, self.has_failed)
     }
 

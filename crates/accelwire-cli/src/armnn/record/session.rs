@@ -5,16 +5,22 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use accelwire_core::armnn::host::{Event, Host};
+use accelwire_core::armnn::timeline::Timeline;
 use accelwire_core::armnn::wire::{CounterId, Directory, Metadata, Selection};
 use accelwire_os::Watch;
 use accelwire_socket::armnn::{Error, Profiler};
 
 use super::files::Files;
+use super::saving::finishes_inference;
 use super::spool::{Drain, Spool, spool};
+use crate::armnn::playback::new_timeline;
 use crate::output::note;
 
 /// So that one busy device cannot starve the others.
 const EVENTS_PER_TURN: usize = 256;
+
+/// A stream that is this long before its first inference goes to a file without waiting for one.
+const MAX_UNSAVED_BYTES: usize = 16 << 20;
 
 /// The flags that choose counters.
 #[derive(clap::Args)]
@@ -31,8 +37,10 @@ pub struct Sampling {
 pub struct Session {
     profiler: Profiler,
     accepted_at: Instant,
-    /// The stream so far, until the peer proves to be a device and gets a file.
-    unsaved: Option<Drain>,
+    is_device: bool,
+    metadata: Option<Metadata>,
+    /// The stream so far and what it shows, until it gets a file.
+    unsaved: Option<(Drain, Timeline)>,
     may_select: bool,
     pub lost_data: bool,
 }
@@ -51,12 +59,24 @@ impl Session {
         let (copy, unsaved) = spool();
         profiler.copy_to(copy);
         echo.into_iter().for_each(|echo| profiler.echo_to(echo));
-        let (accepted_at, unsaved) = (Instant::now(), Some(unsaved));
-        Self { profiler, accepted_at, unsaved, may_select: true, lost_data: false }
+        Self {
+            profiler,
+            accepted_at: Instant::now(),
+            is_device: false,
+            metadata: None,
+            unsaved: Some((unsaved, new_timeline())),
+            may_select: true,
+            lost_data: false,
+        }
     }
 
     pub fn is_device(&self) -> bool {
-        self.unsaved.is_none()
+        self.is_device
+    }
+
+    /// Such as `camera (pid 4242)`.
+    pub fn process(&self) -> Option<String> {
+        self.metadata.as_ref().map(|it| format!("{} (pid {})", it.process_name, it.pid))
     }
 
     pub fn age(&self) -> Duration {
@@ -74,15 +94,40 @@ impl Session {
 
     /// Handles what has arrived, without waiting.
     pub fn serve(&mut self, sampling: &Sampling, files: &mut Files) -> Turn {
+        let turn = self.read(sampling, files);
+        let is_long = self.unsaved.as_ref().is_some_and(|it| it.0.backlog() > MAX_UNSAVED_BYTES);
+        if turn == Turn::Closed || is_long || !files.waits_for_inference() {
+            self.save(files, false);
+        }
+        turn
+    }
+
+    /// Gives a device's stream a file, unless it has one.
+    pub fn save(&mut self, files: &mut Files, has_inference: bool) {
+        if let Some((stream, _)) = self.unsaved.take_if(|_| self.is_device) {
+            files.add(stream, self.metadata.clone(), has_inference);
+        }
+    }
+
+    fn read(&mut self, sampling: &Sampling, files: &mut Files) -> Turn {
         for _ in 0..EVENTS_PER_TURN {
             match self.profiler.next_event(Some(Duration::ZERO)) {
-                Ok(Some(Event::Metadata { metadata, .. })) => self.save(files, Some(metadata)),
+                Ok(Some(Event::Metadata { metadata, .. })) => {
+                    (self.is_device, self.metadata) = (true, Some(metadata));
+                }
                 Ok(Some(Event::Directory { directory, .. })) => self.select(&directory, sampling),
                 Ok(Some(Event::Failed { error, .. })) => {
                     note(format_args!("{error}; saving the rest as it comes"));
-                    self.save(files, None);
+                    self.is_device = true;
+                    self.save(files, false);
                 }
-                Ok(Some(_)) => {}
+                Ok(Some(event)) => {
+                    if let Some((_, timeline)) = &mut self.unsaved
+                        && finishes_inference(timeline, &event)
+                    {
+                        self.save(files, true);
+                    }
+                }
                 Ok(None) if self.profiler.is_closed() => return Turn::Closed,
                 Ok(None) => return Turn::Idle,
                 Err(error @ Error::Writer { .. }) => {
@@ -99,12 +144,6 @@ impl Session {
             }
         }
         Turn::Busy
-    }
-
-    fn save(&mut self, files: &mut Files, metadata: Option<Metadata>) {
-        if let Some(stream) = self.unsaved.take() {
-            files.add(stream, metadata);
-        }
     }
 
     fn select(&mut self, directory: &Directory, sampling: &Sampling) {

@@ -40,6 +40,11 @@ impl Write for Spool {
 }
 
 impl Drain {
+    /// The bytes that wait.
+    pub fn backlog(&self) -> usize {
+        self.backlog.load(Relaxed)
+    }
+
     /// Writes until every [`Spool`] is dropped.
     pub fn feed(mut self, mut writer: impl Write) -> io::Result<()> {
         self.try_for_each(|chunk| writer.write_all(&chunk))

@@ -17,9 +17,10 @@ use anyhow::{Result, anyhow, ensure};
 pub use tables::{counted, duration};
 use tracks::Tracks;
 
-use super::{Limits, playback, warnings};
-use crate::input;
+use super::playback::{self, new_timeline};
+use super::{Limits, warnings};
 use crate::output::{Output, note};
+use crate::{input, trace};
 
 /// More skipped packets than this are only counted.
 const MAX_SKIPS_NOTED: u64 = 10;
@@ -90,6 +91,7 @@ pub fn run(arguments: &Arguments, output: &mut Output) -> Result<()> {
              `report RECORDING --trace OUT.json`",
             trace.display()
         );
+        trace::refuse_to_replace_other_file(trace)?;
         report.trace_to_create = Some(trace.clone());
     }
     let mut damage = None;
@@ -284,10 +286,6 @@ impl Listing {
         layers.truncate(self.top.unwrap_or(usize::MAX));
         layers
     }
-}
-
-fn new_timeline() -> Timeline {
-    Timeline::new(accelwire_os::random_key(), Default::default())
 }
 
 fn warn(recordings: &[Recording], summary: &Summary) {
