@@ -8,7 +8,7 @@ use accelwire_core::Time;
 use accelwire_core::armnn::host::{Event, Host, Step};
 use accelwire_core::armnn::timeline::Timeline;
 use accelwire_core::armnn::wire::ByteOrder;
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::input;
 
@@ -25,6 +25,7 @@ pub fn open(path: &Path) -> Result<impl Read + use<>> {
     let mut stream = accelwire_os::unpack(input::open(path)?).with_context(cannot_read)?;
     let mut start = Vec::new();
     (&mut stream).take(SIGNATURE_BYTES).read_to_end(&mut start).with_context(cannot_read)?;
+    ensure!(!start.is_empty(), "{name} is empty, and not an Arm NN recording");
     // The host says more exactly what is wrong with a file that starts as a recording does.
     if !start.starts_with(&[0; 4]) {
         _ = (&mut stream).take(MAX_BYTES_TO_CLASSIFY).read_to_end(&mut start);
