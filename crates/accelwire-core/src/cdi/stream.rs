@@ -13,10 +13,7 @@ use super::connection::Error;
 use super::media::{self, Format};
 use super::wire::{Avm, Metadata};
 
-/// Names one of a connection's streams. The application picks the number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[doc(alias = "stream_identifier")]
-pub struct StreamId(pub u16);
+pub use super::media::StreamId;
 
 /// The stream that a received payload belongs to.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! CDI's baseline formats, ancillary packets and pacing.
 
+mod conversions;
 mod rules;
 mod vectors;
 

@@ -4,6 +4,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Say what a stream carries, or learn it | [`Format`]: a [`Video`], [`Audio`], [`Ancillary`] or [`Custom`] |
+//! | Convert pixels or sound from and to what files and devices have | [`Converter`], [`SampleFormat`] |
 //! | Send at a frame rate, with time stamps | [`Pacer`] |
 //! | Measure the frame rate and the bit rate | [`Meter`] |
 //! | Pack or unpack captions, time code and the like | [`AncillaryPayload`] |
@@ -27,6 +28,8 @@ mod ancillary;
 mod audio;
 mod meter;
 mod pacing;
+mod pcm;
+mod pixels;
 mod text;
 mod video;
 
@@ -36,6 +39,8 @@ pub use ancillary::{Ancillary, AncillaryPacket, AncillaryPayload, Field};
 pub use audio::{Audio, ChannelGroup, SampleRate};
 pub use meter::{Meter, Throughput};
 pub use pacing::{Pacer, Rate, Timestamp};
+pub use pcm::SampleFormat;
+pub use pixels::{Converter, Fields, PixelFormat};
 pub use video::{Colorimetry, Depth, Range, Rectangle, Sampling, Transfer, Video};
 
 use super::wire::AvmConfig;
@@ -47,6 +52,11 @@ const ANCILLARY_URI: &str = "https://cdi.elemental.com/specs/baseline-ancillary-
 
 /// The wire has room for one byte more, but the SDK refuses a URI that fills it.
 const MAX_URI_BYTES: usize = 255;
+
+/// Names one of a connection's streams. The application picks the number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[doc(alias = "stream_identifier")]
+pub struct StreamId(pub u16);
 
 /// What a stream's payloads hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -233,6 +243,24 @@ pub enum Error {
         size: usize,
         /// The count in its first word.
         count: u16,
+    },
+    /// A plane is missing, too short, or has a stride that is shorter than its lines.
+    #[error("plane {plane} needs {lines} lines of {line_bytes} bytes, each within its stride")]
+    #[non_exhaustive]
+    PlaneSize {
+        /// Which one, from 0.
+        plane: usize,
+        /// The size of one of its lines, without padding.
+        line_bytes: usize,
+        /// How many it has.
+        lines: usize,
+    },
+    /// A sample has bits above its depth, so the frame is probably in another pixel format.
+    #[error("the frame has samples that are too large for {format}; check its pixel format")]
+    #[non_exhaustive]
+    SampleTooWide {
+        /// What it was said to be.
+        format: PixelFormat,
     },
 }
 

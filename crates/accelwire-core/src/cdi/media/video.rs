@@ -88,17 +88,27 @@ impl Video {
     /// The size of a payload. Each line is filled up to a whole pixel group, and each line of alpha
     /// to a whole byte.
     pub fn frame_bytes(&self) -> u64 {
+        let (pixels, lines) = self.sent_size();
+        let alpha_bits = if self.alpha { usize::from(self.depth.bits()) } else { 0 };
+        let alpha = (usize::from(pixels) * alpha_bits).div_ceil(8);
+        (self.line_bytes() + alpha) as u64 * u64::from(lines)
+    }
+
+    /// The width and the height of what a payload holds: the whole frame, or its partial frame.
+    pub fn sent_size(&self) -> (u16, u16) {
         let part = self.partial_frame.unwrap_or_default();
-        let pixels = u64::from(if part.width == 0 { self.width } else { part.width });
-        let lines = match u64::from(part.height) {
-            0 => self.height.into(),
+        let lines = match part.height {
+            0 => self.height,
             // The rectangle counts lines of the first field, and the second field's come too.
-            lines if self.interlace => (2 * lines).min(self.height.into()),
+            lines if self.interlace => lines.saturating_mul(2).min(self.height),
             lines => lines,
         };
-        let colour = pixels.div_ceil(self.unit_pixels() as u64) * self.unit_bytes() as u64;
-        let alpha_bits = if self.alpha { pixels * u64::from(self.depth.bits()) } else { 0 };
-        (colour + alpha_bits.div_ceil(8)) * lines
+        (if part.width == 0 { self.width } else { part.width }, lines)
+    }
+
+    /// The size of a line's colour.
+    pub(super) fn line_bytes(&self) -> usize {
+        usize::from(self.sent_size().0).div_ceil(self.unit_pixels()) * self.unit_bytes()
     }
 
     pub(super) fn read(entries: Entries<'_>) -> Result<Self, Error> {
@@ -167,7 +177,7 @@ impl Video {
         Ok(text)
     }
 
-    fn check_geometry(&self) -> Result<(), Error> {
+    pub(super) fn check_geometry(&self) -> Result<(), Error> {
         let part = self.partial_frame.unwrap_or_default();
         let sides = [
             ("width", self.width, part.x, part.width),
