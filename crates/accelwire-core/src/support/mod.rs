@@ -7,6 +7,7 @@
     reason = "one protocol alone uses only some of these"
 )]
 
+mod any_vec;
 #[cfg(any(feature = "fence", feature = "netlink"))]
 pub(crate) mod errno;
 mod inbox;
@@ -18,6 +19,7 @@ mod reader;
 mod send_buf;
 mod timers;
 
+pub(crate) use any_vec::{AnyVec, set_len};
 pub(crate) use inbox::Inbox;
 pub(crate) use keyed::{KeyedMap, keyed_map};
 pub(crate) use macros::constructors;
@@ -25,7 +27,8 @@ pub(crate) use macros::forward;
 pub(crate) use outbox::Outbox;
 pub(crate) use ranges::Ranges;
 pub(crate) use reader::{Reader, Truncated, before_nul};
-pub(crate) use send_buf::{Len, SendBuf};
+pub use send_buf::SendBuf;
+pub(crate) use send_buf::{Len, SendKind};
 pub(crate) use timers::{SHORTEST_TIMER, Timers};
 
 /// Stops a driver that reports more bytes than it was offered, at the call that does so.

@@ -2,45 +2,108 @@
 
 use alloc::vec::Vec;
 use core::fmt;
+use core::marker::PhantomData;
 use core::ops::Deref;
 
+use bytemuck::Pod;
 use bytes::Bytes;
 
-pub(crate) enum SendBuf {
-    /// It goes back to the caller in the event that ends the send.
+use super::AnyVec;
+
+/// What a send reads. No kind is copied to get it there.
+///
+/// | Made by | When the send ends |
+/// |---|---|
+/// | Passing a `Vec<u8>` | It comes back |
+/// | [`SendBuf::values`] | It comes back |
+/// | [`SendBuf::shared`] | It is dropped, and an empty `Vec` comes back |
+///
+/// `Vec<u8>` is the only `Vec` that converts by itself, so that `vec![0; 8]` is eight bytes.
+pub struct SendBuf<T = u8> {
+    pub(crate) kind: SendKind,
+    element: PhantomData<fn() -> T>,
+}
+
+pub(crate) enum SendKind {
     Owned(Vec<u8>),
-    /// It is dropped when the send ends.
+    Values(AnyVec),
     Shared(Bytes),
 }
 
 impl SendBuf {
-    pub(crate) fn shared(owner: impl AsRef<[u8]> + Send + 'static) -> Self {
-        Self::Shared(Bytes::from_owner(owner))
+    /// Any owner of bytes: an `Arc<[u8]>`, a `Bytes`, a mapped file, a pool's guard.
+    pub fn shared(owner: impl AsRef<[u8]> + Send + 'static) -> Self {
+        Self { kind: SendKind::Shared(Bytes::from_owner(owner)), element: PhantomData }
     }
 
-    /// The buffer for the event that ends the send. That of a shared payload is empty.
+    /// The buffer for the event that ends the send.
     #[inline]
     pub(crate) fn into_vec(self) -> Vec<u8> {
-        match self {
-            Self::Owned(buf) => buf,
-            Self::Shared(_) => Vec::new(),
-        }
+        if let SendKind::Owned(buf) = self.kind { buf } else { Vec::new() }
     }
 }
 
-impl Deref for SendBuf {
+impl<T: Pod + Send + Sync> SendBuf<T> {
+    /// Numbers, or any other `Pod` values. They travel in this host's byte order.
+    pub fn values(values: Vec<T>) -> Self {
+        let kind = AnyVec::unless_bytes(values).map_or_else(SendKind::Owned, SendKind::Values);
+        Self { kind, element: PhantomData }
+    }
+}
+
+impl<T> SendBuf<T> {
+    /// Passes a [shared](SendBuf::shared) buffer through `wrap`, and leaves any other as it is. An
+    /// adapter that holds a lock uses this to choose where the owner's `Drop` runs.
+    pub fn wrap_shared<O>(self, wrap: impl FnOnce(SendBuf) -> O) -> Self
+    where
+        O: AsRef<[u8]> + Send + 'static,
+    {
+        let kind = match self.kind {
+            kind @ SendKind::Shared(_) => {
+                SendBuf::shared(wrap(SendBuf { kind, element: PhantomData })).kind
+            }
+            kind => kind,
+        };
+        Self { kind, element: PhantomData }
+    }
+}
+
+impl From<Vec<u8>> for SendBuf {
+    #[inline]
+    fn from(buf: Vec<u8>) -> Self {
+        Self { kind: SendKind::Owned(buf), element: PhantomData }
+    }
+}
+
+impl Deref for SendKind {
     type Target = [u8];
 
     #[inline]
     fn deref(&self) -> &[u8] {
         match self {
             Self::Owned(buf) => buf,
+            Self::Values(values) => values.bytes(),
             Self::Shared(buf) => buf,
         }
     }
 }
 
-impl fmt::Debug for SendBuf {
+impl<T> Deref for SendBuf<T> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.kind
+    }
+}
+
+impl<T> AsRef<[u8]> for SendBuf<T> {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl<T> fmt::Debug for SendBuf<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         Len(self).fmt(f)
     }

@@ -68,7 +68,7 @@ impl Transmitter {
     /// [`has_room`](Self::has_room) or set [`Config::stale_after`].
     #[doc(alias = "CdiRawTxPayload", alias = "CdiAvmTxPayload")]
     pub fn send(&mut self, metadata: Metadata, buf: Vec<u8>) -> SendId {
-        self.queue(metadata, SendBuf::Owned(buf))
+        self.queue(metadata, buf.into())
     }
 
     /// Queues a payload that stays where it is, such as an `Arc<[u8]>`, a `Bytes` or a pool's guard.

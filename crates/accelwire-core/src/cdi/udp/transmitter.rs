@@ -102,7 +102,7 @@ impl Transmitter {
 
     /// Queues a payload. `buf` comes back in exactly one [`Event::Sent`].
     pub fn send(&mut self, metadata: Metadata, buf: Vec<u8>) -> SendId {
-        self.push(metadata, SendBuf::Owned(buf))
+        self.push(metadata, buf.into())
     }
 
     /// Queues a payload that stays where it is. It is dropped when the send ends.

@@ -34,8 +34,8 @@ impl Payload {
 
     /// Replaces a shared buffer with a copy.
     pub(super) fn detach(&mut self) {
-        if let Self::Caller(SendBuf::Shared(buf)) = self {
-            *self = Self::Caller(SendBuf::Owned(buf.to_vec()));
+        if let Self::Caller(SendBuf { kind: crate::support::SendKind::Shared(buf), .. }) = self {
+            *self = Self::Caller(buf.to_vec().into());
         }
     }
 }

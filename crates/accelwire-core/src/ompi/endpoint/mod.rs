@@ -126,13 +126,13 @@ impl Endpoint {
     #[inline]
     #[doc(alias = "MPI_Isend")]
     pub fn send(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
-        self.send_from_caller(to, SendBuf::Owned(buf), false)
+        self.send_from_caller(to, buf.into(), false)
     }
 
     /// As [`send`](Self::send), but it ends only after a receive has matched it: `MPI_Ssend`.
     #[doc(alias = "MPI_Issend")]
     pub fn send_synchronous(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
-        self.send_from_caller(to, SendBuf::Owned(buf), true)
+        self.send_from_caller(to, buf.into(), true)
     }
 
     /// As [`send`](Self::send), from any buffer: an `Arc<[u8]>`, a `Bytes`, a mapped file.
