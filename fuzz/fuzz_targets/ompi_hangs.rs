@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
             }
             link
         });
-        let context = Context(u16::from(context % 4));
+        let context = Context(u32::from(context % 4));
         let sequence = sequences.entry((from, to, context)).or_default();
         *sequence = if flags & 0x0f == 2 { 1 } else { *sequence + 1 };
         let source = Rank(if context == Context::WORLD { from } else { number.into() });

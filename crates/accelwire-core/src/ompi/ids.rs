@@ -8,10 +8,12 @@ use core::fmt;
 pub struct Rank(pub u32);
 
 /// A communicator's number. Messages match only within one.
+///
+/// The lower half is the [`id`](Self::id) that travels. Open MPI gives a freed communicator's id to
+/// the next, so the upper half counts how often that has happened here, and tells them apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[doc(alias = "cid")]
-pub struct Context(pub u16);
+pub struct Context(pub u32);
 
 /// A message's label. Programs use 0 and up; the negative ones are for MPI's collectives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,6 +35,27 @@ impl Context {
     /// `MPI_COMM_WORLD`.
     #[doc(alias = "MPI_COMM_WORLD")]
     pub const WORLD: Self = Self(0);
+
+    /// The context id on the wire.
+    #[inline]
+    pub const fn id(self) -> u16 {
+        self.0 as u16
+    }
+}
+
+impl From<u16> for Context {
+    #[inline]
+    fn from(id: u16) -> Self {
+        Self(id.into())
+    }
+}
+
+/// Only those that can travel.
+#[cfg(feature = "arbitrary")]
+impl arbitrary::Arbitrary<'_> for Context {
+    fn arbitrary(input: &mut arbitrary::Unstructured<'_>) -> arbitrary::Result<Self> {
+        input.arbitrary::<u16>().map(Self::from)
+    }
 }
 
 impl fmt::Display for Rank {
@@ -43,7 +66,7 @@ impl fmt::Display for Rank {
 
 impl fmt::Display for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.id().fmt(f)
     }
 }
 

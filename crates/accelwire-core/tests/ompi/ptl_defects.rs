@@ -135,7 +135,7 @@ fn sources_contexts_and_offsets_are_validated() {
     let (mut us, link) = connected();
     us.feed(
         link,
-        &frame(Header::Rendezvous(First { context: Context(u16::MAX), ..first(0, 0) }), b""),
+        &frame(Header::Rendezvous(First { context: Context::from(u16::MAX), ..first(0, 0) }), b""),
     );
     assert_eq!((gone(&us, 1), us.endpoint.probe(Pattern::ANY)), (None, Ok(None)));
     us.feed(link, &frame(Header::Rendezvous(First { source: Rank(u32::MAX), ..first(0, 0) }), b""));

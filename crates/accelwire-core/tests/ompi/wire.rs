@@ -21,7 +21,7 @@ fn ptl_header(fields: &Value) -> ptl::Header {
     };
     let first = || ptl::First {
         ack_wanted: number("flags") == 1,
-        context: Context(number("context") as u16),
+        context: Context::from(number("context") as u16),
         source: Rank(number("src") as u32),
         destination: Rank(number("dst") as u32),
         tag: Tag(number("tag") as i32),

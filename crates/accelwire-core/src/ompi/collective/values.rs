@@ -1,10 +1,12 @@
 //! The numbers that collectives carry.
 
 use alloc::vec::Vec;
+use core::any::Any;
 use core::fmt;
 
 use super::op::Arithmetic;
 use super::{Error, Op};
+use crate::support::AnyVec;
 
 /// A number that collectives can carry: an integer of 8 to 64 bits, `f32` or `f64`.
 pub trait Element: bytemuck::Pod + Send + Sync + Arithmetic + Stored {}
@@ -15,17 +17,19 @@ pub struct Values(Typed);
 
 type Combiner = fn(Op, &[u8], &mut [u8], bool, bool);
 
-/// Puts a `Vec` into [`Values`] and finds it again. Users cannot name it, which seals [`Element`].
+/// Puts a `Vec` into [`Values`]. Users cannot name it, which seals [`Element`].
 pub trait Stored: Sized {
     fn store(vec: Vec<Self>) -> Values;
-    fn find(values: &mut Values) -> Option<&mut Vec<Self>>;
 }
 
 macro_rules! elements {
     ($($variant:ident $element:ty),*) => {
         #[derive(Clone, PartialEq)]
         enum Typed {
-            $($variant(Vec<$element>)),*
+            $($variant(Vec<$element>),)*
+            /// The buffer of a send or a receive, which no collective takes.
+            #[allow(dead_code)]
+            Any(AnyVec),
         }
 
         $(impl Element for $element {}
@@ -35,11 +39,6 @@ macro_rules! elements {
             fn store(vec: Vec<Self>) -> Values {
                 Values(Typed::$variant(vec))
             }
-
-            #[inline]
-            fn find(values: &mut Values) -> Option<&mut Vec<Self>> {
-                if let Typed::$variant(vec) = &mut values.0 { Some(vec) } else { None }
-            }
         })*
     };
 }
@@ -48,31 +47,32 @@ elements!(U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F3
 
 /// Evaluates `$body` with `$vec` bound to the vector, whatever its type.
 macro_rules! with_vec {
-    ($typed:expr, $vec:ident => $body:expr) => {
-        with_vec!($typed, $vec => $body; U8 I8 U16 I16 U32 I32 U64 I64 F32 F64)
+    ($typed:expr, $vec:ident => $body:expr, $any:pat => $other:expr) => {
+        with_vec!($typed, $vec => $body, $any => $other; U8 I8 U16 I16 U32 I32 U64 I64 F32 F64)
     };
-    ($typed:expr, $vec:ident => $body:expr; $($variant:ident)*) => {
+    ($typed:expr, $vec:ident => $body:expr, $any:pat => $other:expr; $($variant:ident)*) => {
         match $typed {
-            $(Typed::$variant($vec) => $body),*
+            $(Typed::$variant($vec) => $body,)*
+            Typed::Any($any) => $other,
         }
     };
 }
 
 impl Values {
     /// The vector, if its elements are `T`s, as they were when it was put in.
-    pub fn into_vec<T: Element>(mut self) -> Option<Vec<T>> {
-        T::find(&mut self).map(core::mem::take)
+    pub fn into_vec<T: 'static>(mut self) -> Option<Vec<T>> {
+        self.get_mut().map(core::mem::take)
     }
 
     /// The vector, if its elements are `T`s.
     #[inline]
-    pub fn get_mut<T: Element>(&mut self) -> Option<&mut Vec<T>> {
-        T::find(self)
+    pub fn get_mut<T: 'static>(&mut self) -> Option<&mut Vec<T>> {
+        with_vec!(&mut self.0, vec => (vec as &mut dyn Any).downcast_mut(), any => any.get_mut())
     }
 
     /// How many elements it has.
     pub fn len(&self) -> usize {
-        with_vec!(&self.0, vec => vec.len())
+        with_vec!(&self.0, vec => vec.len(), any => any.bytes().len() / any.element_size().max(1))
     }
 
     /// Whether it has none.
@@ -83,26 +83,26 @@ impl Values {
     /// Its elements as they travel, in this machine's byte order.
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
-        with_vec!(&self.0, vec => bytemuck::cast_slice(vec))
+        with_vec!(&self.0, vec => bytemuck::cast_slice(vec), any => any.bytes())
     }
 
     #[inline]
     pub(in crate::ompi) fn as_bytes_mut(&mut self) -> &mut [u8] {
-        with_vec!(&mut self.0, vec => bytemuck::cast_slice_mut(vec))
+        with_vec!(&mut self.0, vec => bytemuck::cast_slice_mut(vec), any => any.bytes_mut())
     }
 
     pub(in crate::ompi) fn element_size(&self) -> usize {
         fn of<T>(_: &[T]) -> usize {
             size_of::<T>()
         }
-        with_vec!(&self.0, vec => of(vec))
+        with_vec!(&self.0, vec => of(vec), any => any.element_size().max(1))
     }
 
     pub(in crate::ompi) fn allows(&self, op: Op) -> bool {
         fn of<T: Element>(_: &[T], op: Op) -> bool {
             op.applies_to::<T>()
         }
-        with_vec!(&self.0, vec => of(vec, op))
+        with_vec!(&self.0, vec => of(vec, op), _ => false)
     }
 
     /// [`Op::combine`] for its type, on bytes that are aligned for that.
@@ -117,7 +117,7 @@ impl Values {
                 );
             }
         }
-        with_vec!(&self.0, vec => of(vec))
+        with_vec!(&self.0, vec => of(vec), _ => |_, _, _, _, _| {})
     }
 
     /// Adds zeros up to `len` bytes.
@@ -126,13 +126,13 @@ impl Values {
         with_vec!(&mut self.0, vec => {
             vec.try_reserve_exact(count.saturating_sub(vec.len())).map_err(|_| Error::TooLarge)?;
             vec.resize(count, Default::default());
-        });
+        }, any => any.resize(count).ok_or(Error::TooLarge)?);
         Ok(())
     }
 
     pub(in crate::ompi) fn truncate_bytes(&mut self, len: usize) {
         let count = len / self.element_size();
-        with_vec!(&mut self.0, vec => vec.truncate(count));
+        with_vec!(&mut self.0, vec => vec.truncate(count), any => _ = any.resize(count));
     }
 }
 
@@ -140,6 +140,13 @@ impl<T: Element> From<Vec<T>> for Values {
     #[inline]
     fn from(vec: Vec<T>) -> Self {
         T::store(vec)
+    }
+}
+
+impl Values {
+    #[allow(dead_code)]
+    pub(in crate::ompi) fn from_any(values: AnyVec) -> Self {
+        Self(Typed::Any(values))
     }
 }
 
@@ -155,6 +162,6 @@ impl fmt::Debug for Values {
         fn name<T>(_: &[T]) -> &'static str {
             core::any::type_name::<T>()
         }
-        write!(f, "[{}; {}]", with_vec!(&self.0, vec => name(vec)), self.len())
+        with_vec!(&self.0, vec => write!(f, "[{}; {}]", name(vec), vec.len()), any => any.fmt(f))
     }
 }

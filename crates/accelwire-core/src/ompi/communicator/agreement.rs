@@ -95,9 +95,9 @@ impl Agreement {
             Awaited::Votes { id, reserved }
                 if result[0] != 0 && reserved == self.members.is_some() =>
             {
-                let add = |(group, rank)| table.add(Context(id), group, rank, config);
+                let add = |(group, rank)| table.add(id, group, rank, config);
                 (self.made, self.awaited) = (self.members.take().map(add), Awaited::Barrier);
-                return Ok(Next::Barrier { fresh: self.made.map(Communicator::context) });
+                return Ok(Next::Barrier { fresh: self.made.map(|_| id.into()) });
             }
             Awaited::Votes { id, .. } => {
                 self.give_up(table);

@@ -21,8 +21,6 @@ pub struct Communicator {
     context: Context,
     rank: Rank,
     size: u32,
-    /// Tells it from earlier communicators that had the same context id.
-    serial: u32,
 }
 
 impl Communicator {
@@ -38,7 +36,7 @@ impl Communicator {
         self.size
     }
 
-    /// The id that its messages carry. A later communicator may get it, once this one is freed.
+    /// What its envelopes and patterns carry. No other communicator of this rank ever has the same.
     pub fn context(self) -> Context {
         self.context
     }
@@ -55,9 +53,9 @@ impl Communicator {
         Pattern { context: self.context, source, tag }
     }
 
-    /// A communicator for testing your own code. No endpoint knows it.
+    /// A communicator for testing your own code.
     #[cfg(feature = "test-util")]
     pub fn new(context: Context, rank: Rank, size: u32) -> Self {
-        Self { context, rank, size, serial: u32::MAX }
+        Self { context, rank, size }
     }
 }

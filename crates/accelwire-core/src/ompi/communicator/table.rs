@@ -1,6 +1,7 @@
 //! One rank's communicators by context id, and the translation between their ranks and the world's.
 //!
-//! The rest of the endpoint knows peers only by their ranks in `MPI_COMM_WORLD`.
+//! The rest of the endpoint knows peers only by their ranks in `MPI_COMM_WORLD`, and contexts only
+//! by their ids on the wire.
 
 use alloc::boxed::Box;
 use alloc::collections::{BTreeSet, VecDeque};
@@ -18,6 +19,9 @@ const FIRST_ID: u16 = 3;
 /// `pml_max_contextid`. Ids lie below it, and a rank that has none left offers it.
 pub(super) const NO_ID: u16 = u16::MAX;
 
+/// Added to a [`Context`] each time that its id is used again.
+const GENERATION: u32 = 1 << 16;
+
 /// `MCA_COLL_BASE_TAG_NONBLOCKING_END`, at which those tags start again.
 const LAST_NON_BLOCKING_TAG: Tag = Tag(-(i32::MAX / 2) + 1);
 
@@ -30,7 +34,6 @@ pub(in crate::ompi) struct Communicators {
     draining: Vec<Context>,
     /// No id below this is free.
     lowest_free: u16,
-    made: u32,
 }
 
 pub(in crate::ompi) struct Entry {
@@ -57,17 +60,18 @@ enum State {
 impl Communicators {
     pub fn new(rank: Rank, size: u32, config: &Config) -> Self {
         let (entries, reserved, draining) = Default::default();
-        let mut table = Self { entries, reserved, draining, lowest_free: FIRST_ID, made: 0 };
-        table.add(Context::WORLD, Group::World { size }, rank, config);
+        let mut table = Self { entries, reserved, draining, lowest_free: FIRST_ID };
+        table.add(Context::WORLD.id(), Group::World { size }, rank, config);
         table
     }
 
     /// `rank` is ours in `group`.
-    pub fn add(&mut self, id: Context, group: Group, rank: Rank, config: &Config) -> Communicator {
-        let handle = Communicator { context: id, rank, size: group.size(), serial: self.made };
-        self.made = self.made.wrapping_add(1);
-        self.reserved.remove(&id.0);
-        let index = usize::from(id.0);
+    pub fn add(&mut self, id: u16, group: Group, rank: Rank, config: &Config) -> Communicator {
+        let earlier = self.get(id.into()).map(|entry| entry.handle.context);
+        let context = earlier.map_or(id.into(), |earlier| Context(earlier.0 + GENERATION));
+        let handle = Communicator { context, rank, size: group.size() };
+        self.reserved.remove(&id);
+        let index = usize::from(id);
         self.entries.resize_with(self.entries.len().max(index + 1), || None);
         self.entries[index] = Some(Box::new(Entry {
             handle,
@@ -86,20 +90,20 @@ impl Communicators {
     #[inline]
     pub fn live(&mut self, handle: Communicator) -> Result<&mut Entry, collective::Error> {
         let entry =
-            self.entries.get_mut(usize::from(handle.context.0)).and_then(Option::as_deref_mut);
+            self.entries.get_mut(usize::from(handle.context.id())).and_then(Option::as_deref_mut);
         let entry = entry.filter(|entry| entry.handle == handle && entry.state == State::Live);
         entry.ok_or(collective::Error::Freed)
     }
 
     #[inline]
     pub fn get(&self, id: Context) -> Option<&Entry> {
-        self.entries.get(usize::from(id.0))?.as_deref()
+        self.entries.get(usize::from(id.id()))?.as_deref()
     }
 
     /// The entry of a communicator that is in use.
     #[inline]
     pub fn entry(&mut self, id: Context) -> &mut Entry {
-        self.entries[usize::from(id.0)].as_deref_mut().expect("entries are only ever replaced")
+        self.entries[usize::from(id.id())].as_deref_mut().expect("entries are only ever replaced")
     }
 
     pub fn free(&mut self, handle: Communicator) -> Result<(), collective::Error> {
@@ -108,7 +112,7 @@ impl Communicators {
             return Err(collective::Error::FreeingWorld);
         }
         entry.state = State::Draining;
-        self.draining.push(handle.context);
+        self.draining.push(handle.context.id().into());
         Ok(())
     }
 
@@ -123,10 +127,11 @@ impl Communicators {
             let entry = self.entry(id);
             if receiving.contains(&id) || !entry.queue.is_empty() {
                 self.draining.push(id);
-            // Messages of a failed collective may still come, so its id is never used again.
-            } else if entry.broken.is_none() {
+            // Messages of a failed collective may still come, so its id is never used again. Nor is
+            // one that has run out of generations.
+            } else if entry.broken.is_none() && entry.handle.context.0 <= u32::MAX - GENERATION {
                 entry.state = State::Free;
-                self.lowest_free = self.lowest_free.min(id.0);
+                self.lowest_free = self.lowest_free.min(id.id());
             }
         }
     }
@@ -158,7 +163,8 @@ impl Communicators {
     /// that its context is not one that we made, so ranks are the world's.
     pub fn destination(&self, to: Envelope) -> Result<Option<(Envelope, Rank)>, Error> {
         let Some(entry) = self.usable(to.context)? else { return Ok(None) };
-        Ok(Some((Envelope { rank: entry.world_rank(to.rank)?, ..to }, entry.handle.rank)))
+        let (context, rank) = (to.context.id().into(), entry.world_rank(to.rank)?);
+        Ok(Some((Envelope { context, rank, ..to }, entry.handle.rank)))
     }
 
     /// Gives a caller's pattern its source's world rank.
@@ -166,24 +172,26 @@ impl Communicators {
     pub fn world_pattern(&self, pattern: Pattern) -> Result<Pattern, Error> {
         let Some(entry) = self.usable(pattern.context)? else { return Ok(pattern) };
         let source = pattern.source.map(|source| entry.world_rank(source)).transpose()?;
-        Ok(Pattern { source, ..pattern })
+        Ok(Pattern { context: pattern.context.id().into(), source, ..pattern })
     }
 
     /// Gives the status of a receive or probe the source's rank in the communicator.
     #[inline]
     pub fn for_caller(&self, mut result: Result<Status, Error>) -> Result<Status, Error> {
-        if let Some((envelope, group)) = self.source_in(&mut result) {
-            let Envelope { context, rank: peer, .. } = *envelope;
-            envelope.rank = group.own_rank(peer).ok_or(Error::NotAMember { peer, context })?;
+        if let Some((envelope, entry)) = self.source_in(&mut result) {
+            let (context, peer) = (entry.handle.context, envelope.rank);
+            let rank = entry.group.own_rank(peer).ok_or(Error::NotAMember { peer, context })?;
+            (envelope.context, envelope.rank) = (context, rank);
         }
         result
     }
 
     /// Undoes [`for_caller`](Self::for_caller).
     pub fn for_mailbox(&self, mut result: Result<Status, Error>) -> Result<Status, Error> {
-        if let Some((envelope, group)) = self.source_in(&mut result) {
-            let context = envelope.context;
-            envelope.rank = group.world_rank(envelope.rank).ok_or(Error::Freed { context })?;
+        if let Some((envelope, entry)) = self.source_in(&mut result) {
+            let context = mem::replace(&mut envelope.context, entry.handle.context.id().into());
+            envelope.rank =
+                entry.group.world_rank(envelope.rank).ok_or(Error::Freed { context })?;
         }
         result
     }
@@ -192,14 +200,14 @@ impl Communicators {
     fn source_in<'a>(
         &self,
         result: &'a mut Result<Status, Error>,
-    ) -> Option<(&'a mut Envelope, &Group)> {
+    ) -> Option<(&'a mut Envelope, &Entry)> {
         let (Ok(status) | Err(Error::Truncated { status, .. } | Error::TooLong { status })) =
             result
         else {
             return None;
         };
         let context = Some(status.envelope.context).filter(|&id| id != Context::WORLD)?;
-        Some((&mut status.envelope, &self.get(context)?.group))
+        Some((&mut status.envelope, self.get(context)?))
     }
 
     #[inline]
@@ -208,14 +216,17 @@ impl Communicators {
             return Ok(None);
         }
         match self.get(context) {
-            Some(entry) if entry.state != State::Live => Err(Error::Freed { context }),
-            entry => Ok(entry),
+            Some(entry) if entry.state == State::Live && entry.handle.context == context => {
+                Ok(Some(entry))
+            }
+            None if context.0 < GENERATION => Ok(None),
+            _ => Err(Error::Freed { context }),
         }
     }
 
     fn is_free(&self, id: u16) -> bool {
         (FIRST_ID..NO_ID).contains(&id)
-            && self.get(Context(id)).is_none_or(|entry| entry.state == State::Free)
+            && self.get(id.into()).is_none_or(|entry| entry.state == State::Free)
             && !self.reserved.contains(&id)
     }
 }

@@ -64,7 +64,7 @@ impl From<Pattern> for Key {
         Self {
             source: source.unwrap_or_default().0,
             tag: tag.unwrap_or_default().0,
-            context: context.0,
+            context: context.id(),
             shape: source.map_or(ANY_SOURCE, |_| 0) | tag.map_or(ANY_TAG, |_| 0),
         }
     }

@@ -159,7 +159,7 @@ impl First {
     fn decode(f: Fields<'_>) -> Result<Self, Error> {
         let first = Self {
             ack_wanted: f.0[1] & ACK_WANTED != 0,
-            context: Context(f.u16(2)),
+            context: Context::from(f.u16(2)),
             source: Rank(f.u32(4)),
             destination: Rank(f.u32(8)),
             tag: Tag(f.i32(12)),
@@ -175,7 +175,7 @@ impl First {
     }
 
     fn encode(self, f: &mut Writer<'_>) {
-        f.bytes(1, &[if self.ack_wanted { ACK_WANTED } else { 0 }]).u16(2, self.context.0);
+        f.bytes(1, &[if self.ack_wanted { ACK_WANTED } else { 0 }]).u16(2, self.context.id());
         f.u32(4, self.source.0).u32(8, self.destination.0).i32(12, self.tag.0);
         f.u64(16, self.message_len).u16(24, self.sequence);
         f.u64(32, self.payload_len).handle(40, self.send);

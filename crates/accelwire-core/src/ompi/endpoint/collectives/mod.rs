@@ -144,7 +144,7 @@ impl Collectives {
             entry.han = Han::Absent;
         }
         (run.request_number, run.kind, run.agreement) = (request_number, kind, agreement);
-        (run.context, run.phase) = (communicator.context(), Phase::Queued);
+        (run.context, run.phase) = (communicator.context().id().into(), Phase::Queued);
         if let Some((peer, cause)) = entry.lost {
             run.lose_member(peer, cause);
         }

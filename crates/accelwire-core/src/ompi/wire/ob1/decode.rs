@@ -133,7 +133,7 @@ fn decode_header(f: Fields<'_>, layout: Layout) -> Header {
 #[inline]
 fn envelope(f: Fields<'_>) -> Envelope {
     Envelope {
-        context: Context(f.u16(2)),
+        context: Context::from(f.u16(2)),
         source: Rank(f.u32(4)),
         tag: Tag(f.i32(8)),
         sequence: f.u16(12),
@@ -144,7 +144,7 @@ fn extended_id(f: Fields<'_>) -> ExtendedId {
     ExtendedId {
         base: f.u64(8),
         sub: f.u64(16),
-        context: Context(f.u16(24)),
+        context: Context::from(f.u16(24)),
         source: Rank(f.u32(28)),
     }
 }

@@ -111,9 +111,9 @@ fn header(f: &mut Writer<'_>, header: Header, layout: Layout) {
 
 #[inline]
 fn envelope(f: &mut Writer<'_>, e: Envelope) {
-    f.u16(2, e.context.0).u32(4, e.source.0).i32(8, e.tag.0).u16(12, e.sequence);
+    f.u16(2, e.context.id()).u32(4, e.source.0).i32(8, e.tag.0).u16(12, e.sequence);
 }
 
 fn extended_id(f: &mut Writer<'_>, id: ExtendedId) {
-    f.u64(8, id.base).u64(16, id.sub).u16(24, id.context.0).u32(28, id.source.0);
+    f.u64(8, id.base).u64(16, id.sub).u16(24, id.context.id()).u32(28, id.source.0);
 }
