@@ -1,4 +1,4 @@
-//! The byte formats: today's [`ob1`] with its [`modex`], and the 2005 [`ptl`].
+//! The byte formats: today's [`ob1`] with its [`modex`] and [`shm`] keys, and the 2005 [`ptl`].
 //!
 //! Both are C structs written to a socket. Their padding holds leftover memory, so decoders ignore
 //! it and encoders write zeros. A decoder gives `Ok(None)` while it needs more bytes. It reads
@@ -19,6 +19,8 @@ mod fields;
 pub mod modex;
 pub mod ob1;
 pub mod ptl;
+pub mod shm;
+mod tcp;
 
 /// The order of the bytes in an integer field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

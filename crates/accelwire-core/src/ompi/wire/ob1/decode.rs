@@ -1,67 +1,25 @@
-//! Reads and checks the headers of an ob1 frame.
+//! Reads and checks ob1's headers, whichever transport has carried them.
 
 use super::*;
 use crate::ompi::wire::Error;
 use crate::ompi::wire::fields::Fields;
 
-type Decoded = Result<Option<(Frame, usize)>, Error>;
+/// A frame and where its payload starts, or `None` while more bytes are needed.
+pub(in crate::ompi) type Decoded = Result<Option<(Frame, usize)>, Error>;
 
-impl Frame {
-    /// Reads the frame at the front of `bytes`, and says where its payload starts.
-    #[inline]
-    pub fn decode(bytes: &[u8], layout: Layout) -> Decoded {
-        let Some(transport) = bytes.get(..TRANSPORT_LEN) else { return Ok(None) };
-        let (tag, kind) = (transport[0], transport[1]);
-        let size = Fields(transport, layout.byte_order).u32(4);
-        match kind {
-            SEND if (MATCH..=CID).contains(&tag) => decode_ob1(bytes, tag, size, layout),
-            SEND => Ok(Some((Self::new(Header::Other { tag }, size), TRANSPORT_LEN))),
-            PUT_DATA | GET_DATA => decode_data(Fields(bytes, layout.byte_order), kind, size),
-            GOODBYE => Ok(Some((Self::new(Header::Goodbye, 0), TRANSPORT_LEN))),
-            _ => Err(Error::UnknownType { kind }),
-        }
-    }
-}
-
-/// A shortcut for the commonest frame: the envelope and the payload of a `Match` that lies whole at
-/// the front of `bytes`, and what follows it. For anything else, use [`Frame::decode`].
+/// A shortcut for the commonest fragment: if `body` starts with a `Match`, its envelope and the rest.
 #[inline]
-pub(in crate::ompi) fn whole_match(
-    bytes: &[u8],
-    layout: Layout,
-) -> Option<(Envelope, &[u8], &[u8])> {
-    let headers @ [MATCH, SEND, _, _, _, _, _, _, MATCH, ..] =
-        bytes.first_chunk::<MATCH_FRAME_LEN>()?
-    else {
-        return None;
-    };
-    let size = Fields(headers, layout.byte_order).u32(4);
-    let (frame, rest) = bytes[TRANSPORT_LEN..].split_at_checked(size as usize)?;
-    let payload = frame.get(layout.header_len(MATCH)?..)?;
-    Some((envelope(Fields(&headers[TRANSPORT_LEN..], layout.byte_order)), payload, rest))
+pub(in crate::ompi) fn split_match(body: &[u8], layout: Layout) -> Option<(Envelope, &[u8])> {
+    let header @ [MATCH, ..] = body.first_chunk::<MATCH_LEN>()? else { return None };
+    Some((envelope(Fields(header, layout.byte_order)), body.get(layout.match_len()..)?))
 }
 
-/// The frame's size leaves out its descriptor.
-fn decode_data(fields: Fields<'_>, kind: u8, size: u32) -> Decoded {
-    const END: usize = TRANSPORT_LEN + DESCRIPTOR_LEN;
-    if fields.u16(2) != 1 {
-        return Err(Error::BadDescriptor);
-    }
-    if fields.0.len() < END {
-        return Ok(None);
-    }
-    let (address, described) = (fields.handle(8), fields.u64(16));
-    let header = match kind {
-        GET_DATA if size == 0 => Header::GetData { address, size: described },
-        PUT_DATA if described == u64::from(size) => Header::PutData { address },
-        _ => return Err(Error::BadDescriptor),
-    };
-    Ok(Some((Frame::new(header, size), END)))
-}
-
+/// Reads the headers at the front of `body`, to which its transport gives `tag` and `size`.
 #[inline]
-fn decode_ob1(bytes: &[u8], tag: u8, size: u32, layout: Layout) -> Decoded {
-    let body = &bytes[TRANSPORT_LEN..];
+pub(in crate::ompi) fn decode_fragment(body: &[u8], tag: u8, size: u32, layout: Layout) -> Decoded {
+    if !(MATCH..=CID).contains(&tag) {
+        return Ok(Some((Frame::new(Header::Other { tag }, size), 0)));
+    }
     let (mut kind, mut start) = (tag, 0);
     if tag == CID && size > CID_LEN as u32 {
         let Some(&inner) = body.get(CID_LEN) else { return Ok(None) };
@@ -86,7 +44,7 @@ fn decode_ob1(bytes: &[u8], tag: u8, size: u32, layout: Layout) -> Decoded {
         return Err(Error::FragmentTooLong);
     }
     let extended = (start > 0).then(|| extended_id(Fields(headers, layout.byte_order)));
-    Ok(Some((Frame { header, extended, payload_len }, TRANSPORT_LEN + end)))
+    Ok(Some((Frame { header, extended, payload_len }, end)))
 }
 
 #[inline]

@@ -1,19 +1,19 @@
-//! Writes the headers of an ob1 frame.
-
-use alloc::vec::Vec;
+//! Writes ob1's headers, for any transport to carry.
 
 use super::*;
 use crate::ompi::wire::fields::Writer;
 
-/// The tag of the transport's own data frames.
-const TRANSPORT_TAG: u8 = 0x20;
+/// One header as bytes. The first is its type, which transports repeat as their tag.
+pub(in crate::ompi) struct Encoded {
+    bytes: [u8; 56],
+    len: usize,
+}
 
-impl Frame {
-    /// Appends the headers to `out`. The caller then appends the payload.
+impl Encoded {
+    /// `None` for the frames that belong to TCP, and have no ob1 header.
     #[inline]
-    pub fn encode(&self, layout: Layout, out: &mut Vec<u8>) {
-        let (order, size) = (layout.byte_order, self.payload_len);
-        let kind = match self.header {
+    pub(in crate::ompi) fn new(fields: Header, layout: Layout) -> Option<Self> {
+        let kind = match fields {
             Header::Match { .. } => MATCH,
             Header::Rendezvous { .. } => RENDEZVOUS,
             Header::Rget { .. } => RGET,
@@ -22,62 +22,26 @@ impl Frame {
             Header::Put { .. } => PUT,
             Header::Fin { .. } => FIN,
             Header::Cid { .. } => CID,
-            Header::PutData { address } => {
-                return data([TRANSPORT_TAG, PUT_DATA], size, address, size.into(), order, out);
-            }
-            Header::GetData { address, size } => {
-                return data([TRANSPORT_TAG, GET_DATA], 0, address, size, order, out);
-            }
-            Header::Goodbye => return transport([0, GOODBYE], 0, order, out),
-            Header::Other { tag } => return transport([tag, SEND], size, order, out),
+            Header::PutData { .. } | Header::GetData { .. } => return None,
+            Header::Goodbye | Header::Other { .. } => return None,
         };
-        let len = layout.header_len(kind).expect("each of those types has a header");
-        let size = size.wrapping_add(len as u32);
-        match self.extended {
-            None => transport([kind, SEND], size, order, out),
-            Some(id) => {
-                transport([CID, SEND], size.wrapping_add(CID_LEN as u32), order, out);
-                extended_id(Writer::append(out, CID_LEN, order).bytes(0, &[CID]), id);
-            }
-        }
-        header(Writer::append(out, len, order).bytes(0, &[kind]), self.header, layout);
+        let mut bytes = [0; 56];
+        header(Writer(&mut bytes, layout.byte_order).bytes(0, &[kind]), fields, layout);
+        Some(Self { bytes, len: layout.header_len(kind)? })
+    }
+
+    #[inline]
+    pub(in crate::ompi) fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
     }
 }
 
-/// A shortcut for the commonest frame: what [`Frame::encode`] appends for a `Match`.
+/// A shortcut for the commonest header. It takes the first [`Layout::match_len`] of these bytes.
 #[inline]
-pub(in crate::ompi) fn match_headers(
-    e: Envelope,
-    payload_len: u32,
-    layout: Layout,
-    out: &mut Vec<u8>,
-) {
-    let size =
-        payload_len + (MATCH_FRAME_LEN - TRANSPORT_LEN) as u32 + 2 * u32::from(layout.padded);
-    let mut headers = [0; MATCH_FRAME_LEN];
-    Writer(&mut headers, layout.byte_order).bytes(0, &[MATCH, SEND]).u32(4, size);
-    envelope(Writer(&mut headers[TRANSPORT_LEN..], layout.byte_order).bytes(0, &[MATCH]), e);
-    out.extend_from_slice(&headers);
-    if layout.padded {
-        out.extend_from_slice(&[0; 2]);
-    }
-}
-
-#[inline]
-fn transport(tag_and_type: [u8; 2], size: u32, order: ByteOrder, out: &mut Vec<u8>) {
-    Writer::append(out, TRANSPORT_LEN, order).bytes(0, &tag_and_type).u32(4, size);
-}
-
-fn data(
-    tag_and_type: [u8; 2],
-    size: u32,
-    address: Handle,
-    described: u64,
-    order: ByteOrder,
-    out: &mut Vec<u8>,
-) {
-    let mut f = Writer::append(out, TRANSPORT_LEN + DESCRIPTOR_LEN, order);
-    f.bytes(0, &tag_and_type).u16(2, 1).u32(4, size).handle(8, address).u64(16, described);
+pub(in crate::ompi) fn match_header(e: Envelope, layout: Layout) -> [u8; MATCH_LEN + 2] {
+    let mut bytes = [0; MATCH_LEN + 2];
+    envelope(Writer(&mut bytes, layout.byte_order).bytes(0, &[MATCH]), e);
+    bytes
 }
 
 #[inline]
@@ -103,9 +67,7 @@ fn header(f: &mut Writer<'_>, header: Header, layout: Layout) {
         }
         Header::Fin { size, transfer } => _ = f.i64(8, size).handle(16, transfer),
         Header::Cid { id } => extended_id(f, id),
-        // These belong to the transport, and have no ob1 header.
-        Header::PutData { .. } | Header::GetData { .. } => {}
-        Header::Goodbye | Header::Other { .. } => {}
+        _ => {}
     }
 }
 

@@ -1,6 +1,7 @@
-//! What Open MPI 4.1 and 5.0 send: the ob1 messaging layer inside the TCP transport (the "BTL").
+//! What Open MPI 4.1 and 5.0 send: the headers of the ob1 messaging layer.
 //!
-//! Each direction of a connection is one [`Hello`], then [`Frame`]s, each followed by its payload.
+//! A transport (a "BTL") carries each with its payload. Over TCP, each direction of a connection is
+//! one [`Hello`], then [`Frame`]s, each followed by its payload. See also [`shm`](super::shm).
 //!
 //! ```
 //! use accelwire_core::ompi::wire::Handle;
@@ -15,12 +16,11 @@
 
 mod decode;
 mod encode;
-mod hello;
 
-pub(in crate::ompi) use decode::whole_match;
-pub(in crate::ompi) use encode::match_headers;
-pub use hello::Hello;
-
+pub(in crate::ompi) use self::decode::{Decoded, decode_fragment, split_match};
+pub(in crate::ompi) use self::encode::{Encoded, match_header};
+pub use super::tcp::Hello;
+pub(in crate::ompi) use super::tcp::{match_headers, whole_match};
 use super::{ByteOrder, Handle};
 use crate::ompi::{Context, Rank, Tag};
 
@@ -150,12 +150,12 @@ pub enum Header {
         /// The range's length.
         size: u64,
     },
-    /// The transport's own PUT, whose payload is the range that a `Put` asked for.
+    /// TCP's own PUT, whose payload is the range that a `Put` asked for.
     PutData {
         /// From the `Put`.
         address: Handle,
     },
-    /// The transport's own GET. No release sends or serves it.
+    /// TCP's own GET. No release sends or serves it.
     GetData {
         /// From an `Rget`.
         address: Handle,
@@ -174,7 +174,7 @@ pub enum Header {
         /// The communicator.
         id: ExtendedId,
     },
-    /// The transport's own FIN: the sender is closing this connection on purpose.
+    /// TCP's own FIN: the sender is closing this connection on purpose.
     Goodbye,
     /// A frame for some layer other than ob1. All of its body counts as payload.
     Other {
@@ -192,14 +192,8 @@ pub const NO_RDMA: u8 = 0x10;
 /// The flags of a message's first `Put` if it had no `Ack`. Upstream stores a type number there.
 pub const PUT_WITHOUT_ACK: u8 = ACK;
 
-// The transport's frame types.
-const SEND: u8 = 1;
-const PUT_DATA: u8 = 2;
-const GET_DATA: u8 = 3;
-const GOODBYE: u8 = 4;
-
 // The ob1 types, which also serve as the transport's tags.
-const MATCH: u8 = 0x41;
+pub(in crate::ompi) const MATCH: u8 = 0x41;
 const RENDEZVOUS: u8 = 0x42;
 const RGET: u8 = 0x43;
 const ACK: u8 = 0x44;
@@ -208,11 +202,9 @@ const PUT: u8 = 0x48;
 const FIN: u8 = 0x49;
 const CID: u8 = 0x4a;
 
-const TRANSPORT_LEN: usize = 8;
-const DESCRIPTOR_LEN: usize = 16;
 const CID_LEN: usize = 32;
-/// Both headers of a `Match`, without padding.
-const MATCH_FRAME_LEN: usize = 22;
+/// Without padding.
+pub(super) const MATCH_LEN: usize = 14;
 
 impl Frame {
     /// The most bytes that [`decode`](Self::decode) needs.
@@ -231,11 +223,16 @@ impl Layout {
     /// An ordinary build on this machine.
     pub const NATIVE: Self = Self { byte_order: ByteOrder::NATIVE, padded: false };
 
+    #[inline]
+    pub(in crate::ompi) fn match_len(self) -> usize {
+        MATCH_LEN + 2 * usize::from(self.padded)
+    }
+
     /// The length of an ob1 header, if Open MPI has one of that type.
     #[inline]
     fn header_len(self, kind: u8) -> Option<usize> {
         Some(match kind {
-            MATCH => 14 + 2 * usize::from(self.padded),
+            MATCH => self.match_len(),
             RENDEZVOUS | FRAG => 32,
             RGET => self.rget_offset() + 16,
             ACK => 40,
