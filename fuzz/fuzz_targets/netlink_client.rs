@@ -8,6 +8,8 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use accelwire_core::iaf::client::Call;
+use accelwire_testkit::iaf::{OVERRUN, PEER_GONE};
 use accelwire_core::iaf::device::{self, Emulator, Topology};
 use accelwire_core::iaf::wire::{FAMILY, FabricId, Request};
 use accelwire_core::netlink::wire::{Attributes, Message, control};
@@ -124,14 +126,16 @@ macro_rules! play {
                     continue;
                 }
                 Step::Wait(deadline) => deadline,
+                #[allow(unreachable_patterns, reason = "only the netlink client has other steps")]
+                _ => unreachable!("nothing subscribes"),
             };
             assert!(deadline.map_or(open.is_empty(), |deadline| deadline > peer.now));
             let input = match steps.next() {
                 Some(&(action, bytes)) => {
                     match action % 8 {
                         0 => _ = open.insert($start(&mut $client, action >> 3, bytes)),
-                        6 => $client.overrun(),
-                        7 => $client.peer_lost(),
+                        6 => $client.failed(OVERRUN),
+                        7 => $client.failed(PEER_GONE),
                         _ => {}
                     }
                     peer.act(action, bytes)
@@ -185,15 +189,16 @@ fn netlink_client(steps: &[(u8, &[u8])]) {
 
 fn start_job(client: &mut iaf::client::Client, choice: u8, bytes: &[u8]) -> iaf::client::JobId {
     let port = |byte: &u8| FabricId(0x10000).subdevice(byte >> 6).port(byte & 0xf);
+    let request = || Request::decode(choice, Attributes::new(bytes)).unwrap_or(Request::Devices);
+    let ports = Vec::from_iter(bytes.iter().take(12).map(port));
     match choice {
-        21 => client.list_ports(None),
-        22 => client.list_ports(Some(FabricId(0x10000))),
-        23 => client.links(&[]),
-        24 => client.throughput(&bytes.iter().take(12).map(port).collect::<Vec<_>>()),
-        25 => client.take_down(port(bytes.first().unwrap_or(&1))),
-        26 => client.sweep(),
-        _ => client
-            .request(Request::decode(choice, Attributes::new(bytes)).unwrap_or(Request::Devices)),
+        21 => client.submit(Call::list_ports(None)).id(),
+        22 => client.submit(Call::list_ports(Some(FabricId(0x10000)))).id(),
+        23 => client.submit(Call::links(&[])).id(),
+        24 => client.submit(Call::throughput(&ports)).id(),
+        25 => client.submit(Call::take_down(port(bytes.first().unwrap_or(&1)))).id(),
+        26 => client.submit(Call::sweep()).id(),
+        _ => client.submit(Call::request(request())).id(),
     }
 }
 

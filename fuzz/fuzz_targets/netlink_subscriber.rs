@@ -9,6 +9,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use accelwire_testkit::iaf::{OVERRUN};
 use accelwire_core::Time;
 use accelwire_core::netlink::client::{Client, Config, Event, GroupId, Request, RequestId, Step};
 use accelwire_core::netlink::wire::control::{self, Family, Group};
@@ -137,6 +138,11 @@ impl World {
         loop {
             match self.client.poll(self.user.now) {
                 Step::Event(event) => self.handle(event),
+                Step::Join(group) => {
+                    self.kernel.memberships.insert(group);
+                    self.client.joined(group, Ok(()));
+                }
+                Step::Leave(group) => _ = self.kernel.memberships.remove(&group),
                 Step::Write => {
                     let datagram = self.client.write_buf();
                     messages(datagram).iter().for_each(|request| self.kernel.execute(request));
@@ -171,18 +177,13 @@ impl World {
             Event::NotificationsLost { .. } => {
                 (user.expected, user.untold_gap) = ([None; 2], [false; 2])
             }
-            Event::Join { group, .. } => {
-                self.kernel.memberships.insert(group);
-                self.client.joined(group, Ok(()));
-            }
-            Event::Leave { group, .. } => _ = self.kernel.memberships.remove(&group),
             other => panic!("{other:?}"),
         }
     }
 
     fn read(&mut self) -> bool {
         if std::mem::take(&mut self.kernel.has_error) {
-            self.client.overrun();
+            self.client.failed(OVERRUN);
             return true;
         }
         let Some((group, datagram)) = self.kernel.socket.pop_front() else { return false };

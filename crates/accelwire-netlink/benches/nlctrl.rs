@@ -5,6 +5,7 @@
 use std::hint::black_box;
 use std::process::Command;
 
+use accelwire_core::iaf::client::Call;
 use accelwire_core::iaf::client::Event as FabricEvent;
 use accelwire_core::iaf::device::Topology;
 use accelwire_core::iaf::wire::FabricId;
@@ -246,7 +247,7 @@ fn scaling() {
     for (devices, only) in [(1, Some(FabricId(0x10000))), (8, None), (80, None)] {
         let mut pair = Pair::new(Topology::mesh(devices));
         let list = || {
-            pair.client.list_ports(only);
+            pair.client.submit(Call::list_ports(only));
             assert!(matches!(pair.next_event(), Some(FabricEvent::Ports { result: Ok(_), .. })));
         };
         let mut millis = 0.0;

@@ -1,19 +1,20 @@
 //! Datagrams that one `recvmmsg` has read ahead. The kernel gives each reply its own datagram, so
 //! with pipelined requests the reads are most of the system calls.
 
+use std::array;
 use std::collections::VecDeque;
 use std::io::{self, IoSliceMut};
 use std::os::fd::RawFd;
-use std::{array, fmt};
 
 use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, MultiHeaders, NetlinkAddr, recvmmsg};
 
 const SLOTS: usize = 16;
 
-#[derive(Default)]
+#[derive(Default, derive_more::Debug)]
 pub(crate) struct Batch {
     /// Only the pages that datagrams reach ever take memory.
+    #[debug(skip)]
     slots: [Vec<u8>; SLOTS],
     /// The slot, true length and sender of each datagram not yet taken.
     unread: VecDeque<(usize, usize, u32)>,
@@ -44,11 +45,5 @@ impl Batch {
         let kept = length.min(buf.len()).min(self.slots[slot].len());
         buf[..kept].copy_from_slice(&self.slots[slot][..kept]);
         Some((length, sender))
-    }
-}
-
-impl fmt::Debug for Batch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Batch({} unread)", self.unread.len())
     }
 }

@@ -4,14 +4,13 @@ use std::mem;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
-use accelwire_core::Time;
 use accelwire_core::netlink::client::{self, Backlog, Config, Event, Request, RequestId, Stats};
 use accelwire_core::netlink::wire::control::{self, Family};
 use accelwire_core::netlink::wire::{Generic, Messages};
 use accelwire_os::Wake;
-use nix::libc::EIO;
 
-use crate::driver::Driver;
+use crate::driver::{Driver, Finishing};
+use crate::machine::Machine;
 use crate::{Error, Socket};
 
 /// A client for one generic netlink family.
@@ -19,6 +18,9 @@ use crate::{Error, Socket};
 /// [`call`](Self::call) makes one request at a time, with two system calls and no allocation.
 /// [`submit`](Self::submit) and [`next_event`](Self::next_event) make many share a write.
 /// After [`subscribe`](Self::subscribe), `next_event` gives the family's notifications too.
+///
+/// The descriptor that it lends is readable whenever `next_event` has something to give or to do.
+/// A drop still sends what was submitted, for up to 30 s, and logs what fails.
 ///
 /// ```
 /// use accelwire_core::netlink::client::Request;
@@ -35,9 +37,7 @@ use crate::{Error, Socket};
 /// ```
 #[derive(Debug)]
 pub struct Client {
-    driver: Driver<client::Client>,
-    /// The other events that came while a call waited for its own.
-    held: Backlog,
+    driver: Finishing<client::Client>,
 }
 
 impl Client {
@@ -51,7 +51,7 @@ impl Client {
     pub fn new(socket: Socket, machine: client::Client) -> Result<Self, Error> {
         let (window_bytes, held) =
             (machine.config().max_window_bytes, Backlog::new(machine.config()));
-        Ok(Self { driver: Driver::new(socket, machine, window_bytes)?, held })
+        Ok(Self { driver: Driver::start(socket, machine, held, window_bytes)? })
     }
 
     /// Sends the attributes in `buf` and waits, for at most [`Config::request_timeout`].
@@ -107,19 +107,13 @@ impl Client {
     /// Waits for news of a submitted request or a subscription. `None` if `timeout` passes, or there
     /// is neither. A zero timeout never sleeps.
     pub fn next_event(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
-        match self.held.pop() {
-            None => self.run(self.driver.deadline(timeout)),
-            held => Ok(held),
-        }
+        Ok(self.driver.next_event(timeout)?)
     }
 
-    /// For an event loop: when to call `next_event` even if the socket has not become readable.
+    /// For a loop that watches the [`Socket`] itself: when to call `next_event` even if that has not
+    /// become readable.
     pub fn next_wake(&self) -> Wake {
-        if self.held.is_empty() {
-            self.driver.next_wake()
-        } else {
-            Wake::new(false, Some(Duration::ZERO))
-        }
+        self.driver.next_wake()
     }
 
     /// The family as the last lookup described it.
@@ -129,49 +123,34 @@ impl Client {
 
     /// The machine's counters.
     pub fn stats(&self) -> Stats {
-        let mut stats = self.driver.machine().stats();
-        stats.dropped_backlog = self.held.dropped();
-        stats
+        self.driver.machine().counts(&self.driver.held)
     }
 
     /// Gives the socket and the machine back. Take the waiting events first, and read the socket
     /// before you wait on it, as it may hold datagrams that were read ahead.
     pub fn into_parts(self) -> (Socket, client::Client) {
-        self.driver.into_parts()
+        Driver::into_parts(self.driver)
     }
 
     /// Waits for the end of one request, and keeps the other events for later.
     fn finish(&mut self, ours: RequestId, buf: &mut Vec<u8>) -> Result<(), Error> {
+        let mut take = |event| match event {
+            Event::Done { request, buf: returned, result, .. } if request == ours => {
+                *buf = returned;
+                Ok(result)
+            }
+            Event::Warning { request, text, .. } if request == ours => {
+                log::warn!("the kernel warns: {text}");
+                Err(None)
+            }
+            other => Err(Some(other)),
+        };
         let mut failure = None;
         loop {
-            match self.run(None) {
-                Ok(Some(Event::Done { request, buf: returned, result, .. })) if request == ours => {
-                    *buf = returned;
-                    return result.map_err(|error| failure.unwrap_or(error.into()));
-                }
-                Ok(Some(Event::Warning { request, text, .. })) if request == ours => {
-                    log::warn!("the kernel warns: {text}");
-                }
-                Ok(other) => other.into_iter().for_each(|event| self.held.push(event)),
+            match self.driver.wait_for(&mut take) {
+                Ok(result) => return result.map_err(|error| failure.unwrap_or(error.into())),
                 // The request has been failed, and its event brings the buffer back.
-                Err(error) => failure = Some(error),
-            }
-        }
-    }
-
-    /// Runs until an event that is for the user, and not for the socket.
-    fn run(&mut self, give_up: Option<Time>) -> Result<Option<Event>, Error> {
-        loop {
-            let event = self.driver.next_event(give_up, self.driver.machine().is_subscribed());
-            self.driver.log_drops(self.stats());
-            match event? {
-                Some(Event::Join { group, .. }) => {
-                    let result = self.driver.socket.join(group);
-                    let errno = result.map_err(|error| error.raw_os_error().unwrap_or(EIO));
-                    self.driver.machine_mut().joined(group, errno);
-                }
-                Some(Event::Leave { group, .. }) => self.driver.socket.leave(group)?,
-                other => return Ok(other),
+                Err(error) => failure = Some(error.into()),
             }
         }
     }
@@ -179,7 +158,7 @@ impl Client {
 
 impl AsFd for Client {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.driver.socket.as_fd()
+        self.driver.lend()
     }
 }
 

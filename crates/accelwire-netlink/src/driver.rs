@@ -1,47 +1,36 @@
 //! The loop that moves a client machine's datagrams.
 
 use std::io::{self, ErrorKind};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use accelwire_core::netlink::client::{self, GroupId, Stats};
-use accelwire_core::{Driven, Failure, FailureKind, Operation, Time, iaf};
-use accelwire_os::{Clock, DropLog, Wake, Watch, earliest, failure};
+use accelwire_core::netlink::client::Stats;
+use accelwire_core::{Failure, FailureKind, Operation, Step, Time};
+use accelwire_os::{
+    Clock, DropLog, Interest, LINGER, Reactor, Token, Wake, Watch, earliest, failure,
+};
+use scopeguard::{OnSuccess, ScopeGuard};
 
 use crate::Socket;
+use crate::machine::Machine;
 
 /// A flood of input keeps a call past its timeout for at most this many reads, which is more than a
 /// socket holds.
 pub(crate) const MAX_READS_PAST_TIMEOUT: u32 = 4096;
 
-/// The `Step` of either client.
-pub(crate) enum Step<E> {
-    Event(E),
-    Write,
-    Wait(Option<Time>),
-}
-
-macro_rules! step_from {
-    ($($module:ident)::+) => {
-        impl From<$($module)::+::Step> for Step<$($module)::+::Event> {
-            fn from(step: $($module)::+::Step) -> Self {
-                match step {
-                    $($module)::+::Step::Event(event) => Self::Event(event),
-                    $($module)::+::Step::Write => Self::Write,
-                    $($module)::+::Step::Wait(deadline) => Self::Wait(deadline),
-                }
-            }
-        }
-    };
-}
-
-step_from!(client);
-step_from!(iaf::client);
+/// A driver that [finishes](Driver::finish) when it is dropped, except in a panic.
+pub(crate) type Finishing<M> = ScopeGuard<Driver<M>, fn(Driver<M>), OnSuccess>;
 
 #[derive(Debug)]
-pub(crate) struct Driver<M> {
-    pub(crate) socket: Socket,
+pub(crate) struct Driver<M: Machine> {
+    socket: Socket,
     machine: M,
+    pub(crate) held: M::Held,
+    /// Stands for the socket, the timers and the held events in the caller's loop. Our own waits
+    /// poll the socket.
+    reactor: Reactor,
+    is_lent: AtomicBool,
     clock: Clock,
     /// When the machine must next be polled.
     due: Option<Time>,
@@ -49,11 +38,23 @@ pub(crate) struct Driver<M> {
     drops: (u64, DropLog),
 }
 
-impl<M: Driven<Channel = (), Source = Option<GroupId>>> Driver<M> {
-    pub(crate) fn new(socket: Socket, machine: M, window_bytes: usize) -> io::Result<Self> {
+impl<M: Machine> Driver<M> {
+    pub(crate) fn start(
+        socket: Socket,
+        machine: M,
+        held: M::Held,
+        window_bytes: usize,
+    ) -> io::Result<Finishing<M>> {
         socket.reserve(window_bytes)?;
-        let (clock, due) = (Clock::new(), Some(Time(0)));
-        Ok(Self { socket, machine, clock, due, reads_since_write: 0, drops: Default::default() })
+        let reactor = Reactor::new()?;
+        reactor.add(&socket, Token(0), Interest::READ)?;
+        let (clock, (is_lent, due, reads_since_write, drops)) =
+            (*reactor.clock(), Default::default());
+        let mut driver =
+            Self { socket, machine, held, reactor, is_lent, clock, due, reads_since_write, drops };
+        // The machine may bring work with it.
+        driver.machine_mut();
+        Ok(ScopeGuard::with_strategy(driver, Self::finish))
     }
 
     pub(crate) fn machine(&self) -> &M {
@@ -61,37 +62,95 @@ impl<M: Driven<Channel = (), Source = Option<GroupId>>> Driver<M> {
     }
 
     /// For a command, which makes a poll due.
+    #[inline]
     pub(crate) fn machine_mut(&mut self) -> &mut M {
         self.due = Some(Time(0));
+        self.reactor.wake();
         &mut self.machine
     }
 
-    pub(crate) fn into_parts(self) -> (Socket, M) {
-        (self.socket, self.machine)
+    pub(crate) fn into_parts(driver: Finishing<M>) -> (Socket, M) {
+        let Self { socket, machine, .. } = ScopeGuard::into_inner(driver);
+        (socket, machine)
     }
 
-    pub(crate) fn deadline(&self, timeout: Option<Duration>) -> Option<Time> {
-        self.clock.after(timeout)
+    pub(crate) fn lend(&self) -> BorrowedFd<'_> {
+        self.is_lent.store(true, Relaxed);
+        self.reactor.as_fd()
     }
 
     pub(crate) fn next_wake(&self) -> Wake {
-        Wake::new(false, self.due.map(|due| self.clock.until(due)))
+        let due = if M::holds_any(&self.held) { Some(Time(0)) } else { self.due };
+        Wake::new(false, due.map(|due| self.clock.until(due)))
     }
 
-    /// Runs until an event. `None` if `give_up` comes first, or if nothing is unfinished and the
-    /// caller is not `listening`. After an error the machine has failed whatever was under way.
-    pub(crate) fn next_event<E>(
+    /// The oldest held event, or else the next that comes within `timeout`.
+    #[inline]
+    pub(crate) fn next_event(&mut self, timeout: Option<Duration>) -> io::Result<Option<M::Event>> {
+        let event = match M::take(&mut self.held) {
+            None => self.run(self.clock.after(timeout))?,
+            held => held,
+        };
+        if event.is_none() && *self.is_lent.get_mut() {
+            // This clears what the lent descriptor has signalled. After a flood, `due` is at once.
+            self.reactor.wait(Some(Time(0)))?;
+            self.reactor.set_deadline(self.due);
+        }
+        Ok(event)
+    }
+
+    /// Waits for the event that `take` accepts, and holds those that it gives back. After an error
+    /// the machine has failed whatever was under way.
+    #[inline]
+    pub(crate) fn wait_for<T>(
         &mut self,
-        give_up: Option<Time>,
-        listening: bool,
-    ) -> io::Result<Option<E>>
-    where
-        M::Step: Into<Step<E>>,
-    {
+        mut take: impl FnMut(M::Event) -> Result<T, Option<M::Event>>,
+    ) -> io::Result<T> {
+        loop {
+            match self.run(None)?.map(&mut take) {
+                Some(Ok(taken)) => return Ok(taken),
+                Some(Err(Some(other))) => M::hold(&mut self.held, other),
+                Some(Err(None)) | None => {}
+            }
+        }
+    }
+
+    /// Finishes what has been submitted, and logs the failures that nobody will now hear of.
+    fn finish(mut self) {
+        std::iter::from_fn(|| M::take(&mut self.held)).for_each(M::log_if_failed);
+        let give_up = self.clock.now() + LINGER;
+        let mut last_looks = 0..MAX_READS_PAST_TIMEOUT;
+        loop {
+            let (now, must_finish) = (self.clock.now(), self.machine.must_finish());
+            if must_finish && give_up <= now {
+                return log::warn!("a dropped netlink client gave its work up after {LINGER:?}");
+            }
+            // No event tells that a request has been written, so look again now and then.
+            let until = if must_finish { now + Duration::from_millis(10) } else { now };
+            match self.run(Some(until)) {
+                Ok(Some(event)) if must_finish || last_looks.next().is_some() => {
+                    M::log_if_failed(event);
+                }
+                Err(error) => return log::warn!("a dropped netlink client cannot finish: {error}"),
+                Ok(None) if must_finish => {}
+                Ok(_) => return,
+            }
+        }
+    }
+
+    #[inline]
+    fn run(&mut self, give_up: Option<Time>) -> io::Result<Option<M::Event>> {
+        let event = self.drive(give_up);
+        self.log_drops(self.machine.counts(&self.held));
+        event
+    }
+
+    /// Runs until an event. `None` if `give_up` comes first, or if no event can come.
+    fn drive(&mut self, give_up: Option<Time>) -> io::Result<Option<M::Event>> {
         let (mut now, mut late_reads) = (self.clock.now(), 0);
         self.machine_mut().resume(now);
         while late_reads < MAX_READS_PAST_TIMEOUT {
-            let deadline = match self.machine.poll(now).into() {
+            let deadline = match self.machine.step(now, &mut self.socket)? {
                 Step::Event(event) => return Ok(Some(event)),
                 Step::Write => {
                     // The kernel answers inside the send call, so the reply is there already.
@@ -100,8 +159,8 @@ impl<M: Driven<Channel = (), Source = Option<GroupId>>> Driver<M> {
                 }
                 Step::Wait(deadline) => deadline,
             };
-            let is_over =
-                give_up.is_some_and(|time| time <= now) || deadline.is_none() && !listening;
+            let is_over = give_up.is_some_and(|time| time <= now)
+                || deadline.is_none() && !self.machine.is_listening();
             if self.read()? {
                 late_reads += u32::from(is_over);
             } else if is_over {
@@ -156,7 +215,7 @@ impl<M: Driven<Channel = (), Source = Option<GroupId>>> Driver<M> {
         error
     }
 
-    pub(crate) fn log_drops(&mut self, stats: Stats) {
+    fn log_drops(&mut self, stats: Stats) {
         let Stats { dropped_stale, dropped_unexpected, dropped_malformed, dropped_backlog, .. } =
             stats;
         let total = dropped_stale + dropped_unexpected + dropped_malformed + dropped_backlog;

@@ -15,7 +15,7 @@ use accelwire_core::iaf::wire::{
 };
 use accelwire_os::Wake;
 
-use crate::driver::Driver;
+use crate::driver::{Driver, Finishing};
 use crate::{Error, Socket, sysfs};
 
 /// A client for the Xe Link driver, or for its emulator.
@@ -23,6 +23,9 @@ use crate::{Error, Socket, sysfs};
 /// Each request waits for at most the `request_timeout` of its [`Config`], and each routing sweep
 /// for `sweep_timeout`. It carries on by itself after the driver is reloaded. To do the same without
 /// waiting, [`submit`](Self::submit) the [`Call`] of the same name.
+///
+/// The descriptor that it lends is readable whenever [`next_event`](Self::next_event) has something
+/// to give or to do. A drop finishes the submitted changes, for up to 30 s, and logs what fails.
 ///
 /// ```no_run
 /// let mut fabric = accelwire_netlink::Fabric::open()?;
@@ -33,9 +36,18 @@ use crate::{Error, Socket, sysfs};
 /// ```
 #[derive(Debug)]
 pub struct Fabric {
-    driver: Driver<Client>,
-    /// The ends of submitted jobs that came while a call waited for its own.
-    held: VecDeque<Event>,
+    driver: Finishing<Client>,
+}
+
+/// A method for each [`Call`], with the names that Intel's `IafNlApi` has for it.
+macro_rules! calls {
+    ($($name:ident($($argument:ident: $kind:ty),*) -> $result:ty $(as $($intel:literal)+)?;)+) => {$(
+        #[doc = concat!("Waits for [`Call::", stringify!($name), "`].")]
+        $($(#[doc(alias = $intel)])+)?
+        pub fn $name(&mut self, $($argument: $kind),*) -> Result<$result, Error> {
+            self.call(Call::$name($($argument),*))
+        }
+    )+};
 }
 
 impl Fabric {
@@ -53,17 +65,33 @@ impl Fabric {
     /// Joins a socket and a machine. It fails if the machine's window cannot fit the socket.
     pub fn new(socket: Socket, machine: Client) -> Result<Self, Error> {
         let window_bytes = machine.config().netlink.max_window_bytes;
-        Ok(Self { driver: Driver::new(socket, machine, window_bytes)?, held: VecDeque::new() })
+        Ok(Self { driver: Driver::start(socket, machine, VecDeque::new(), window_bytes)? })
     }
 
-    /// Any of the twenty commands, in any of its forms.
-    pub fn request(&mut self, request: Request) -> Result<Reply, Error> {
-        self.call(Call::request(request))
-    }
-
-    /// The connected ports of one device, or with `None` of all; see [`Client::list_ports`].
-    pub fn list_ports(&mut self, device: Option<FabricId>) -> Result<Listing, Error> {
-        self.call(Call::list_ports(device))
+    calls! {
+        request(request: Request) -> Reply;
+        list_ports(device: Option<FabricId>) -> Listing;
+        read_health(device: Option<FabricId>) -> Listing;
+        links(ports: &[Port]) -> Vec<Link>;
+        throughput(ports: &[PortId]) -> Vec<Sample> as "getMultiPortThroughPut";
+        bring_up(port: PortId) -> ();
+        take_down(port: PortId) -> ();
+        sweep() -> ();
+        port_report(port: PortId) -> PortReport;
+        wait_for_link(port: PortId) -> PortReport;
+        devices() -> Vec<Device> as "deviceEnum";
+        device_properties(id: FabricId) -> DeviceProperties as "fabricDeviceProperties";
+        subdevice_properties(id: SubdeviceId) -> SubdeviceProperties as "subdevicePropertiesGet";
+        port_properties(port: PortId) -> PortProperties as "fportProperties";
+        port_status(port: PortId) -> PortStatus as "fPortStatusQuery";
+        port_counters(port: PortId) -> Counters as "getThroughput";
+        is_enabled(port: PortId) -> bool as "portStateQuery";
+        set_enabled(port: PortId, on: bool) -> () as "portEnable" "portDisable";
+        set_usage(port: PortId, on: bool) -> () as "portUsageEnable" "portUsageDisable";
+        is_beaconing(port: PortId) -> bool as "portBeaconStateQuery";
+        set_beacon(port: PortId, on: bool) -> () as "portBeaconEnable" "portBeaconDisable";
+        request_sweep() -> () as "remRequest";
+        generation() -> Generation as "routingGenQuery";
     }
 
     /// The connected ports of the GPU that has this PCI directory in sysfs.
@@ -72,131 +100,10 @@ impl Fabric {
         self.list_ports(Some(sysfs::Device::find(pci_path)?.fabric_id()?))
     }
 
-    /// The listing that [`health`] judges; see [`Call::read_health`].
-    pub fn read_health(&mut self, device: Option<FabricId>) -> Result<Listing, Error> {
-        self.call(Call::read_health(device))
-    }
-
     /// All that keeps this node from being fit for a job; see [`health::faults`]. An error, such as
     /// a missing driver, makes it unfit too.
     pub fn check(&mut self, expected_ports: Option<usize>) -> Result<Vec<health::Fault>, Error> {
         Ok(health::faults(&self.read_health(None)?, expected_ports))
-    }
-
-    /// The far end of each of these ports' links; see [`Client::links`].
-    pub fn links(&mut self, ports: &[Port]) -> Result<Vec<Link>, Error> {
-        self.call(Call::links(ports))
-    }
-
-    /// The byte counters of any number of ports; see [`Client::throughput`]. The samples' times
-    /// can be compared with others from this `Fabric`.
-    #[doc(alias = "getMultiPortThroughPut")]
-    pub fn throughput(&mut self, ports: &[PortId]) -> Result<Vec<Sample>, Error> {
-        self.call(Call::throughput(ports))
-    }
-
-    /// Puts a port into service and waits for routing; see [`Client::bring_up`]. Whether its link
-    /// then works is for [`wait_for_link`](Self::wait_for_link) to say.
-    pub fn bring_up(&mut self, port: PortId) -> Result<(), Error> {
-        self.call(Call::bring_up(port))
-    }
-
-    /// Takes a port out of service and waits for routing; see [`Client::take_down`].
-    pub fn take_down(&mut self, port: PortId) -> Result<(), Error> {
-        self.call(Call::take_down(port))
-    }
-
-    /// Asks for a routing sweep and waits for it; see [`Client::sweep`].
-    pub fn sweep(&mut self) -> Result<(), Error> {
-        self.call(Call::sweep())
-    }
-
-    /// A port's switches, health and routing, as after a change that failed halfway.
-    pub fn port_report(&mut self, port: PortId) -> Result<PortReport, Error> {
-        self.call(Call::port_report(port))
-    }
-
-    /// Waits until a port that was brought up has finished training; see [`Call::wait_for_link`].
-    pub fn wait_for_link(&mut self, port: PortId) -> Result<PortReport, Error> {
-        self.call(Call::wait_for_link(port))
-    }
-
-    /// Every device, ready or not.
-    #[doc(alias = "deviceEnum")]
-    pub fn devices(&mut self) -> Result<Vec<Device>, Error> {
-        self.call(Call::devices())
-    }
-
-    /// Describes a device.
-    #[doc(alias = "fabricDeviceProperties")]
-    pub fn device_properties(&mut self, id: FabricId) -> Result<DeviceProperties, Error> {
-        self.call(Call::device_properties(id))
-    }
-
-    /// Describes a subdevice.
-    #[doc(alias = "subdevicePropertiesGet")]
-    pub fn subdevice_properties(&mut self, id: SubdeviceId) -> Result<SubdeviceProperties, Error> {
-        self.call(Call::subdevice_properties(id))
-    }
-
-    /// Describes a port's link.
-    #[doc(alias = "fportProperties")]
-    pub fn port_properties(&mut self, port: PortId) -> Result<PortProperties, Error> {
-        self.call(Call::port_properties(port))
-    }
-
-    /// A port's health.
-    #[doc(alias = "fPortStatusQuery")]
-    pub fn port_status(&mut self, port: PortId) -> Result<PortStatus, Error> {
-        self.call(Call::port_status(port))
-    }
-
-    /// What a port has carried so far.
-    #[doc(alias = "getThroughput")]
-    pub fn port_counters(&mut self, port: PortId) -> Result<Counters, Error> {
-        self.call(Call::port_counters(port))
-    }
-
-    /// Whether a port is enabled.
-    #[doc(alias = "portStateQuery")]
-    pub fn is_enabled(&mut self, port: PortId) -> Result<bool, Error> {
-        self.call(Call::is_enabled(port))
-    }
-
-    /// Enables or disables a port at once, whatever routing sends over it.
-    #[doc(alias = "portEnable", alias = "portDisable")]
-    pub fn set_enabled(&mut self, port: PortId, on: bool) -> Result<(), Error> {
-        self.call(Call::set_enabled(port, on))
-    }
-
-    /// Allows or forbids routing over a port, from the next sweep on.
-    #[doc(alias = "portUsageEnable", alias = "portUsageDisable")]
-    pub fn set_usage(&mut self, port: PortId, on: bool) -> Result<(), Error> {
-        self.call(Call::set_usage(port, on))
-    }
-
-    /// Whether a port's light is blinking.
-    #[doc(alias = "portBeaconStateQuery")]
-    pub fn is_beaconing(&mut self, port: PortId) -> Result<bool, Error> {
-        self.call(Call::is_beaconing(port))
-    }
-
-    /// Starts or stops the blinking of a port's light.
-    #[doc(alias = "portBeaconEnable", alias = "portBeaconDisable")]
-    pub fn set_beacon(&mut self, port: PortId, on: bool) -> Result<(), Error> {
-        self.call(Call::set_beacon(port, on))
-    }
-
-    /// Asks for a routing sweep without waiting for it.
-    #[doc(alias = "remRequest")]
-    pub fn request_sweep(&mut self) -> Result<(), Error> {
-        self.call(Call::request_sweep())
-    }
-
-    /// The count of routing sweeps.
-    #[doc(alias = "routingGenQuery")]
-    pub fn generation(&mut self) -> Result<Generation, Error> {
-        self.call(Call::generation())
     }
 
     /// Starts a job, which the next waiting call sends. [`next_event`](Self::next_event) gives its
@@ -208,25 +115,19 @@ impl Fabric {
     /// Gives a submitted job up, so that it has no event; see [`Client::cancel`].
     pub fn cancel(&mut self, job: JobId) {
         self.driver.machine_mut().cancel(job);
-        self.held.retain(|event| event.job() != job);
+        self.driver.held.retain(|event| event.job() != job);
     }
 
     /// Waits for the end of a submitted job. `None` if `timeout` passes, or none is unfinished. A
     /// zero timeout never sleeps.
     pub fn next_event(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
-        match self.held.pop_front() {
-            None => self.run(timeout),
-            held => Ok(held),
-        }
+        Ok(self.driver.next_event(timeout)?)
     }
 
-    /// For an event loop: when to call `next_event` even if the socket has not become readable.
+    /// For a loop that watches the [`Socket`] itself: when to call `next_event` even if that has not
+    /// become readable.
     pub fn next_wake(&self) -> Wake {
-        if self.held.is_empty() {
-            self.driver.next_wake()
-        } else {
-            Wake::new(false, Some(Duration::ZERO))
-        }
+        self.driver.next_wake()
     }
 
     /// The machine's counters.
@@ -236,29 +137,21 @@ impl Fabric {
 
     /// Gives the socket and the machine back.
     pub fn into_parts(self) -> (Socket, Client) {
-        self.driver.into_parts()
+        Driver::into_parts(self.driver)
     }
 
     fn call<T>(&mut self, call: Call<T>) -> Result<T, Error> {
         let job = self.submit(call);
-        loop {
-            match self.run(None).inspect_err(|_| self.cancel(job.id()))? {
-                Some(event) if event.job() == job.id() => return Ok(job.result(event)?),
-                other => self.held.extend(other),
-            }
-        }
-    }
-
-    fn run(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
-        let event = self.driver.next_event(self.driver.deadline(timeout), false);
-        self.driver.log_drops(self.stats().netlink);
-        Ok(event?)
+        let take =
+            |event: Event| if event.job() == job.id() { Ok(event) } else { Err(Some(event)) };
+        let end = self.driver.wait_for(take).inspect_err(|_| self.cancel(job.id()))?;
+        Ok(job.result(end)?)
     }
 }
 
 impl AsFd for Fabric {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.driver.socket.as_fd()
+        self.driver.lend()
     }
 }
 

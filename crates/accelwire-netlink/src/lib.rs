@@ -23,6 +23,7 @@ mod batch;
 mod client;
 mod driver;
 mod fabric;
+mod machine;
 mod server;
 mod socket;
 pub mod sysfs;

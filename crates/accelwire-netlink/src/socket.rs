@@ -39,10 +39,11 @@ mod option {
 /// `read_buf` and `write_buf`, and its descriptor fits any event loop.
 ///
 /// ```
+/// use accelwire_core::Operation;
 /// use accelwire_core::netlink::client::{Client, Config, Event, Request, Step};
 /// use accelwire_core::netlink::wire::control;
 /// use accelwire_netlink::Socket;
-/// use accelwire_os::{Clock, Watch};
+/// use accelwire_os::{Clock, Watch, failure};
 /// use std::{io::ErrorKind, os::fd::AsFd};
 ///
 /// let (mut socket, clock) = (Socket::kernel()?, Clock::new());
@@ -51,19 +52,18 @@ mod option {
 /// let result = loop {
 ///     match client.poll(clock.now()) {
 ///         Step::Event(Event::Done { result, .. }) => break result,
-///         Step::Event(_) => {}
+///         Step::Event(_) | Step::Join(_) | Step::Leave(_) => {} // for subscribers
 ///         Step::Write => match socket.send(client.write_buf()) {
 ///             Ok(n) => client.write_done(n),
-///             Err(_) => client.peer_lost(),
+///             Err(e) => client.failed(failure(Operation::Write, &e)),
 ///         },
 ///         Step::Wait(deadline) => match socket.recv(client.read_buf().unwrap()) {
 ///             Ok(n) => client.read_done(n),
-///             Err(e) if Socket::is_overrun(&e) => client.overrun(),
 ///             Err(e) if e.kind() == ErrorKind::WouldBlock => {
 ///                 let readable = Watch::new(socket.as_fd(), true, false);
 ///                 accelwire_os::poll(&mut [readable], &clock, deadline)?;
 ///             }
-///             Err(e) => return Err(e),
+///             Err(e) => client.failed(failure(Operation::Read, &e)),
 ///         },
 ///     }
 /// };
@@ -154,7 +154,7 @@ impl Socket {
         }
     }
 
-    /// Adds the socket to a multicast group, as the machine's `Event::Join` asks. From then on, read
+    /// Adds the socket to a multicast group, as the machine's `Step::Join` asks. From then on, read
     /// with [`recv_with_group`](Self::recv_with_group).
     pub fn join(&mut self, group: GroupId) -> io::Result<()> {
         if self.packet_info.is_none() {
@@ -167,7 +167,7 @@ impl Socket {
         Ok(socket::setsockopt(self, option::Join, &group.0)?)
     }
 
-    /// Takes the socket out of a multicast group, as the machine's `Event::Leave` asks.
+    /// Takes the socket out of a multicast group, as the machine's `Step::Leave` asks.
     pub fn leave(&self, group: GroupId) -> io::Result<()> {
         Ok(socket::setsockopt(self, option::Leave, &group.0)?)
     }

@@ -37,6 +37,9 @@ pub use reactor::{Interest, Reactor, Ready, Token};
 pub use unpack::unpack;
 pub use wake::Wake;
 
+/// How long a dropped adapter goes on with what it had accepted to send, like `SO_LINGER`.
+pub const LINGER: std::time::Duration = std::time::Duration::from_secs(30);
+
 /// A number that a peer cannot guess, for the machines that take a hash key or a seed.
 pub fn random_key() -> u64 {
     RandomState::new().hash_one(0_u8)

@@ -17,7 +17,7 @@ pub struct Arguments {
 enum Command {
     /// List the kernel's generic netlink families
     Families,
-    /// Print each notification of a multicast group as it comes
+    /// Print each notification of a family's multicast groups as it comes
     Monitor(monitor::Arguments),
 }
 

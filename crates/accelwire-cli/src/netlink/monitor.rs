@@ -1,5 +1,7 @@
 //! `accelwire netlink monitor`: prints a family's notifications as they come.
 
+use std::time::SystemTime;
+
 use accelwire_core::netlink::client::{Event, Notification};
 use accelwire_core::netlink::wire::{Attribute, Attributes, Guess};
 use accelwire_netlink::Client;
@@ -15,32 +17,41 @@ const MAX_DEPTH: usize = 16;
 pub struct Arguments {
     /// A family of `accelwire netlink families`, such as ethtool
     family: String,
-    /// One of its multicast groups, such as monitor
-    group: String,
+    /// Its multicast groups, such as monitor
+    #[arg(required = true, value_name = "GROUP")]
+    groups: Vec<String>,
     /// Stop after this many notifications
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     count: Option<u64>,
 }
 
-pub fn run(Arguments { family, group, count }: &Arguments, output: &mut Output) -> Result<()> {
+pub fn run(Arguments { family, groups, count }: &Arguments, output: &mut Output) -> Result<()> {
     let mut client = Client::open(family)?;
-    client
-        .subscribe(group)
-        .with_context(|| format!("cannot join the group {group} of {family}"))?;
-    note(format_args!("listening to the group {group} of {family}"));
+    for group in groups {
+        let joined = client.subscribe(group);
+        joined.with_context(|| format!("cannot join the group {group} of {family}"))?;
+    }
+    let plural = if groups.len() == 1 { "" } else { "s" };
+    note(format_args!("listening to the group{plural} {} of {family}", groups.join(", ")));
 
     let mut shown = 0;
     while Some(shown) != *count {
-        match client.next_event(None)?.context("the subscription has ended")? {
+        let event = client.next_event(None)?.context("the subscription has ended")?;
+        // Netlink has no time stamps, so this is when the message was read.
+        let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+        match event {
             Event::Notification { notification, .. } => {
-                show(family, &notification, output)?;
+                show(&time, family, &notification, output)?;
                 shown += 1;
             }
             Event::NotificationsLost { cause, .. } => {
-                output.json(|| json!({ "type": "lost", "cause": cause.to_string() }))?;
-                output.text(format_args!("notifications were lost here: {cause}"))?;
+                output
+                    .json(|| json!({ "type": "lost", "time": time, "cause": cause.to_string() }))?;
+                output.text(format_args!("{time} notifications were lost here: {cause}"))?;
             }
-            Event::Unsubscribed { error, .. } => bail!("the subscription has ended: {error}"),
+            Event::Unsubscribed { group, error, .. } => {
+                bail!("the subscription to {group} has ended: {error}")
+            }
             _ => {}
         }
         output.flush()?;
@@ -49,14 +60,14 @@ pub fn run(Arguments { family, group, count }: &Arguments, output: &mut Output) 
     Ok(())
 }
 
-fn show(family: &str, notification: &Notification, output: &mut Output) -> Result<()> {
+fn show(time: &str, family: &str, notification: &Notification, output: &mut Output) -> Result<()> {
     let Notification { group, command, version, header, .. } = notification;
     let attributes = notification.attributes();
     let malformed = attributes.clone().find_map(Result::err).map(|error| error.to_string());
     output.json(|| {
         json!({
-            "type": "notification", "family": family, "group": group, "command": command,
-            "version": version, "header": hex::encode(header),
+            "type": "notification", "time": time, "family": family, "group": group,
+            "command": command, "version": version, "header": hex::encode(header),
             "attributes": objects(attributes.clone(), 0), "malformed": malformed,
         })
     })?;
@@ -66,7 +77,8 @@ fn show(family: &str, notification: &Notification, output: &mut Output) -> Resul
     let header = (!header.is_empty()).then(|| format!(" header=<{}>", hex::encode(header)));
     let malformed = malformed.map(|error| format!(" (the rest is malformed: {error})"));
     let [header, malformed] = [header, malformed].map(Option::unwrap_or_default);
-    output.text(format_args!("command {command}:{header} {}{malformed}", words(attributes, 0)))
+    let words = words(attributes, 0);
+    output.text(format_args!("{time} {group} command {command}:{header} {words}{malformed}"))
 }
 
 /// A guess can be wrong, so whatever is no nest also has its bytes, and its value as an integer.

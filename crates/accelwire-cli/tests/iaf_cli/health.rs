@@ -154,5 +154,6 @@ fn ports_shows_the_error_counters_that_sysfs_has() {
 #[test]
 fn monitor_names_the_groups_that_a_family_has() {
     assert!(failure("netlink monitor nlctrl nothing", 1).ends_with("it has notify\n"));
+    assert!(failure("netlink monitor nlctrl notify second", 1).contains("group second of nlctrl"));
     assert!(failure("netlink monitor accelwire_none any", 1).contains("no such netlink family"));
 }

@@ -36,7 +36,14 @@ fn monitor_prints_each_notification_of_ethtool_as_it_comes() {
         assert_eq!((&object["type"], &object["command"]), (&"notification".into(), &13.into()));
         assert_eq!(object["attributes"][0]["attributes"][1]["text"], device);
         let line = lines.line().unwrap();
-        assert!(line.starts_with("command 13: 1={") && line.contains(&format!("2=\"{device}\"")));
+        let (time, line) = line.split_once(' ').unwrap();
+        for time in [time, object["time"].as_str().unwrap()] {
+            assert!(humantime::parse_rfc3339(time).unwrap().elapsed().unwrap().as_secs() < 60);
+        }
+        assert!(
+            line.starts_with("monitor command 13: 1={")
+                && line.contains(&format!("2=\"{device}\""))
+        );
     }
     assert!(json.wait(Duration::from_secs(60)).success());
 }

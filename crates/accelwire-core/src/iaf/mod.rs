@@ -11,7 +11,7 @@
 //!
 //! let mut emulator = Emulator::new(Topology::mesh(2), device::Config::default());
 //! let mut client = Client::new(client::Config::default());
-//! client.list_ports(None);
+//! client.submit(client::Call::list_ports(None));
 //!
 //! let listing = loop {
 //!     match client.poll(Time(0)) {

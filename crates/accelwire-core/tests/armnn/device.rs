@@ -200,7 +200,10 @@ fn a_host_that_never_reads_cannot_fill_memory() {
     device.shutdown();
     assert_eq!(device.poll(Time(0)), Step::Wait(None));
     device.write_done(device.write_buf().len());
-    assert_eq!(device.poll(Time(0)), Step::Close(Ok(())));
+    assert!(matches!(
+        device.poll(Time(0)),
+        Step::Close(Err(Error::Undelivered { dropped: 82, .. }))
+    ));
 }
 
 #[test]

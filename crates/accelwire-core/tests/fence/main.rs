@@ -103,7 +103,7 @@ fn errors_name_their_fence() {
             _ = set.ready(1, seen);
             error(set.all(NOW, Some(NOW))).to_string()
         });
-    let causes = ["failed with errno 5", "went away", "not an open descriptor", "timed out"];
+    let causes = ["(EIO, errno 5)", "went away", "not an open descriptor", "timed out"];
     for (text, cause) in texts.iter().zip(causes) {
         assert!(text.contains("fence 1") && text.contains(cause), "{text}");
     }

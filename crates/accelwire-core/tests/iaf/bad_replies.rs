@@ -9,6 +9,7 @@ use accelwire_core::iaf::wire::{self, Health, Ports, Refusal, Reply, Request};
 use accelwire_core::netlink::wire::{
     self as netlink, Attributes, Writer, control, write_attributes,
 };
+use accelwire_testkit::iaf::OVERRUN;
 use accelwire_testkit::iaf::{Pair, client_vectors, generic, messages, raw_vectors};
 
 use crate::{FIRST, PORT, ask, list};
@@ -133,7 +134,7 @@ fn the_client_reports_a_bad_reply_and_carries_on() {
         Err(Error::Malformed { error: wire::Error::Netlink(_), .. })
     ));
     pair.tamper = |_| ();
-    pair.client.overrun();
+    pair.client.failed(OVERRUN);
     assert_eq!(list(&mut pair, None).unwrap().ports.len(), 16);
 }
 

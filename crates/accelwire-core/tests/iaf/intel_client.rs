@@ -1,5 +1,6 @@
 //! Our client makes the calls that Intel's made, and must return what it returned.
 
+use accelwire_core::iaf::client::Call;
 use accelwire_core::iaf::client::{Error, Event};
 use accelwire_core::iaf::wire::{
     Counters, FabricId, PortId, PortSet, Ports, Refusal, Reply, Request, Speed,
@@ -124,7 +125,7 @@ fn get_ports(pair: &mut Pair) -> Result<Value, Error> {
 }
 
 fn multi_throughput(pair: &mut Pair, args: &[Value]) -> Result<Value, Error> {
-    pair.client.throughput(&args.chunks(3).map(port).collect::<Vec<_>>());
+    pair.client.submit(Call::throughput(&args.chunks(3).map(port).collect::<Vec<_>>()));
     let Some(Event::Throughput { result, .. }) = pair.next_event() else { panic!() };
     let ports = result?.into_iter().map(|sample| {
         let mut entry = counters(sample.counters?);

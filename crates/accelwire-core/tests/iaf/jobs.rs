@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use accelwire_core::iaf::client::Call;
 use accelwire_core::iaf::client::{Config, Error, Event, Link, Port, Sample};
 use accelwire_core::iaf::device::{self, Topology};
 use accelwire_core::iaf::wire::{Cause, FabricId, PortId, PortSet, Ports, Refusal, Reply, Request};
@@ -10,13 +11,13 @@ use accelwire_testkit::iaf::{Pair, recorded_topology};
 use crate::{FIRST, PORT, ask, commands, list};
 
 fn links(pair: &mut Pair, ports: &[Port]) -> Result<Vec<Link>, Error> {
-    pair.client.links(ports);
+    pair.client.submit(Call::links(ports));
     let Some(Event::Links { result, .. }) = pair.next_event() else { panic!() };
     result
 }
 
 fn throughput(pair: &mut Pair, ports: &[PortId]) -> Result<Vec<Sample>, Error> {
-    pair.client.throughput(ports);
+    pair.client.submit(Call::throughput(ports));
     let Some(Event::Throughput { result, .. }) = pair.next_event() else { panic!() };
     result
 }
@@ -189,7 +190,8 @@ fn replies_never_fill_more_of_the_socket_than_the_window() {
     ];
     for request in requests {
         let mut pair = Pair::new(Topology::mesh(16));
-        let jobs: Vec<_> = (0..120).map(|_| pair.client.request(request.clone())).collect();
+        let jobs: Vec<_> =
+            (0..120).map(|_| pair.client.submit(Call::request(request.clone())).id()).collect();
         for job in jobs {
             let event = pair.next_event().unwrap();
             assert!(matches!(event, Event::Reply { result: Ok(_), .. }) && event.job() == job);

@@ -9,6 +9,7 @@ mod intel_client;
 mod jobs;
 mod listed_values;
 
+use accelwire_core::iaf::client::Call;
 use accelwire_core::iaf::client::{Error, Event, Listing};
 use accelwire_core::iaf::wire::{FabricId, PortId, Reply, Request};
 use accelwire_testkit::iaf::Pair;
@@ -17,7 +18,7 @@ const FIRST: FabricId = FabricId(0x10000);
 const PORT: PortId = FIRST.subdevice(0).port(1);
 
 fn ask(pair: &mut Pair, request: Request) -> Result<Reply, Error> {
-    let job = pair.client.request(request);
+    let job = pair.client.submit(Call::request(request)).id();
     match pair.next_event() {
         Some(Event::Reply { job: ended, result, .. }) if ended == job => result,
         other => panic!("{other:?}"),
@@ -25,7 +26,7 @@ fn ask(pair: &mut Pair, request: Request) -> Result<Reply, Error> {
 }
 
 fn list(pair: &mut Pair, device: Option<FabricId>) -> Result<Listing, Error> {
-    let job = pair.client.list_ports(device);
+    let job = pair.client.submit(Call::list_ports(device)).id();
     match pair.next_event() {
         Some(Event::Ports { job: ended, result, .. }) if ended == job => result,
         other => panic!("{other:?}"),

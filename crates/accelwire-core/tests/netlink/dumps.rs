@@ -2,6 +2,7 @@
 
 use accelwire_core::netlink::client::{Config, Error, Request};
 use accelwire_core::netlink::wire::Message;
+use accelwire_testkit::iaf::OVERRUN;
 
 use crate::script::{ID, Script, config, query};
 
@@ -101,7 +102,7 @@ fn a_dump_with_a_gap_is_never_passed_off_as_whole() {
     assert!(matches!(script.result(), Err(Error::Malformed { .. })));
 
     let sent = script.send(Request::dump(7, 1));
-    script.client.overrun();
+    script.client.failed(OVERRUN);
     script.feed(&sent.done(0));
     assert_eq!(script.result(), Err(Error::Lost));
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use accelwire_core::netlink::client::{Config, Error};
 use accelwire_core::netlink::wire::{Message, control};
+use accelwire_testkit::iaf::{OVERRUN, PEER_GONE};
 
 use crate::script::{ID, Script, Sent, config, query};
 
@@ -56,7 +57,7 @@ fn after_an_overrun_what_fitted_is_delivered_and_the_rest_is_lost() {
         let sent = [script.send(query()), script.send(query())];
         match in_band {
             true => script.feed(&sent[0].message(Message::OVERRUN, 0, &[])),
-            false => script.client.overrun(),
+            false => script.client.failed(OVERRUN),
         }
         script.client.request(query(), vec![]);
         // The socket is still congested, so this lookup's answer is dropped too.
@@ -77,7 +78,7 @@ fn a_lost_peer_ends_everything_and_may_come_back() {
     let mut script = Script::resolved(Config::default());
     script.send(query());
     script.client.request(query(), vec![]);
-    script.client.peer_lost();
+    script.client.failed(PEER_GONE);
     assert_eq!(script.results(), [Err(Error::PeerLost), Err(Error::PeerLost)]);
     script.assert_usable();
     assert_eq!(script.client.stats().lookups, 2);

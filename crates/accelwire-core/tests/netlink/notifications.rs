@@ -1,12 +1,13 @@
 //! Subscriptions to multicast groups.
 
 use accelwire_core::netlink::client::{
-    Backlog, Config, Error, Event, GroupId, Loss, Notification, Request, RequestId,
+    Backlog, Config, Error, Event, GroupId, Loss, Notification, Request, RequestId, Step,
 };
 use accelwire_core::netlink::wire::control::{self, Family, Group};
 use accelwire_core::netlink::wire::{Generic, Message};
+use accelwire_testkit::iaf::OVERRUN;
 
-use crate::script::{ENOENT, ID, Script, config, encoded, query};
+use crate::script::{ENOENT, ID, Script, Sent, config, encoded, query};
 
 const CONTROLLER: GroupId = GroupId(16);
 const NEWS: GroupId = GroupId(70);
@@ -43,7 +44,7 @@ impl Script {
         let mut script = Self::new(Config::default());
         let request = script.client.subscribe("news");
         script.describe(family);
-        assert_eq!(script.take(), [Event::join(CONTROLLER), Event::join(NEWS)]);
+        assert_eq!(script.take_changes(), [Step::Join(CONTROLLER), Step::Join(NEWS)]);
         script.client.joined(NEWS, Ok(()));
         assert_eq!(script.take(), [Event::done(request, vec![], Ok(()))]);
         script
@@ -68,6 +69,18 @@ impl Script {
         self.feed_from(Some(group), &message(ID, 0, 9, body));
     }
 
+    fn take_changes(&mut self) -> Vec<Step> {
+        self.run();
+        std::mem::take(&mut self.changes)
+    }
+
+    /// Makes a request, and answers the lookup that a subscriber sends first.
+    fn send_query(&mut self, id: u16) -> Sent {
+        self.client.request(query(), vec![]);
+        self.describe(&family(id, &[("news", NEWS)]));
+        self.one_sent()
+    }
+
     fn take(&mut self) -> Vec<Event> {
         self.run();
         std::mem::take(&mut self.events)
@@ -77,7 +90,7 @@ impl Script {
 #[test]
 fn notifications_come_between_replies_even_with_a_requests_sequence_number() {
     let mut script = Script::subscribed();
-    let sent = script.send(query());
+    let sent = script.send_query(ID);
     script.feed_from(Some(NEWS), &message(ID, sent.seq, 9, b"early"));
     script.feed(&sent.reply(0, b"reply"));
     script.feed_from(Some(NEWS), &[b"late", b"last"].map(|body| message(ID, 0, 9, body)).concat());
@@ -91,9 +104,10 @@ fn an_unknown_group_is_an_error_that_lists_the_known_ones() {
     let mut script = Script::new(Config::default());
     script.client.subscribe("nwes");
     script.describe(&family(ID, &[("other", GroupId(69)), ("news", NEWS)]));
-    let [_, Event::Done { result: Err(error), .. }, leave] = &script.take()[..] else { panic!() };
+    let [Event::Done { result: Err(error), .. }] = &script.take()[..] else { panic!() };
     assert!(error.to_string().ends_with("it has other, news"), "{error}");
-    assert_eq!((leave, script.client.is_subscribed()), (&Event::leave(CONTROLLER), false));
+    assert_eq!(script.take_changes(), [Step::Join(CONTROLLER), Step::Leave(CONTROLLER)]);
+    assert!(!script.client.is_subscribed());
 }
 
 #[test]
@@ -110,7 +124,7 @@ fn a_group_that_the_socket_may_not_join_fails_the_subscription() {
 fn after_leaving_what_was_still_in_the_socket_is_dropped() {
     let mut script = Script::subscribed();
     script.client.unsubscribe("news");
-    assert_eq!(script.take(), [Event::leave(NEWS), Event::leave(CONTROLLER)]);
+    assert_eq!(script.take_changes(), [Step::Leave(NEWS), Step::Leave(CONTROLLER)]);
     script.notify(NEWS, b"late");
     assert_eq!((script.take(), script.client.stats().dropped_stale), (vec![], 1));
     script.assert_usable();
@@ -119,7 +133,7 @@ fn after_leaving_what_was_still_in_the_socket_is_dropped() {
 #[test]
 fn an_overrun_is_told_after_the_notifications_that_came_before_it() {
     let mut script = Script::subscribed();
-    script.client.overrun();
+    script.client.failed(OVERRUN);
     // The kernel drops this lookup's answer too, until the socket has been read empty.
     assert_eq!(script.one_sent().kind, control::ID);
     script.notify(NEWS, b"fitted");
@@ -127,15 +141,31 @@ fn an_overrun_is_told_after_the_notifications_that_came_before_it() {
     script.describe(&family(ID, &[("news", NEWS)]));
     script.notify(NEWS, b"after");
     let lost = Event::notifications_lost(Loss::Overrun);
-    assert_eq!(script.take(), [news(b"fitted"), Event::join(NEWS), lost, news(b"after")]);
+    assert_eq!(script.take(), [news(b"fitted"), lost, news(b"after")]);
+    assert_eq!(script.take_changes(), [Step::Join(NEWS)]);
+}
+
+#[test]
+fn a_request_waits_until_a_socket_that_overflowed_unseen_has_been_read() {
+    let mut script = Script::subscribed();
+    let request = script.client.request(Request::action(7, 1), vec![]);
+    assert_eq!(script.one_sent().kind, control::ID);
+    script.client.failed(OVERRUN);
+    assert_eq!(script.one_sent().kind, control::ID);
+    script.expire();
+    script.describe(&family(ID, &[("news", NEWS)]));
+    let sent = script.one_sent();
+    script.feed(&sent.error(0));
+    let lost = Event::notifications_lost(Loss::Overrun);
+    assert_eq!(script.take(), [lost, Event::done(request, vec![], Ok(()))]);
 }
 
 #[test]
 fn a_flood_that_loses_every_lookup_is_still_told() {
     let mut script = Script::subscribed();
-    script.client.overrun();
+    script.client.failed(OVERRUN);
     script.run();
-    script.client.overrun();
+    script.client.failed(OVERRUN);
     assert_eq!(script.take(), [Event::notifications_lost(Loss::Overrun)]);
 }
 
@@ -155,8 +185,9 @@ fn the_subscription_follows_a_family_that_is_registered_again() {
     script.describe(&reloaded);
     script.notify(GroupId(90), b"again");
     let lost = Event::notifications_lost(Loss::FamilyRegistered);
-    assert_eq!(script.take(), [Event::join(GroupId(90)), lost, news(b"again")]);
-    assert_eq!(script.send(query()).kind, ID + 1);
+    assert_eq!(script.take(), [lost, news(b"again")]);
+    assert_eq!(script.take_changes(), [Step::Join(GroupId(90))]);
+    assert_eq!(script.send_query(ID + 1).kind, ID + 1);
 }
 
 #[test]
@@ -171,13 +202,13 @@ fn a_subscription_that_waits_behind_a_dump_joins_the_group_under_its_newest_numb
     script.announce(control::NEW_FAMILY, &new);
     script.feed(&dump.done(0));
     script.describe(&new);
-    assert_eq!(script.take().last(), Some(&Event::join(GroupId(90))));
+    assert_eq!(script.take_changes().last(), Some(&Step::Join(GroupId(90))));
 }
 
 #[test]
 fn a_family_that_went_during_an_overrun_is_waited_for() {
     let mut script = Script::subscribed();
-    script.client.overrun();
+    script.client.failed(OVERRUN);
     let lookup = script.one_sent();
     script.feed(&lookup.error(ENOENT));
     assert_eq!(script.take(), [Event::notifications_lost(Loss::Overrun)]);
@@ -187,7 +218,10 @@ fn a_family_that_went_during_an_overrun_is_waited_for() {
     script.announce(control::NEW_FAMILY, &without_the_group);
     script.describe(&without_the_group);
     let ended = Event::unsubscribed("news", Error::no_group(vec![]));
-    assert_eq!(script.take(), [ended, Event::leave(CONTROLLER)]);
+    assert_eq!(
+        (script.take(), script.take_changes()),
+        (vec![ended], vec![Step::Leave(CONTROLLER)])
+    );
 }
 
 #[test]
@@ -198,7 +232,7 @@ fn the_end_of_a_batch_is_no_notification_and_damage_is_a_loss() {
         script.feed_from(Some(NEWS), &[message(ID, 0, 9, b"one"), done].concat());
         assert_eq!(script.take(), [news(b"one")]);
     }
-    let sent = script.send(query());
+    let sent = script.send_query(ID);
     for damaged in [vec![1, 2, 3], sent.error(5), sent.message(ID, 0, &[9])] {
         script.feed_from(Some(NEWS), &damaged);
         assert_eq!(script.take(), [Event::notifications_lost(Loss::Unreadable)]);

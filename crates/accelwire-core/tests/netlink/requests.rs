@@ -99,7 +99,7 @@ fn an_extended_error_points_into_the_callers_buffer() {
     let error = script.result().unwrap_err();
     assert!(matches!(error, Error::Refused { offset: Some(8), missing_attribute: Some(3), .. }));
     let text = "the kernel refused the request: too wide: invalid argument (EINVAL, errno 22)";
-    assert_eq!(error.to_string(), text);
+    assert_eq!(error.to_string(), format!("{text}; the nest at byte 8 lacks attribute 3"));
     assert!(!error.is_retryable());
 }
 

@@ -15,6 +15,8 @@ pub struct Script {
     pub client: Client,
     pub now: Time,
     pub events: Vec<Event>,
+    /// Each `Join` and `Leave`.
+    pub changes: Vec<Step>,
     pub deadline: Option<Time>,
     pub writes: usize,
     sent: Vec<Sent>,
@@ -35,7 +37,8 @@ pub fn query() -> Request {
 impl Script {
     pub fn new(config: Config) -> Self {
         let client = Client::new("test", config);
-        Self { client, now: Time(0), events: vec![], deadline: None, writes: 0, sent: vec![] }
+        let (events, changes, sent) = Default::default();
+        Self { client, now: Time(0), events, changes, deadline: None, writes: 0, sent }
     }
 
     /// A client that has already looked its family up.
@@ -59,6 +62,7 @@ impl Script {
         loop {
             match self.client.poll(self.now) {
                 Step::Event(event) => self.events.push(event),
+                step @ (Step::Join(_) | Step::Leave(_)) => self.changes.push(step),
                 Step::Write => {
                     for message in messages(self.client.write_buf()) {
                         let Message { kind, flags, seq, .. } = message;

@@ -1,5 +1,6 @@
 //! A client lists the ports of an emulated Xe Link fabric over netlink.
 
+use accelwire_core::iaf::client::Call;
 use accelwire_core::iaf::client::{self, Client};
 use accelwire_core::iaf::device::{self, Emulator, Topology};
 use accelwire_netlink::Socket;
@@ -12,7 +13,7 @@ pub fn start(reactor: &mut Reactor) -> Result<Pair> {
     let far = Socket::bind_usersock(0)?;
     let near = Socket::connect_usersock(far.port_id())?;
     let mut client = Client::new(Default::default());
-    client.list_ports(None);
+    client.submit(Call::list_ports(None));
     let emulator = Emulator::new(Topology::mesh(4), Default::default());
     let tool = Tool { client, socket: reactor.watch(near)?, done: false };
     Ok([Box::new(tool), Box::new(Driver { emulator, socket: reactor.watch(far)? })])

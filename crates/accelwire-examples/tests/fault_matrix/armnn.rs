@@ -104,7 +104,11 @@ pub fn reporter(cell: &mut Cell) -> Result<(), Outcome> {
     report(reporter.machine_mut());
     reporter.next_event(MOMENT)?;
     cell.reach(State::Transferring);
-    cell.wait(&mut reporter, Reporter::next_wake, |r, timeout| unless_timed_out(r.close(timeout)))?;
+    let closed = cell
+        .wait(&mut reporter, Reporter::next_wake, |r, timeout| unless_timed_out(r.close(timeout)));
+    // The drop would wait for a silent profiler.
+    reporter.machine_mut().abort();
+    closed?;
     all_sent(reporter.stats())
 }
 
@@ -119,7 +123,9 @@ pub fn tokio_reporter(cell: &mut Cell) -> Result<(), Outcome> {
     reporter.with_machine(report);
     cell.block_on(tokio::time::sleep(MOMENT.unwrap()))?;
     cell.reach(State::Transferring);
-    cell.block_on(reporter.close())??;
+    let closed = cell.block_on(reporter.close());
+    reporter.with_machine(Device::abort);
+    closed??;
     all_sent(reporter.stats())
 }
 
@@ -217,6 +223,7 @@ impl From<Error> for Outcome {
                 Error::from(error).into()
             }
             Error::Handshake { source: handshake::Error::Empty, .. } => Self::Gone,
+            Error::Device { source: device::Error::Undelivered { .. }, .. } => Self::Gone,
             Error::Framing { source: framing::Error::Cut { .. }, .. } => Self::CutOff,
             error => panic!("{error:?}"),
         }

@@ -3,22 +3,28 @@
 use std::os::fd::AsFd;
 use std::time::Duration;
 
+use accelwire_core::Time;
 use accelwire_core::iaf::client::Call;
 use accelwire_core::iaf::device::{self, Emulator, Topology};
 use accelwire_core::iaf::wire::FabricId;
 use accelwire_netlink::{Error, Fabric, Server, Socket};
-use accelwire_os::Wake;
+use accelwire_os::{Clock, Wake, Watch};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
 use crate::emulated::{Emulated, TIMEOUT, connect, unused_port_id};
 
 const NOW: Option<Duration> = Some(Duration::ZERO);
 
-/// Sleeps until an edge, or until the sooner of these is due.
-fn sleep(epoll: &Epoll, wakes: [Wake; 2]) {
-    let timeout = wakes.iter().filter_map(|wake| wake.timeout).min().expect("a job is unfinished");
-    let timeout = EpollTimeout::try_from(timeout + Duration::from_millis(1)).unwrap();
-    epoll.wait(&mut [EpollEvent::empty(); 2], timeout).unwrap();
+/// Sleeps until an edge, or until the emulator is due. The client needs no timeout of the loop's.
+fn sleep(epoll: &Epoll, emulator: Wake) {
+    let timeout = emulator.timeout.unwrap_or(TIMEOUT) + Duration::from_millis(1);
+    let ready = epoll.wait(&mut [EpollEvent::empty(); 2], EpollTimeout::try_from(timeout).unwrap());
+    assert!(ready.unwrap() > 0 || emulator.timeout.is_some(), "the client never signalled");
+}
+
+fn signals(fabric: &Fabric) -> bool {
+    let mut watch = [Watch::new(fabric.as_fd(), true, false)];
+    accelwire_os::poll(&mut watch, &Clock::new(), Some(Time(0))).unwrap() == 1
 }
 
 #[test]
@@ -38,7 +44,7 @@ fn one_edge_triggered_thread_runs_a_client_and_its_emulator() -> Result<(), Erro
     assert_eq!(fabric.next_wake().timeout, NOW, "a command makes a call due");
     let mut ends = Vec::new();
     while ends.len() < 2 {
-        sleep(&epoll, [server.next_wake(), fabric.next_wake()]);
+        sleep(&epoll, server.next_wake());
         while server.next_event(NOW)?.is_some() {}
         while let Some(event) = fabric.next_event(NOW)? {
             ends.push(event);
@@ -59,8 +65,23 @@ fn a_blocking_call_keeps_the_ends_of_submitted_jobs_unless_they_are_cancelled() 
     let [kept, cancelled] = [(); 2].map(|()| fabric.submit(Call::devices()));
     assert_eq!(fabric.check(Some(32))?, []);
     fabric.cancel(cancelled.id());
-    assert_eq!(fabric.next_wake().timeout, NOW);
+    assert!(signals(&fabric) && fabric.next_wake().timeout == NOW);
     assert_eq!(kept.result(fabric.next_event(NOW)?.unwrap())?.len(), 2);
-    assert_eq!(fabric.next_event(None)?, None);
+    assert_eq!((fabric.next_event(None)?, signals(&fabric)), (None, false));
+    Ok(())
+}
+
+#[test]
+fn a_drop_finishes_a_change_and_waits_for_no_query() -> Result<(), Error> {
+    let emulated = Emulated::start(Topology::mesh(2), unused_port_id(), 32);
+    let port = FabricId(0x10000).subdevice(0).port(1);
+    connect(emulated.port_id, TIMEOUT).submit(Call::take_down(port));
+    let report = connect(emulated.port_id, TIMEOUT).port_report(port)?;
+    assert!(!report.enabled && !report.condition.barred, "{report:?}");
+
+    let silent = Socket::bind_usersock(0)?;
+    let start = std::time::Instant::now();
+    connect(silent.port_id(), TIMEOUT).submit(Call::devices());
+    assert!(start.elapsed() < accelwire_os::LINGER);
     Ok(())
 }

@@ -109,8 +109,11 @@ fn thousands_of_requests_and_dumps_are_pipelined_without_an_overrun() -> Result<
 
 #[test]
 fn a_real_overrun_loses_only_the_replies_that_did_not_fit() -> Result<(), Error> {
-    let mut client = open(control::NAME);
-    setsockopt(&client, sockopt::RcvBuf, &4096).unwrap();
+    let socket = Socket::kernel()?;
+    let same_socket = std::os::fd::AsFd::as_fd(&socket).try_clone_to_owned()?;
+    let machine = client::Client::new(control::NAME, Config::default());
+    let mut client = Client::new(socket, machine)?;
+    setsockopt(&same_socket, sockopt::RcvBuf, &4096).unwrap();
     (0..50).for_each(|_| _ = client.submit(query(), by_id()));
     let results = results(&mut client);
     let delivered = results.iter().take_while(|result| result.is_ok()).count();

@@ -1,13 +1,13 @@
 //! Moves bytes between one socket and one machine. Every handle of this module has one link.
 
-use std::fmt;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Duration;
 
 use accelwire_core::{Driven, FailureKind, Operation, Time};
-use accelwire_os::{Clock, Wake, Watch, earliest};
+use accelwire_os::{Clock, LINGER, Wake, Watch, earliest};
 use nix::sys::socket::{MsgFlags, recv, send};
+use scopeguard::{OnSuccess, ScopeGuard};
 
 use super::Error;
 use super::echo::Echo;
@@ -22,23 +22,68 @@ pub(super) struct CallDeadline {
     overtime_bytes: usize,
 }
 
+/// A link that still writes its output when it is dropped, except in a panic.
+pub(super) type Lingering<M> = ScopeGuard<Link<M>, fn(Link<M>), OnSuccess>;
+
 /// The socket's own blocking mode stays as the caller set it; each call has a flag instead.
+#[derive(derive_more::Debug)]
 pub(super) struct Link<M> {
     pub(super) socket: OwnedFd,
     pub(super) machine: M,
+    #[debug(skip)]
     pub(super) echo: Option<Echo>,
+    #[debug(skip)]
     pub(super) copy: Option<Box<dyn Write + Send>>,
     /// The last call left nothing to do until the socket signals or the timer is due.
     pub(super) is_idle: bool,
+    /// The most that one read takes.
+    pub(super) max_read: Option<usize>,
+    /// The machine has thrown its output away.
+    pub(super) has_write_failed: bool,
     /// The deadline of the machine's last `Wait`.
     timer: Option<Time>,
     clock: Clock,
 }
 
 impl<M: Driven<Channel = (), Source = ()>> Link<M> {
-    pub(super) fn new(socket: OwnedFd, machine: M) -> Self {
+    pub(super) fn open(socket: OwnedFd, machine: M) -> Lingering<M> {
+        let (echo, copy, is_idle, max_read, has_write_failed, timer) = Default::default();
         let clock = Clock::new();
-        Self { socket, machine, echo: None, copy: None, is_idle: false, timer: None, clock }
+        let link =
+            Self { socket, machine, echo, copy, is_idle, max_read, has_write_failed, timer, clock };
+        ScopeGuard::with_strategy(link, Self::linger)
+    }
+
+    pub(super) fn into_parts(link: Lingering<M>) -> (OwnedFd, M) {
+        let Self { socket, machine, .. } = ScopeGuard::into_inner(link);
+        (socket, machine)
+    }
+
+    fn linger(mut self) {
+        let left = self.machine.write_buf(()).len();
+        if left > 0
+            && let Err(error) = self.begin(Some(LINGER)).and_then(|call| self.flush(&call))
+        {
+            log::warn!(
+                "a dropped Arm NN connection did not send all of its last {left} bytes: {error}"
+            );
+        }
+    }
+
+    /// Writes all the output. It reads nothing, so it leaves no input where the socket cannot
+    /// signal it.
+    pub(super) fn flush(&mut self, call: &CallDeadline) -> Result<(), Error> {
+        while !self.machine.write_buf(()).is_empty() {
+            if self.write()? {
+                continue;
+            }
+            if call.time.is_some_and(|time| time <= self.clock.now()) {
+                return Err(Error::TimedOut);
+            }
+            let watch = Watch::new(self.socket.as_fd(), false, true);
+            accelwire_os::poll(&mut [watch], &self.clock, call.time)?;
+        }
+        if self.has_write_failed { Err(Error::Closed) } else { Ok(()) }
     }
 
     /// Starts a call. It writes first, so that a peer that sends without pause delays no output.
@@ -110,10 +155,15 @@ impl<M: Driven<Channel = (), Source = ()>> Link<M> {
     /// Reads once. `None` means that there was nothing to read, or nowhere to put it.
     fn read(&mut self, flags: MsgFlags) -> Result<Option<usize>, Error> {
         let Some(buffer) = self.machine.read_buf(()) else { return Ok(None) };
+        let room = self.max_read.unwrap_or(buffer.len());
+        let buffer = &mut buffer[..room];
         let read = attempt(|| Ok(recv(self.socket.as_raw_fd(), buffer, flags)?));
         let Some(read) = read.transpose() else { return Ok(None) };
         let bytes = &buffer[..*read.as_ref().unwrap_or(&0)];
-        let copied = tap(&mut self.copy, |copy| copy.write_all(bytes));
+        let copied = tap(&mut self.copy, |copy| match bytes {
+            [] => copy.flush(),
+            _ => copy.write_all(bytes),
+        });
         let echoed = tap(&mut self.echo, |echo| echo.received(bytes));
         let n = bytes.len();
         match read {
@@ -127,14 +177,9 @@ impl<M: Driven<Channel = (), Source = ()>> Link<M> {
     fn report(&mut self, operation: Operation, error: io::Error) -> Result<(), Error> {
         let failure = accelwire_os::failure(operation, &error);
         log::debug!("Arm NN: {failure}");
+        self.has_write_failed |= !self.machine.write_buf(()).is_empty();
         self.machine.failed((), failure);
         if failure.kind == FailureKind::Reset { Ok(()) } else { Err(error.into()) }
-    }
-}
-
-impl<M: fmt::Debug> fmt::Debug for Link<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Link").field(&self.socket).field(&self.machine).finish()
     }
 }
 

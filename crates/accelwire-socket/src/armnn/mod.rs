@@ -7,8 +7,8 @@
 //! | [`Pipe`] | The host, with raw packets, like upstream's `BasePipeServer` |
 //! | [`Reporter`] | The device |
 //!
-//! Dropping a host closes its socket, which can abort the application at the other end. Read to
-//! the end, or call `close`.
+//! A drop writes what is queued, for up to 30 s, and closes the socket. For a host, that can abort the
+//! application at the other end: read to the end, or call `close`.
 //!
 //! With a zero timeout no call sleeps. In an event loop of your own, watch the handle's socket for
 //! input, and ask `next_wake` after each call what else to wait for.

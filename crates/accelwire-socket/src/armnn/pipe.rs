@@ -4,22 +4,24 @@ use std::io::Write;
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use accelwire_core::armnn::framing::{Config, Framer, Stats};
+use accelwire_core::armnn::framing::{Config, Stats};
 use accelwire_core::armnn::host::{RawHost, Step};
 use accelwire_core::armnn::wire::{Metadata, Packet};
 use accelwire_os::Wake;
 
 use super::Error;
 use super::echo::Echo;
-use super::link::{CallDeadline, Link};
+use super::link::{CallDeadline, Lingering, Link};
 
 /// A [`RawHost`] on a socket. It lends packets undecoded and sends only what it is told to, even
 /// the acknowledgement, as upstream's `BasePipeServer` does.
 #[derive(Debug)]
 #[doc(alias = "BasePipeServer")]
 pub struct Pipe {
-    link: Link<RawHost>,
+    link: Lingering<RawHost>,
     nonblocking: bool,
+    /// The last send gave `Ok` before all of its packet had been written.
+    is_sending: bool,
 }
 
 lend_socket!(Pipe, link.socket);
@@ -27,7 +29,11 @@ lend_socket!(Pipe, link.socket);
 impl Pipe {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, config: Config) -> Self {
-        Self { link: Link::new(socket.into(), RawHost::new(config)), nonblocking: false }
+        Self {
+            link: Link::open(socket.into(), RawHost::new(config)),
+            nonblocking: false,
+            is_sending: false,
+        }
     }
 
     /// Waits for the device's first packet. The other calls do this too, if it is still to do.
@@ -53,20 +59,21 @@ impl Pipe {
         Ok(self.link.machine.next_packet()?)
     }
 
-    /// Sends a packet in one write, in the device's byte order. If it times out after the
-    /// metadata, the packet stays queued and later calls send it.
+    /// Sends a packet in one write, in the device's byte order. After [`Error::TimedOut`] none of it
+    /// has been taken. If the time ends part way, it gives `Ok`, and later calls or the drop write
+    /// the rest.
     #[doc(alias = "SendPacket")]
     pub fn send_packet(
         &mut self,
         packet: Packet<'_>,
         timeout: Option<Duration>,
     ) -> Result<(), Error> {
-        let call = &mut self.establish(timeout)?;
+        let call = self.establish(timeout)?;
+        self.link.flush(&call)?;
         self.link.machine.send(packet)?;
-        self.link.write()?;
-        while !self.link.machine.write_buf().is_empty() {
-            self.link.wait(None, call)?;
-        }
+        let flushed = self.link.flush(&call).map(Some).or_else(Error::unless_timed_out);
+        self.is_sending = matches!(flushed, Ok(None));
+        flushed?;
         if self.link.machine.can_send() { Ok(()) } else { Err(Error::Closed) }
     }
 
@@ -85,9 +92,13 @@ impl Pipe {
     /// harms nothing. After a timeout, call it again; so a zero timeout is its non-blocking form.
     #[doc(alias = "Close")]
     pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
+        if !self.link.machine.is_closing() {
+            self.is_sending &= self.has_unsent();
+        }
         self.link.machine.close();
         let call = self.begin(timeout)?;
-        self.run_until(|_| false, call)
+        self.run_until(|_| false, call)?;
+        if self.is_sending && self.has_unsent() { Err(Error::Closed) } else { Ok(()) }
     }
 
     /// When to call next, besides when the socket is readable.
@@ -102,9 +113,13 @@ impl Pipe {
         self.link.machine.stats()
     }
 
-    /// The socket, and after the metadata the framer with any packets not yet taken.
-    pub fn into_parts(self) -> (OwnedFd, Option<Framer>) {
-        (self.link.socket, self.link.machine.into_framer())
+    /// The socket, and the machine with any packets not yet taken.
+    pub fn into_parts(self) -> (OwnedFd, RawHost) {
+        Link::into_parts(self.link)
+    }
+
+    fn has_unsent(&self) -> bool {
+        self.link.has_write_failed || !self.link.machine.write_buf().is_empty()
     }
 
     fn begin(&mut self, timeout: Option<Duration>) -> Result<CallDeadline, Error> {
@@ -117,7 +132,11 @@ impl Pipe {
             if self.link.machine.metadata()?.is_some() {
                 return Ok(call);
             }
-            self.link.wait(None, &mut call)?;
+            // A packet that came with the metadata must stay in the socket, which then signals it.
+            self.link.max_read = Some(1);
+            let waited = self.link.wait(None, &mut call);
+            self.link.max_read = None;
+            waited?;
         }
         Err(Error::Closed)
     }

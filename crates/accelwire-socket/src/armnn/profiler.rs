@@ -9,13 +9,13 @@ use accelwire_os::{DropLog, Wake};
 
 use super::Error;
 use super::echo::Echo;
-use super::link::{CallDeadline, Link};
+use super::link::{CallDeadline, Lingering, Link};
 
 /// A [`Host`] on a socket. Call [`next_event`](Self::next_event) promptly and without pause,
 /// because Arm NN drops what does not fit the socket.
 #[derive(Debug)]
 pub struct Profiler {
-    link: Link<Host>,
+    link: Lingering<Host>,
     drops: DropLog,
     closed: bool,
 }
@@ -25,7 +25,7 @@ lend_socket!(Profiler, link.socket);
 impl Profiler {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, host: Host) -> Self {
-        Self { link: Link::new(socket.into(), host), drops: DropLog::default(), closed: false }
+        Self { link: Link::open(socket.into(), host), drops: DropLog::default(), closed: false }
     }
 
     /// Sends what commands are queued, and waits for an event. `None` means that the timeout has
@@ -91,7 +91,7 @@ impl Profiler {
 
     /// The socket and the machine.
     pub fn into_parts(self) -> (OwnedFd, Host) {
-        (self.link.socket, self.link.machine)
+        Link::into_parts(self.link)
     }
 
     fn run(&mut self, call: &mut CallDeadline) -> Result<Option<Event>, Error> {

@@ -1,21 +1,25 @@
 //! The application's end of a connection: drives the core's `Device` over a socket.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
 
 use accelwire_core::armnn::device::{Device, Event, Stats, Step};
 use accelwire_os::Wake;
+use nix::sys::socket::{Shutdown, shutdown};
 
 use super::Error;
-use super::link::{CallDeadline, Link};
+use super::link::{CallDeadline, Lingering, Link};
 
 /// A [`Device`] on a socket. A program with other work reports through
 /// [`machine_mut`](Self::machine_mut), then calls [`next_event`](Self::next_event) with a zero
 /// timeout.
+///
+/// A drop still sends what is queued, for up to 30 s, and logs what it could not.
+/// [`Device::abort`] throws that away instead.
 #[derive(Debug)]
 #[doc(alias = "SocketProfilingConnection")]
 pub struct Reporter {
-    link: Link<Device>,
+    link: Lingering<Device>,
     drops_logged: u64,
     closed: bool,
 }
@@ -25,7 +29,7 @@ lend_socket!(Reporter, link.socket);
 impl Reporter {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, device: Device) -> Self {
-        Self { link: Link::new(socket.into(), device), drops_logged: 0, closed: false }
+        Self { link: Link::open(socket.into(), device), drops_logged: 0, closed: false }
     }
 
     /// Sends what reports are queued, and waits for an event. `None` means that the timeout has
@@ -52,8 +56,16 @@ impl Reporter {
         self.machine_mut().shutdown();
     }
 
-    /// Sends what is queued. Dropping the reporter then closes the socket. After a timeout, call it
-    /// again.
+    /// Waits until every report so far is in the socket. Without it, a slow profiler makes the
+    /// machine drop reports at [`max_queued_bytes`](accelwire_core::armnn::device::Config).
+    pub fn flush(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
+        let call = self.link.begin(timeout)?;
+        self.link.flush(&call)?;
+        if self.stats().dropped_unsent_bytes > 0 { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// Sends what is queued, and ends the stream. It gives `Ok` only if every report that the
+    /// profiler had asked for has been written. After a timeout, call it again.
     pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
         self.start_close();
         let call = &mut self.link.begin(timeout)?;
@@ -73,7 +85,7 @@ impl Reporter {
 
     /// The socket and the machine.
     pub fn into_parts(self) -> (OwnedFd, Device) {
-        (self.link.socket, self.link.machine)
+        Link::into_parts(self.link)
     }
 
     fn run(&mut self, call: &mut CallDeadline) -> Result<Option<Event>, Error> {
@@ -88,6 +100,8 @@ impl Reporter {
                 Step::Write => _ = self.link.write()?,
                 Step::Wait(timer) => self.link.wait(timer, call)?,
                 Step::Close(result) => {
+                    // It fails only if the profiler has gone.
+                    _ = shutdown(self.link.socket.as_raw_fd(), Shutdown::Write);
                     (self.closed, self.link.is_idle) = (true, true);
                     return Ok(result.map(|()| None)?);
                 }

@@ -2,12 +2,14 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::Duration;
 
 use accelwire_core::armnn::wire::{ByteOrder, Kind, Message, Metadata, Packet};
 use accelwire_core::armnn::{framing, handshake};
+use accelwire_os::{Clock, Watch};
 use accelwire_socket::armnn::{Error, Pipe};
 use accelwire_testkit::armnn::{device_stream, packets, stream_of};
 use accelwire_testkit::split;
@@ -45,7 +47,7 @@ fn short_reads_over_tcp_lose_nothing_even_if_the_peer_then_closes() {
     });
     assert_eq!(pipe.wait_for_packet(TIMEOUT).unwrap(), None);
     assert_eq!(pipe.stats().bytes, stream.len() as u64);
-    assert!(pipe.into_parts().1.unwrap().is_finished());
+    assert!(!pipe.into_parts().1.has_packet());
 }
 
 #[test]
@@ -94,7 +96,9 @@ fn sending_uses_the_devices_order_and_survives_short_writes() {
     let (mut device, mut pipe) = pair();
     device.write_all(&device_stream("backend-counters-be")).unwrap();
     let large = Packet { kind: Kind::SELECTION, body: &vec![7; 3 << 20] };
-    assert!(matches!(pipe.send_packet(large, AT_ONCE), Err(Error::TimedOut)));
+    pipe.send_packet(large, AT_ONCE).unwrap();
+    // A send that timed out has queued nothing, so its retry below is no repeat.
+    assert!(matches!(pipe.send_packet(ACKNOWLEDGE, AT_ONCE), Err(Error::TimedOut)));
     let reader = thread::spawn(move || {
         let mut received = vec![0; 16 + (3 << 20)];
         device.read_exact(&mut received).unwrap();
@@ -140,4 +144,28 @@ fn the_echo_shows_each_packet_in_each_direction() {
          RX Data 11 bytes:\n0x01 0x02 0x03 0x04 0x05 0x06 0x07 0x08 0x09 0x0a\n0x0b\n\
          RX Cut 1 bytes:\n0xab\n"
     );
+}
+
+#[test]
+fn the_rest_of_a_packet_is_written_by_the_drop_or_missed_by_close() {
+    let large = Packet { kind: Kind::SELECTION, body: &vec![7; 3 << 20] };
+    let (mut device, mut pipe) = introduced();
+    pipe.send_packet(large, AT_ONCE).unwrap();
+    let reader = thread::spawn(move || device.read_to_end(&mut Vec::new()).unwrap());
+    drop(pipe);
+    assert_eq!(reader.join().unwrap(), 8 + (3 << 20));
+
+    let (device, mut pipe) = introduced();
+    pipe.send_packet(large, AT_ONCE).unwrap();
+    drop(device);
+    assert!(matches!(pipe.close(TIMEOUT), Err(Error::Closed)));
+}
+
+#[test]
+fn the_socket_signals_a_packet_that_came_with_the_metadata() {
+    let (mut device, mut pipe) = introduced();
+    device.write_all(&stream_of(&[Message::Acknowledge])).unwrap();
+    pipe.send_packet(ACKNOWLEDGE, TIMEOUT).unwrap();
+    let (mut watch, clock) = ([Watch::new(pipe.as_fd(), true, false)], Clock::new());
+    assert_eq!(accelwire_os::poll(&mut watch, &clock, clock.after(AT_ONCE)).unwrap(), 1);
 }

@@ -100,3 +100,62 @@ fn closing_turns_the_device_off_and_lets_it_leave_first() {
     profiler.close(TIMEOUT).unwrap();
     application.join().unwrap();
 }
+
+/// An acknowledged reporter that has been given 1,000 inferences, and has sent none.
+fn busy_reporter(max_queued_bytes: usize) -> (Reporter, Profiler, Chain) {
+    let ((socket, mut profiler), mut config) = (pair(Config::default()), device::Config::default());
+    config.max_queued_bytes = max_queued_bytes;
+    let device = Device::new(Default::default(), Default::default(), config).unwrap();
+    let mut reporter = Reporter::new(socket, device);
+    while reporter.next_event(AT_ONCE).unwrap().is_none() {
+        profiler.next_event(AT_ONCE).unwrap();
+    }
+    let chain = Chain::load(reporter.machine_mut(), &["in", "blur", "out"]);
+    (0..1000).for_each(|start_ns| chain.run(reporter.machine_mut(), start_ns));
+    (reporter, profiler, chain)
+}
+
+fn count_inferences(mut profiler: Profiler) -> thread::JoinHandle<usize> {
+    thread::spawn(move || join(Default::default(), &all_events(&mut profiler)).0.len())
+}
+
+#[test]
+fn a_dropped_reporter_sends_what_is_queued() {
+    let (reporter, profiler, _) = busy_reporter(16 << 20);
+    let count = count_inferences(profiler);
+    drop(reporter);
+    assert_eq!(count.join().unwrap(), 1000);
+}
+
+#[test]
+fn a_flush_waits_for_room_and_a_close_ends_the_stream() {
+    let (mut reporter, profiler, chain) = busy_reporter(4 << 20);
+    assert!(matches!(reporter.flush(AT_ONCE), Err(Error::TimedOut)));
+    let count = count_inferences(profiler);
+    for start_ns in 1000..5000 {
+        reporter.flush(TIMEOUT).unwrap();
+        chain.run(reporter.machine_mut(), start_ns);
+    }
+    reporter.close(TIMEOUT).unwrap();
+    assert_eq!(count.join().unwrap(), 5000);
+}
+
+#[test]
+fn close_tells_of_reports_that_were_dropped_or_never_sent() {
+    let lost = |reporter: &mut Reporter| match reporter.close(TIMEOUT) {
+        Err(Error::Device { source: device::Error::Undelivered { dropped, .. }, .. }) => dropped,
+        other => panic!("{other:?}"),
+    };
+    let (mut reporter, profiler, _) = busy_reporter(100_000);
+    let count = count_inferences(profiler);
+    assert_eq!(lost(&mut reporter) as usize + count.join().unwrap(), 1000);
+
+    let (mut reporter, profiler, _) = busy_reporter(16 << 20);
+    drop(profiler);
+    assert!(matches!(reporter.flush(TIMEOUT), Err(Error::Closed)));
+    assert_eq!(lost(&mut reporter), 0);
+
+    let (mut reporter, _profiler, _) = busy_reporter(16 << 20);
+    reporter.machine_mut().abort();
+    assert_eq!(lost(&mut reporter), 0);
+}

@@ -7,9 +7,9 @@ mod vectors;
 pub use pair::Pair;
 pub use vectors::{Exchange, Vector, client_vectors, number, raw_vectors, recorded_topology};
 
-use accelwire_core::Time;
 use accelwire_core::iaf::device::{Emulator, Step};
 use accelwire_core::netlink::wire::{Generic, Message, Messages};
+use accelwire_core::{Failure, FailureKind, Operation, Time};
 
 /// Gives `emulator` a datagram from the port id `sender`, and returns the datagrams that answer it.
 pub fn exchange(emulator: &mut Emulator, now: Time, sender: u32, datagram: &[u8]) -> Vec<Vec<u8>> {
@@ -41,3 +41,8 @@ pub fn messages(datagram: &[u8]) -> Vec<Message<'_>> {
 pub fn generic(datagram: &[u8]) -> Generic<'_> {
     Generic::decode(messages(datagram)[0].payload).expect("the message is a family's")
 }
+
+/// What a read gives after the socket has overflowed.
+pub const OVERRUN: Failure = Failure::new(Operation::Read, FailureKind::OutOfBuffers);
+/// What a write gives when the peer has gone.
+pub const PEER_GONE: Failure = Failure::new(Operation::Write, FailureKind::Refused);

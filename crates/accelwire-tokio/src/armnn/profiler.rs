@@ -1,7 +1,8 @@
 //! The host's end of one Arm NN connection.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use accelwire_core::armnn::host::{Event, Host, Stats};
@@ -11,6 +12,9 @@ use super::{Credentials, Error};
 use crate::background::{
     Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
 };
+
+/// How much may wait to be taken, by default.
+const MAX_BYTES: usize = 64 << 20;
 
 /// Profiles one application, which is read promptly whatever you await.
 ///
@@ -27,6 +31,8 @@ pub struct Profiler {
 struct Connection {
     profiler: blocking::Profiler,
     events: Events<Event, Error>,
+    /// The stream so far, until an event is taken: the task may read before `copy_to` is called.
+    start: Option<mpsc::Receiver<Vec<u8>>>,
     is_paused: bool,
     /// Nobody will take another event.
     is_released: bool,
@@ -35,17 +41,28 @@ struct Connection {
 impl Profiler {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, host: Host) -> Result<Self, Error> {
-        let (profiler, events) = (blocking::Profiler::new(socket, host), Events::new(64 << 20));
-        let connection = Connection { profiler, events, is_paused: false, is_released: false };
+        let (mut profiler, events) =
+            (blocking::Profiler::new(socket, host), Events::new(MAX_BYTES));
+        let (sender, start) = mpsc::channel();
+        profiler.copy_to(KeepStart { sender, room: 2 * MAX_BYTES });
+        let connection = Connection {
+            profiler,
+            events,
+            start: Some(start),
+            is_paused: false,
+            is_released: false,
+        };
         let handle = Handle::spawn(connection)?;
         Ok(Self { stream: handle.waiter(()), handle })
     }
 
     /// Waits for an event. `None` means that the application has closed.
     ///
-    /// If the future is dropped, no event has been taken.
+    /// # Cancel safety
+    ///
+    /// Safe: if the future is dropped, no event has been taken.
     pub async fn next_event(&self) -> Result<Option<Event>, Error> {
-        self.handle.until((), |c| c.events.take()).await?.transpose()
+        self.handle.until((), Connection::take).await?.transpose()
     }
 
     /// Gives the machine commands, such as [`Host::select`]. `command` must not use this profiler.
@@ -54,9 +71,15 @@ impl Profiler {
     }
 
     /// Copies the application's bytes to `writer`, which makes a recording and must not block.
-    /// Give it to a profiler whose [`Host`] has yet to acknowledge, or the start may be missing.
-    pub fn copy_to(&self, writer: impl Write + Send + 'static) {
-        self.handle.command(|c| c.profiler.copy_to(writer));
+    /// Called before the first event is taken, it also copies all that has been read so far.
+    pub fn copy_to(&self, mut writer: impl Write + Send + 'static) {
+        self.handle.command(|c| {
+            let start = c.start.take().map(|start| Vec::from_iter(start.try_iter()));
+            match start.iter().flatten().try_for_each(|bytes| writer.write_all(bytes)) {
+                Ok(()) => c.profiler.copy_to(writer),
+                Err(error) => c.events.push(Err(error.into()), 0),
+            }
+        });
     }
 
     /// How much may wait to be taken; 64 MiB by default. Then reading stops until half of it is
@@ -68,7 +91,9 @@ impl Profiler {
     /// Turns profiling off, and discards events until the application closes. To keep them, give
     /// [`Host::shutdown`] instead and go on with [`next_event`](Self::next_event).
     ///
-    /// If the future is dropped, profiling stays off.
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, profiling stays off, and the events discarded so far are gone.
     pub async fn close(&self) -> Result<(), Error> {
         self.with_machine(Host::shutdown);
         while self.next_event().await?.is_some() {}
@@ -86,9 +111,34 @@ impl Profiler {
     }
 }
 
-event_stream!(Profiler, Event, Error, |c| c.events.take());
+event_stream!(Profiler, Event, Error, Connection::take);
+
+/// Keeps what is written to it for as long as somebody may want it.
+struct KeepStart {
+    sender: mpsc::Sender<Vec<u8>>,
+    /// Reading pauses long before this is used up, unless the stream gives no events.
+    room: usize,
+}
+
+impl Write for KeepStart {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.saturating_sub(size_of::<Vec<u8>>() + bytes.len());
+        if self.room > 0 && self.sender.send(bytes.into()).is_err() {
+            self.room = 0;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 impl Connection {
+    fn take(&mut self) -> Option<Option<Result<Event, Error>>> {
+        self.events.take().inspect(|_| self.start = None)
+    }
+
     fn read_events(&mut self) -> Turn {
         for _ in 0..EVENTS_PER_TURN {
             if self.events.is_full() {
@@ -133,7 +183,7 @@ impl Adapter for Connection {
     }
 
     fn release(&mut self) {
-        self.is_released = true;
+        (self.is_released, self.start) = (true, None);
         self.events.clear();
         self.profiler.machine_mut().shutdown();
     }

@@ -10,7 +10,7 @@ use super::Error;
 use crate::background::{
     Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
 };
-use crate::linger::{LAST_CHANCE, Linger};
+use crate::linger::Linger;
 
 /// No readiness tells when a full backlog has room, so a connect is tried again this often.
 const CONNECT_INTERVAL: Duration = Duration::from_millis(10);
@@ -18,7 +18,8 @@ const CONNECT_INTERVAL: Duration = Duration::from_millis(10);
 /// Reports to a profiler, as an Arm NN application does. The profiler's requests are answered
 /// whatever you await.
 ///
-/// When the last clone is dropped, what is queued is still sent, for up to 30 s.
+/// When the last clone is dropped, what is queued is still sent, for up to 30 s, and the log says
+/// what could not be.
 #[derive(Clone, Debug)]
 pub struct Reporter {
     handle: Handle<Connection>,
@@ -34,7 +35,11 @@ struct Connection {
 
 impl Reporter {
     /// Connects to the profiler that listens on `name`. It waits only while that one's backlog is
-    /// full. If the future is dropped, no connection has been made.
+    /// full.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: if the future is dropped, no connection has been made.
     pub async fn connect(name: &str, device: Device) -> Result<Self, Error> {
         loop {
             if let Some(socket) = blocking::try_connect(name)? {
@@ -54,7 +59,9 @@ impl Reporter {
     /// Waits for an event. `None` means that the connection has ended. You need not take
     /// these: some thousands are kept, and later ones only counted.
     ///
-    /// If the future is dropped, no event has been taken.
+    /// # Cancel safety
+    ///
+    /// Safe: if the future is dropped, no event has been taken.
     pub async fn next_event(&self) -> Result<Option<Event>, Error> {
         self.handle.until((), |c| c.events.take()).await?.transpose()
     }
@@ -66,22 +73,33 @@ impl Reporter {
     }
 
     /// Waits until every report so far is in the socket. Without it, a slow profiler makes the
-    /// machine drop reports and count them. If the future is dropped, the reports still leave.
+    /// machine drop reports at `max_queued_bytes`.
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: if the future is dropped, the reports still leave.
     pub async fn flush(&self) -> Result<(), Error> {
-        let is_flushed = |c: &mut Connection| match c.reporter.next_wake().writable {
-            false => Some(Ok(())),
-            true => c.reporter.is_closed().then_some(Err(Error::Closed)),
+        let is_flushed = |c: &mut Connection| match c.reporter.stats().dropped_unsent_bytes {
+            0 => (!c.reporter.next_wake().writable).then_some(Ok(())),
+            _ => Some(Err(Error::Closed)),
         };
         self.handle.until((), is_flushed).await?
     }
 
-    /// Sends what is queued, and discards the events. The socket closes with the last clone.
+    /// Sends what is queued, ends the stream and discards the events. It gives `Ok` only if every
+    /// report that the profiler had asked for has been written.
     ///
-    /// If the future is dropped, the close goes on.
+    /// # Cancel safety
+    ///
+    /// Safe: if the future is dropped, the close goes on, and it can be awaited again.
     pub async fn close(&self) -> Result<(), Error> {
         self.with_machine(Device::shutdown);
-        while self.next_event().await?.is_some() {}
-        Ok(())
+        let end = |c: &mut Connection| {
+            c.events.clear();
+            // Once it has closed, each call gives how.
+            c.reporter.is_closed().then(|| c.reporter.close(Some(Duration::ZERO)))
+        };
+        self.handle.until((), end).await?
     }
 
     /// What has passed so far.
@@ -100,14 +118,21 @@ impl Adapter for Connection {
         for _ in 0..EVENTS_PER_TURN {
             let next = self.reporter.next_event(Some(Duration::ZERO)).transpose();
             let is_idle = next.is_none();
-            next.into_iter().for_each(|event| self.events.push_or_drop(event));
+            match next {
+                Some(Err(error)) if self.linger.has_started() => log::warn!("Arm NN: {error}"),
+                Some(Err(error)) => self.events.push(Err(error), 0),
+                event => event.into_iter().for_each(|event| self.events.push_or_drop(event)),
+            }
             if self.reporter.is_closed() {
                 self.events.end();
                 return Turn::Done;
             } else if is_idle {
-                return self
-                    .linger
-                    .limit(self.reporter.next_wake(), || "the profiler does not read");
+                let turn =
+                    self.linger.limit(self.reporter.next_wake(), || "the profiler does not read");
+                if let Turn::Done = turn {
+                    self.reporter.machine_mut().abort();
+                }
+                return turn;
             }
         }
         Turn::Again
@@ -119,8 +144,9 @@ impl Adapter for Connection {
     }
 
     fn finish(&mut self) {
-        if let Err(error) = self.reporter.close(Some(LAST_CHANCE)) {
+        if let Err(error) = self.reporter.close(Some(accelwire_os::LINGER)) {
             log::warn!("the runtime ended before the last Arm NN reports had left: {error}");
+            self.reporter.machine_mut().abort();
         }
     }
 }

@@ -1,9 +1,9 @@
 //! A client for any generic netlink family.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::mem;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
-use std::{fmt, mem};
 
 use accelwire_core::netlink::client::{self, Backlog, Config, Event, Request, RequestId, Stats};
 use accelwire_core::netlink::wire::control::Family;
@@ -21,8 +21,12 @@ pub struct Client {
     stream: Waiter<Requests>,
 }
 
+#[derive(derive_more::Debug)]
+#[debug("{client:?}")]
 struct Requests {
     client: accelwire_netlink::Client,
+    /// tokio has timers of its own, so it watches the socket and not what `client` lends.
+    socket: RawFd,
     /// Each request that a future waits for, and its end once that has come.
     awaited: BTreeMap<RequestId, Option<Event>>,
     /// What a future read while it looked for its own reply. The next turn files it.
@@ -48,9 +52,10 @@ impl Client {
     pub fn new(socket: Socket, machine: client::Client) -> Result<Self, Error> {
         let notifications = Backlog::new(machine.config());
         let (awaited, early, spare, is_due, is_released) = Default::default();
-        let client = accelwire_netlink::Client::new(socket, machine)?;
+        let (socket, client) =
+            (socket.as_raw_fd(), accelwire_netlink::Client::new(socket, machine)?);
         let requests =
-            Requests { client, awaited, early, notifications, spare, is_due, is_released };
+            Requests { client, socket, awaited, early, notifications, spare, is_due, is_released };
         let handle = Handle::spawn(requests)?;
         Ok(Self { stream: handle.waiter(None), handle })
     }
@@ -58,8 +63,10 @@ impl Client {
     /// Sends the attributes in `buf` and waits, for at most [`Config::request_timeout`].
     /// On success `buf` holds the reply's messages instead. A warning goes to the log.
     ///
-    /// If the future is dropped, `buf` is as it was. A request that had been sent takes effect, and
-    /// its reply is discarded.
+    /// # Cancel safety
+    ///
+    /// Safe for a query or a dump. If the future is dropped, `buf` is as it was and a request that
+    /// had not been sent is withdrawn. One that had been takes effect, and its reply is discarded.
     pub async fn call(&self, request: Request, buf: &mut Vec<u8>) -> Result<(), Error> {
         let submit =
             |client: &mut accelwire_netlink::Client, attributes| client.submit(request, attributes);
@@ -68,7 +75,9 @@ impl Client {
 
     /// Subscribes to one of the family's multicast groups, and waits until that stands.
     ///
-    /// If the future is dropped, the subscription may still come about.
+    /// # Cancel safety
+    ///
+    /// Safe to repeat. If the future is dropped, the subscription may still come about.
     pub async fn subscribe(&self, group: &str) -> Result<(), Error> {
         self.request(|client, _| client.submit_subscribe(group), &mut Vec::new()).await
     }
@@ -80,7 +89,9 @@ impl Client {
 
     /// Waits for news of a subscription: a notification, a loss, or its end.
     ///
-    /// If the future is dropped, no event has been taken.
+    /// # Cancel safety
+    ///
+    /// Safe: if the future is dropped, no event has been taken.
     pub async fn next_event(&self) -> Result<Event, Error> {
         Ok(self.handle.until(None, |r| r.notifications.pop()).await?)
     }
@@ -148,13 +159,14 @@ impl Adapter for Requests {
     type Topic = Topic;
 
     fn turn(&mut self, waiters: &mut Waiters<Topic>) -> Turn {
-        if self.is_released {
-            return Turn::Done;
-        }
         self.is_due = false;
         for _ in 0..EVENTS_PER_TURN {
             let early = self.early.pop_front().map(|early| early.map(Some));
             match early.unwrap_or_else(|| self.client.next_event(Some(Duration::ZERO))) {
+                // To drop the client with a request unsent would block.
+                Ok(None) if self.is_released && self.client.next_wake().timeout.is_none() => {
+                    return Turn::Done;
+                }
                 Ok(None) => return Turn::Wait(self.client.next_wake()),
                 Ok(Some(event @ Event::Done { request, .. })) => {
                     self.awaited.entry(request).and_modify(|end| *end = Some(event));
@@ -188,14 +200,8 @@ impl Adapter for Requests {
     }
 }
 
-impl fmt::Debug for Requests {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.client.fmt(f)
-    }
-}
-
 impl AsRawFd for Requests {
     fn as_raw_fd(&self) -> RawFd {
-        self.client.as_raw_fd()
+        self.socket
     }
 }

@@ -35,10 +35,10 @@ pub struct Fabric {
 #[derive(Debug)]
 struct Jobs {
     fabric: accelwire_netlink::Fabric,
+    /// tokio has timers of its own, so it watches the socket and not what `fabric` lends.
+    socket: RawFd,
     /// Each job that a future waits for, and its end once that has come.
     awaited: BTreeMap<JobId, Option<Event>>,
-    /// The jobs that go on though their futures were dropped.
-    abandoned: usize,
     is_released: bool,
 }
 
@@ -55,15 +55,18 @@ impl Fabric {
 
     /// Joins a socket and a machine. It fails if the machine's window cannot fit the socket.
     pub fn new(socket: Socket, machine: Client) -> Result<Self, Error> {
-        let fabric = accelwire_netlink::Fabric::new(socket, machine)?;
-        let jobs = Jobs { fabric, awaited: BTreeMap::new(), abandoned: 0, is_released: false };
+        let (socket, fabric) =
+            (socket.as_raw_fd(), accelwire_netlink::Fabric::new(socket, machine)?);
+        let jobs = Jobs { fabric, socket, awaited: BTreeMap::new(), is_released: false };
         Ok(Self { handle: Handle::spawn(jobs)? })
     }
 
     /// Runs a query or a change, within the timeouts of the machine's [`Config`].
     ///
-    /// If the future is dropped, the job still runs to its end, so that no port is left half
-    /// changed. Its result is discarded.
+    /// # Cancel safety
+    ///
+    /// Safe for a query. If the future is dropped, the job still runs to its end, so that no port is
+    /// left half changed. Its result is discarded, and a failure is logged.
     pub async fn call<T>(&self, call: Call<T>) -> Result<T, Error> {
         let job = self.handle.command_now(|jobs| {
             let job = jobs.fabric.submit(call);
@@ -79,16 +82,28 @@ impl Fabric {
     }
 
     /// The connected ports of one device, or with `None` of all: [`Call::list_ports`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: it only reads.
     pub async fn list_ports(&self, device: Option<FabricId>) -> Result<Listing, Error> {
         self.call(Call::list_ports(device)).await
     }
 
     /// What makes this node unfit for a job, which is nothing if it is fit: [`health::faults`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: it only reads.
     pub async fn check(&self, expected_ports: Option<usize>) -> Result<Vec<health::Fault>, Error> {
         Ok(health::faults(&self.call(Call::read_health(None)).await?, expected_ports))
     }
 
     /// The byte counters of any number of ports: [`Call::throughput`].
+    ///
+    /// # Cancel safety
+    ///
+    /// Safe: it only reads.
     pub async fn throughput(&self, ports: &[PortId]) -> Result<Vec<Sample>, Error> {
         self.call(Call::throughput(ports)).await
     }
@@ -105,13 +120,15 @@ impl Adapter for Jobs {
     fn turn(&mut self, waiters: &mut Waiters<JobId>) -> Turn {
         for _ in 0..EVENTS_PER_TURN {
             match self.fabric.next_event(Some(Duration::ZERO)) {
-                Ok(None) if self.is_released && self.abandoned == 0 => return Turn::Done,
+                Ok(None) if self.is_released && self.fabric.next_wake().timeout.is_none() => {
+                    return Turn::Done;
+                }
                 Ok(None) => return Turn::Wait(self.fabric.next_wake()),
                 Ok(Some(event)) => {
                     waiters.wake(event.job());
                     match self.awaited.get_mut(&event.job()) {
                         Some(end) => *end = Some(event),
-                        None => self.abandoned = self.abandoned.saturating_sub(1),
+                        None => log_if_failed(&event),
                     }
                 }
                 // The machine has failed whatever was under way, so the futures hear of it.
@@ -122,7 +139,7 @@ impl Adapter for Jobs {
     }
 
     fn abandon(&mut self, job: JobId) {
-        self.abandoned += usize::from(matches!(self.awaited.remove(&job), Some(None)));
+        self.awaited.remove(&job).flatten().inspect(log_if_failed);
     }
 
     fn release(&mut self) {
@@ -130,8 +147,14 @@ impl Adapter for Jobs {
     }
 }
 
+fn log_if_failed(end: &Event) {
+    if let Some(error) = end.error() {
+        log::warn!("Xe Link {:?} failed after its future was dropped: {error}", end.job());
+    }
+}
+
 impl AsRawFd for Jobs {
     fn as_raw_fd(&self) -> RawFd {
-        self.fabric.as_raw_fd()
+        self.socket
     }
 }

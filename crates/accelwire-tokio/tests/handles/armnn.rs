@@ -141,3 +141,54 @@ fn an_application_outlives_the_runtime() {
     let error = application.read_to_end(&mut Vec::new()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::WouldBlock);
 }
+
+#[tokio::test]
+async fn flush_and_close_tell_of_reports_that_the_profiler_left_unread() {
+    let (mut host, socket) = UnixStream::pair().unwrap();
+    let reporter = Reporter::new(socket, device()).unwrap();
+    host.write_all(&[0, 0, 1, 0, 0, 0, 0, 0]).unwrap();
+    assert_eq!(soon(reporter.next_event()).await.unwrap(), Some(device::Event::Acknowledged));
+    let chain = reporter.with_machine(|device| Chain::load(device, &["in", "blur", "out"]));
+    reporter.with_machine(|device| (0..1000).for_each(|n| chain.run(device, n * 100)));
+    drop(host);
+    soon(reporter.flush()).await.unwrap_err();
+    for _ in 0..2 {
+        assert!(soon(reporter.close()).await.unwrap_err().to_string().contains("unsent"));
+    }
+}
+
+#[tokio::test]
+async fn a_copy_that_is_asked_for_after_the_task_has_read_is_whole() {
+    let ((mut application, socket), stream) = (UnixStream::pair().unwrap(), device_stream("basic"));
+    let profiler = Profiler::new(socket, Host::new(Default::default())).unwrap();
+    application.write_all(&stream[..1000]).unwrap();
+    eventually(|| profiler.stats().packets > 0).await;
+    let (mut copy, writer) = std::io::pipe().unwrap();
+    profiler.copy_to(writer);
+    application.write_all(&stream[1000..]).unwrap();
+    drop(application);
+    while soon(profiler.next_event()).await.unwrap().is_some() {}
+    let mut bytes = vec![0; stream.len()];
+    copy.read_exact(&mut bytes).unwrap();
+    assert_eq!(bytes, stream);
+}
+
+#[test]
+fn the_runtimes_end_waits_for_a_slow_profiler() {
+    let (mut host, socket) = UnixStream::pair().unwrap();
+    host.write_all(&[0, 0, 1, 0, 0, 0, 0, 0]).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let queued = runtime.block_on(async {
+        let reporter = Reporter::new(socket, device()).unwrap();
+        reporter.next_event().await.unwrap();
+        let chain = reporter.with_machine(|device| Chain::load(device, &["in", "blur", "out"]));
+        reporter.with_machine(|device| (0..1000).for_each(|n| chain.run(device, n * 100)));
+        reporter.stats().bytes
+    });
+    let reader = std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+        host.read_to_end(&mut Vec::new()).unwrap()
+    });
+    drop(runtime);
+    assert_eq!(reader.join().unwrap() as u64, queued);
+}

@@ -106,3 +106,18 @@ fn a_handle_that_outlives_its_runtime_says_so() {
     let Err(Error::Io { source, .. }) = runtime().block_on(client.next_event()) else { panic!() };
     assert!(source.to_string().contains("runtime has shut down"));
 }
+
+#[test]
+fn a_change_is_finished_when_the_runtime_ends() {
+    let (port_id, _running) = emulator();
+    let mut observer = accelwire_netlink::Fabric::open_usersock(port_id).unwrap();
+    let port = observer.list_ports(None).unwrap().ports[0].id;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        let fabric = Fabric::open_usersock(port_id).unwrap();
+        assert!(cancel_after(1, fabric.call(Call::take_down(port))).await.is_none());
+    });
+    drop(runtime);
+    let report = observer.port_report(port).unwrap();
+    assert!(!report.enabled && !report.condition.barred, "{report:?}");
+}

@@ -30,6 +30,8 @@ pub struct Device {
     sampler: Sampler,
     encoder: Encoder,
     networks: BTreeMap<Guid, Network>,
+    /// Where the last report ends in the stream. To lose a reply to a host that has left is no loss.
+    reports_end: u64,
     stats: Stats,
 }
 
@@ -83,6 +85,7 @@ impl Device {
             sampler,
             encoder: Encoder::new(order, max_packet_size),
             networks: BTreeMap::new(),
+            reports_end: 0,
             stats: Stats::default(),
             config,
         })
@@ -159,6 +162,7 @@ impl Device {
         let values: Vec<_> = selected.copied().collect();
         if self.is_wanted(!values.is_empty()) {
             self.send(&Message::Capture(Capture { timestamp_ns, values }))?;
+            self.reports_end = self.stats.bytes;
         }
         Ok(())
     }
@@ -184,6 +188,7 @@ impl Device {
         self.networks.insert(guid, network);
         if self.timeline_is_live() {
             self.queue(&packets);
+            self.reports_end = self.stats.bytes;
         }
         Ok(guid)
     }
@@ -234,6 +239,11 @@ impl Device {
         if !matches!(self.state, State::Closed(_)) {
             (self.state, self.timers) = (State::Draining, Timers::new());
         }
+    }
+
+    /// Throws the output away, and gives [`Step::Close`] at once.
+    pub fn abort(&mut self) {
+        self.close(Ok(()));
     }
 
     /// What has passed so far.
@@ -337,6 +347,7 @@ impl Device {
     fn send_records(&mut self) -> Result<(), Error> {
         let packets = self.encoder.finish()?;
         self.queue(&packets);
+        self.reports_end = self.stats.bytes;
         Ok(())
     }
 
@@ -357,8 +368,14 @@ impl Device {
     fn close(&mut self, result: Result<(), Error>) {
         if !matches!(self.state, State::Closed(_)) {
             self.stream.stop_writing();
-            let result =
-                self.stream.failure.map_or(result, |failure| Err(Error::Socket { failure }));
+            let (dropped, unsent_bytes) = (self.stats.dropped_queue_full, self.stream.unsent_bytes);
+            let result = match self.stream.failure {
+                Some(failure) => Err(Error::Socket { failure }),
+                None if dropped > 0 || self.reports_end + unsent_bytes > self.stats.bytes => {
+                    result.and(Err(Error::Undelivered { dropped, unsent_bytes }))
+                }
+                None => result,
+            };
             (self.state, self.timers) = (State::Closed(result), Timers::new());
         }
     }

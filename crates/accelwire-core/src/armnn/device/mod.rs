@@ -56,7 +56,7 @@ pub struct Config {
     /// Less than 1 ms counts as 1 ms.
     pub min_sample_interval: Duration,
     /// While this much output waits for a slow host, reports and replies are dropped, each whole,
-    /// and counted. The default is 16 MiB.
+    /// and counted, and the connection ends with [`Error::Undelivered`]. The default is 16 MiB.
     pub max_queued_bytes: usize,
 }
 
@@ -114,7 +114,8 @@ pub enum Event {
     },
 }
 
-/// What went wrong. `Framing` and `Socket` end the connection. The others are the caller's mistakes.
+/// What went wrong. `Framing`, `Socket` and `Undelivered` come at the connection's end. The others
+/// are the caller's mistakes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -162,6 +163,19 @@ pub enum Error {
     Socket {
         /// What [`Device::failed`] was told.
         failure: Failure,
+    },
+    /// The connection has ended, and some reports that were taken did not reach the host.
+    #[error(
+        "the profiler did not get everything: {dropped} reports were dropped as it read too slowly, \
+         and {unsent_bytes} bytes were unsent at the end; flush more often, or raise \
+         `max_queued_bytes`"
+    )]
+    #[non_exhaustive]
+    Undelivered {
+        /// How many met [`Config::max_queued_bytes`].
+        dropped: u64,
+        /// What was still queued when the host left, or at [`Device::abort`].
+        unsent_bytes: u64,
     },
 }
 

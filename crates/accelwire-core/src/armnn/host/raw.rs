@@ -2,7 +2,7 @@
 //! without harm to the application. [`Host`](super::Host) adds decoding on top.
 
 use super::{Error, Step};
-use crate::armnn::framing::{self, Framer};
+use crate::armnn::framing;
 use crate::armnn::handshake::{self, take_metadata};
 use crate::armnn::stream::{Stream, driven};
 use crate::armnn::wire::{self, ByteOrder, Message, Metadata, Packet};
@@ -155,11 +155,6 @@ impl RawHost {
     /// The packets taken so far, the metadata included.
     pub fn stats(&self) -> framing::Stats {
         self.stream.framer.stats()
-    }
-
-    /// After the metadata, the framer with any packets not yet taken.
-    pub fn into_framer(self) -> Option<Framer> {
-        self.is_established().then_some(self.stream.framer)
     }
 
     pub(super) fn send_message(&mut self, message: &Message) {

@@ -1,9 +1,10 @@
 //! Jobs with the type of their result, for adapters and for loops that run many at once.
 
 use alloc::vec::Vec;
-use core::fmt;
 
-use super::{Client, Error, Event, JobId, Link, Listing, Port, PortReport, Sample};
+#[cfg(doc)]
+use super::Client;
+use super::{Error, Event, JobId, Link, Listing, Port, PortReport, Sample};
 use crate::iaf::wire::{
     Counters, Device, DeviceProperties, FabricId, Generation, PortId, PortProperties, PortSet,
     PortStatus, Ports, Reply, Request, SubdeviceId, SubdeviceProperties,
@@ -24,15 +25,19 @@ use crate::iaf::wire::{
 /// # Ok::<(), accelwire_core::iaf::client::Error>(())
 /// ```
 #[must_use = "a call does nothing until it is submitted"]
+#[derive(derive_more::Debug)]
 pub struct Call<T> {
-    command: Command,
-    read: Read<T>,
+    pub(super) command: Command,
+    #[debug(skip)]
+    pub(super) read: Read<T>,
 }
 
 /// A [`Call`] that has been started.
+#[derive(derive_more::Debug)]
 pub struct Job<T> {
-    id: JobId,
-    read: Read<T>,
+    pub(super) id: JobId,
+    #[debug(skip)]
+    pub(super) read: Read<T>,
 }
 
 /// Takes the result out of the event that ends a job. The decoder has checked each reply against
@@ -40,32 +45,20 @@ pub struct Job<T> {
 type Read<T> = fn(Event) -> Option<Result<T, Error>>;
 
 #[derive(Clone, Debug)]
-enum Command {
+pub(super) enum Command {
     Request(Request),
-    ListPorts { device: Option<FabricId>, with_usage: bool },
+    ListPorts {
+        device: Option<FabricId>,
+        with_usage: bool,
+    },
     Links(Vec<Port>),
     Throughput(Vec<PortId>),
-    BringUp(PortId),
-    TakeDown(PortId),
-    Sweep,
-    Report { port: PortId, wait: bool },
-}
-
-impl Client {
-    /// Starts a job whose result has a type.
-    pub fn submit<T>(&mut self, call: Call<T>) -> Job<T> {
-        let id = match call.command {
-            Command::Request(request) => self.request(request),
-            Command::ListPorts { device, with_usage } => self.list(device, with_usage),
-            Command::Links(ports) => self.links(&ports),
-            Command::Throughput(ports) => self.throughput(&ports),
-            Command::BringUp(port) => self.bring_up(port),
-            Command::TakeDown(port) => self.take_down(port),
-            Command::Sweep => self.sweep(),
-            Command::Report { port, wait } => self.report(port, wait),
-        };
-        Job { id, read: call.read }
-    }
+    /// Steps that are each followed by a routing sweep. With none, it is one sweep.
+    Change(Vec<Request>),
+    Report {
+        port: PortId,
+        wait: bool,
+    },
 }
 
 impl<T> Job<T> {
@@ -119,7 +112,8 @@ impl Call<()> {
         job!(Command::Request(request), Reply)
     }
 
-    /// See [`Client::list_ports`].
+    /// Reads the health and link of each connected port of one device, or with `None` of all. It
+    /// takes one request, and two for each subdevice.
     pub fn list_ports(device: Option<FabricId>) -> Call<Listing> {
         job!(Command::ListPorts { device, with_usage: false }, Ports)
     }
@@ -131,29 +125,34 @@ impl Call<()> {
         job!(Command::ListPorts { device, with_usage: true }, Ports)
     }
 
-    /// See [`Client::links`].
+    /// Names the far end of each of these ports' links.
     pub fn links(ports: &[Port]) -> Call<Vec<Link>> {
         job!(Command::Links(ports.into()), Links)
     }
 
-    /// See [`Client::throughput`].
+    /// Reads the byte counters of any number of ports, in as few requests as the driver allows. A
+    /// port that fails does not hide the others. Samples' times compare within one client.
     pub fn throughput(ports: &[PortId]) -> Call<Vec<Sample>> {
         job!(Command::Throughput(ports.into()), Throughput)
     }
 
-    /// See [`Client::bring_up`].
+    /// Enables a port and then allows routing over it, with a routing sweep after each step. The
+    /// link may still be training then, or have failed: [`wait_for_link`](Self::wait_for_link) tells.
     pub fn bring_up(port: PortId) -> Call<()> {
-        job!(Command::BringUp(port), Routed)
+        job!(change(port, &[Request::Enable, Request::UsageEnable]), Routed)
     }
 
-    /// See [`Client::take_down`].
+    /// Moves traffic off a port, disables it, and allows its use again for when it is next enabled,
+    /// with a routing sweep after each step.
+    ///
+    /// A failure halfway leaves the port unused by routing. Either job can be run from there.
     pub fn take_down(port: PortId) -> Call<()> {
-        job!(Command::TakeDown(port), Routed)
+        job!(change(port, &[Request::UsageDisable, Request::Disable, Request::UsageEnable]), Routed)
     }
 
-    /// See [`Client::sweep`].
+    /// Asks for a routing sweep, and waits for one that began after this call to succeed.
     pub fn sweep() -> Call<()> {
-        job!(Command::Sweep, Routed)
+        job!(Command::Change(Vec::new()), Routed)
     }
 
     /// A port's switches, health and routing, as after a change that failed halfway.
@@ -237,18 +236,11 @@ impl Call<()> {
     }
 }
 
+fn change(port: PortId, steps: &[fn(SubdeviceId, PortSet) -> Request]) -> Command {
+    let (id, set) = (port.subdevice_id(), PortSet::one(port.number));
+    Command::Change(steps.iter().map(|step| step(id, set)).collect())
+}
+
 pub(super) fn about(port: PortId, request: fn(SubdeviceId, Ports) -> Request) -> Request {
     request(port.subdevice_id(), Ports::one(port.number))
-}
-
-impl<T> fmt::Debug for Call<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.command.fmt(f)
-    }
-}
-
-impl<T> fmt::Debug for Job<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.id.fmt(f)
-    }
 }

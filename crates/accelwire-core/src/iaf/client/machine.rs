@@ -1,17 +1,17 @@
 //! The client: it starts jobs and hands each answer to its job.
 
 use alloc::collections::{BTreeMap, VecDeque};
-use alloc::vec;
 use alloc::vec::Vec;
 
+use super::call::Command;
 use super::change::{Change, Next};
 use super::links::FindLinks;
 use super::listing::ListPorts;
 use super::report::ReadReport;
 use super::requests::{Answer, Requests};
 use super::throughput::ReadThroughput;
-use super::{Config, Error, Event, JobId, Port, Stats, Step};
-use crate::iaf::wire::{FabricId, PortId, PortSet, Request};
+use super::{Call, Config, Error, Event, Job, JobId, Stats, Step};
+use crate::iaf::wire::{PortId, Request};
 use crate::netlink::client::{self as netlink, GroupId};
 use crate::support::{SHORTEST_TIMER, Timers, forward};
 use crate::{Driven, Failure, Time};
@@ -33,7 +33,7 @@ pub struct Client {
 /// How far a job has come.
 #[derive(Debug)]
 enum State {
-    Single,
+    Single { is_change: bool },
     Ports(ListPorts),
     Links(FindLinks),
     Throughput(ReadThroughput),
@@ -56,58 +56,42 @@ impl Client {
         }
     }
 
-    /// Sends one command. Ends with [`Event::Reply`].
-    pub fn request(&mut self, request: Request) -> JobId {
-        self.start(State::Single, request)
+    /// Starts a job, which ends with one [`Event`].
+    pub fn submit<T>(&mut self, call: Call<T>) -> Job<T> {
+        self.last_job += 1;
+        let job = JobId(self.last_job);
+        let (state, first) = match call.command {
+            Command::Request(request) => {
+                (State::Single { is_change: request.is_change() }, request)
+            }
+            Command::ListPorts { device, with_usage } => {
+                let first = device.map_or(Request::Devices, Request::DeviceProperties);
+                (State::Ports(ListPorts::new(with_usage)), first)
+            }
+            Command::Links(ports) => (State::Links(FindLinks::new(&ports)), Request::Devices),
+            Command::Change(steps) => {
+                let (state, first) = Change::start(steps);
+                (State::Change(state), first)
+            }
+            Command::Report { port, wait } => {
+                let (state, first) = ReadReport::start(port, wait);
+                (State::Report(state), first)
+            }
+            Command::Throughput(ports) => {
+                self.start_throughput(job, &ports);
+                return Job { id: job, read: call.read };
+            }
+        };
+        self.jobs.insert(job, state);
+        self.requests.send(job, 0, first);
+        Job { id: job, read: call.read }
     }
 
-    /// Reads the health and link of each connected port of one device, or with `None` of all.
-    /// It takes one request, and two for each subdevice. Ends with [`Event::Ports`].
-    pub fn list_ports(&mut self, device: Option<FabricId>) -> JobId {
-        self.list(device, false)
-    }
-
-    /// Names the far end of each of these ports' links. Ends with [`Event::Links`].
-    pub fn links(&mut self, ports: &[Port]) -> JobId {
-        self.start(State::Links(FindLinks::new(ports)), Request::Devices)
-    }
-
-    /// Reads the byte counters of any number of ports, in as few requests as the driver allows.
-    /// A port that fails does not hide the others. Ends with [`Event::Throughput`].
-    pub fn throughput(&mut self, ports: &[PortId]) -> JobId {
-        let job = self.next_job();
-        if ports.is_empty() {
-            self.events.push_back(Event::Throughput { job, result: Ok(Vec::new()) });
-        } else {
-            let chunk = self.config.max_ports_per_request.max(1);
-            let state = ReadThroughput::start(job, ports, chunk, &mut self.requests);
-            self.jobs.insert(job, State::Throughput(state));
-        }
-        job
-    }
-
-    /// Enables a port and then allows routing over it, with a routing sweep after each step.
-    /// Ends with [`Event::Routed`]. The link may still be training then, or have failed:
-    /// [`Call::wait_for_link`](super::Call::wait_for_link) tells.
-    pub fn bring_up(&mut self, port: PortId) -> JobId {
-        let (id, set) = (port.subdevice_id(), PortSet::one(port.number));
-        self.change(vec![Request::Enable(id, set), Request::UsageEnable(id, set)])
-    }
-
-    /// Moves traffic off a port, disables it, and allows its use again for when it is next
-    /// enabled, with a routing sweep after each step. Ends with [`Event::Routed`].
-    ///
-    /// A failure halfway leaves the port unused by routing. Either job can be run from there.
-    pub fn take_down(&mut self, port: PortId) -> JobId {
-        let (id, set) = (port.subdevice_id(), PortSet::one(port.number));
-        let steps = [Request::UsageDisable, Request::Disable, Request::UsageEnable];
-        self.change(steps.map(|step| step(id, set)).into())
-    }
-
-    /// Asks for a routing sweep, and waits for one that began after this call to succeed.
-    /// Ends with [`Event::Routed`].
-    pub fn sweep(&mut self) -> JobId {
-        self.change(Vec::new())
+    /// Whether a job that changes the fabric is unfinished, so that to stop now could leave a port
+    /// half changed.
+    pub fn is_changing(&self) -> bool {
+        let changes = |job| matches!(job, &State::Change(_) | &State::Single { is_change: true });
+        self.jobs.values().any(changes)
     }
 
     /// Gives a job up. It sends nothing more, and has no event. What the driver has already been
@@ -128,16 +112,6 @@ impl Client {
     /// Says that you may have been away since the last `poll`; see [`Driven::resume`].
     pub fn resume(&mut self, now: Time) {
         self.requests.netlink.resume(now);
-    }
-
-    /// Reports `ENOBUFS`; see [`netlink::Client::overrun`].
-    pub fn overrun(&mut self) {
-        self.requests.netlink.overrun();
-    }
-
-    /// Reports that the peer cannot be written to; see [`netlink::Client::peer_lost`].
-    pub fn peer_lost(&mut self) {
-        self.requests.netlink.peer_lost();
     }
 
     /// The settings that this was made with.
@@ -171,6 +145,9 @@ impl Client {
                     if let Some(answer) = self.requests.receive(event) {
                         self.deliver(answer, now);
                     }
+                }
+                netlink::Step::Join(_) | netlink::Step::Leave(_) => {
+                    unreachable!("it never subscribes")
                 }
                 netlink::Step::Write => return Step::Write,
                 netlink::Step::Wait(deadline) => {
@@ -206,31 +183,13 @@ impl Client {
         self.requests.netlink.write_done(n);
     }
 
-    pub(super) fn list(&mut self, device: Option<FabricId>, with_usage: bool) -> JobId {
-        let first = device.map_or(Request::Devices, Request::DeviceProperties);
-        self.start(State::Ports(ListPorts::new(with_usage)), first)
-    }
-
-    pub(super) fn report(&mut self, port: PortId, wait: bool) -> JobId {
-        let (state, first) = ReadReport::start(port, wait);
-        self.start(State::Report(state), first)
-    }
-
-    fn next_job(&mut self) -> JobId {
-        self.last_job += 1;
-        JobId(self.last_job)
-    }
-
-    fn start(&mut self, state: State, first: Request) -> JobId {
-        let job = self.next_job();
-        self.jobs.insert(job, state);
-        self.requests.send(job, 0, first);
-        job
-    }
-
-    fn change(&mut self, steps: Vec<Request>) -> JobId {
-        let (state, first) = Change::start(steps);
-        self.start(State::Change(state), first)
+    fn start_throughput(&mut self, job: JobId, ports: &[PortId]) {
+        if ports.is_empty() {
+            return self.events.push_back(Event::Throughput { job, result: Ok(Vec::new()) });
+        }
+        let chunk = self.config.max_ports_per_request.max(1);
+        let state = ReadThroughput::start(job, ports, chunk, &mut self.requests);
+        self.jobs.insert(job, State::Throughput(state));
     }
 
     fn deliver(&mut self, answer: Answer, now: Time) {
@@ -240,7 +199,7 @@ impl Client {
                 self.dropped_orphaned += 1;
                 None
             }
-            Some(State::Single) => Some(Event::Reply { job, result: answer.result }),
+            Some(State::Single { .. }) => Some(Event::Reply { job, result: answer.result }),
             Some(State::Ports(state)) => state
                 .answer(answer, requests)
                 .transpose()

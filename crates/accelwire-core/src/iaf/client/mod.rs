@@ -1,22 +1,19 @@
 //! A client for the Xe Link driver: single commands, and the jobs that take several.
 //!
 //! It is driven like the [netlink client](crate::netlink::client) inside it, with the same duties.
-//! Each command starts a job, any number of jobs run at once, and each ends with one [`Event`].
+//! Each [`Call`] starts a job, any number of jobs run at once, and each ends with one [`Event`].
 //!
 //! ```
-//! use accelwire_core::Time;
-//! use accelwire_core::iaf::client::{Client, Config, Event, Step};
+//! use accelwire_core::iaf::client::{Call, Client, Config, Step};
+//! use accelwire_core::{Failure, FailureKind, Operation, Time};
 //!
 //! let mut client = Client::new(Config::default());
-//! let job = client.list_ports(None);
+//! let job = client.submit(Call::list_ports(None));
 //! assert_eq!(client.poll(Time(0)), Step::Write);
 //!
-//! client.peer_lost(); // the write failed
-//! let Step::Event(Event::Ports { job: ended, result, .. }) = client.poll(Time(0)) else {
-//!     panic!("the job should have ended");
-//! };
-//! assert_eq!(ended, job);
-//! assert!(result.unwrap_err().is_retryable());
+//! client.failed(Failure::new(Operation::Write, FailureKind::Refused));
+//! let Step::Event(end) = client.poll(Time(0)) else { panic!("the job should have ended") };
+//! assert!(job.result(end).unwrap_err().is_retryable());
 //! ```
 
 mod call;
@@ -58,7 +55,7 @@ pub struct Config {
     /// How often to ask whether the sweep has ended, or a link is up. Default: 100 ms, and at
     /// least 1 ms.
     pub sweep_interval: Duration,
-    /// How many ports [`Client::throughput`] puts in one request. Default: 64.
+    /// How many ports [`Call::throughput`] puts in one request. Default: 64.
     pub max_ports_per_request: usize,
     /// How many subdevices the driver may claim before a job that asks about each is refused.
     /// Default: 1,024, where real hosts have up to 16.
@@ -100,7 +97,7 @@ pub type Step = crate::Step<Event>;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// Ends [`Client::request`].
+    /// Ends [`Call::request`].
     #[non_exhaustive]
     Reply {
         /// Which job.
@@ -108,7 +105,7 @@ pub enum Event {
         /// The reply, which is never [`Reply::Refused`].
         result: Result<Reply, Error>,
     },
-    /// Ends [`Client::list_ports`] and [`Call::read_health`].
+    /// Ends [`Call::list_ports`] and [`Call::read_health`].
     #[non_exhaustive]
     Ports {
         /// Which job.
@@ -116,7 +113,7 @@ pub enum Event {
         /// The ports.
         result: Result<Listing, Error>,
     },
-    /// Ends [`Client::links`].
+    /// Ends [`Call::links`].
     #[non_exhaustive]
     Links {
         /// Which job.
@@ -124,7 +121,7 @@ pub enum Event {
         /// One link for each port given, in the same order.
         result: Result<Vec<Link>, Error>,
     },
-    /// Ends [`Client::throughput`].
+    /// Ends [`Call::throughput`].
     #[non_exhaustive]
     Throughput {
         /// Which job.
@@ -132,7 +129,7 @@ pub enum Event {
         /// One sample for each port given, in the same order.
         result: Result<Vec<Sample>, Error>,
     },
-    /// Ends [`Client::bring_up`], [`Client::take_down`] and [`Client::sweep`].
+    /// Ends [`Call::bring_up`], [`Call::take_down`] and [`Call::sweep`].
     #[non_exhaustive]
     Routed {
         /// Which job.
@@ -160,6 +157,18 @@ impl Event {
             | Self::Throughput { job, .. }
             | Self::Routed { job, .. }
             | Self::Report { job, .. } => *job,
+        }
+    }
+
+    /// Why the job failed, if it did.
+    pub fn error(&self) -> Option<&Error> {
+        match self {
+            Self::Reply { result, .. } => result.as_ref().err(),
+            Self::Ports { result, .. } => result.as_ref().err(),
+            Self::Links { result, .. } => result.as_ref().err(),
+            Self::Throughput { result, .. } => result.as_ref().err(),
+            Self::Routed { result, .. } => result.as_ref().err(),
+            Self::Report { result, .. } => result.as_ref().err(),
         }
     }
 }

@@ -56,6 +56,13 @@ pub enum Request {
 }
 
 impl Request {
+    /// Whether it changes the fabric, and so needs `CAP_NET_ADMIN`.
+    pub(crate) fn is_change(&self) -> bool {
+        use Request::*;
+        matches!(self, Enable(..) | Disable(..) | UsageEnable(..) | UsageDisable(..))
+            || matches!(self, BeaconEnable(..) | BeaconDisable(..) | Sweep)
+    }
+
     /// The command's number, for the generic header.
     pub fn command(&self) -> u8 {
         match self {

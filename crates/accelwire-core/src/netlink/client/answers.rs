@@ -195,6 +195,7 @@ impl Client {
         self.subscriptions.looked_up(&answer, &mut self.events);
         self.timers.queue.stop(Timer::Lookup);
         self.lookup.finish(answer.ok());
+        self.has_just_looked_up = !self.waiting.is_empty();
     }
 }
 
@@ -202,7 +203,10 @@ pub(super) fn refusal(ack: Ack<'_>) -> Error {
     Error::Refused {
         errno: ack.errno,
         text: ack.text.map(Into::into),
-        offset: ack.offset.and_then(|offset| offset.checked_sub(HEADER_BYTES as u32)),
+        offset: ack
+            .offset
+            .or(ack.missing_nest)
+            .and_then(|offset| offset.checked_sub(HEADER_BYTES as u32)),
         missing_attribute: ack.missing_attribute,
     }
 }

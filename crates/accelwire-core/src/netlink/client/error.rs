@@ -23,7 +23,7 @@ pub enum Error {
         errno: i32,
         /// The kernel's explanation, if the socket has `NETLINK_EXT_ACK`.
         text: Option<String>,
-        /// Where the offending attribute starts in the request's buffer.
+        /// Where the offending attribute, or the nest that lacks one, starts in the request's buffer.
         offset: Option<u32>,
         /// The number of an attribute that the request lacks.
         missing_attribute: Option<u32>,
@@ -41,7 +41,7 @@ pub enum Error {
     /// The reply will never come, as after an overrun. The outcome is unknown.
     #[error("the reply was lost; the request may have been executed")]
     Lost,
-    /// The caller reported [`Client::peer_lost`].
+    /// The socket has [failed](Client::failed), as when the peer is a process that has gone.
     #[error("the peer cannot be reached; check that it is running")]
     PeerLost,
     /// The peer's answer cannot be read.
@@ -103,11 +103,11 @@ fn describe_refusal(
         write!(f, "{text}: ")?;
     }
     write!(f, "{}", errno::Described(*errno))?;
-    if let Some(number) = missing_attribute {
-        write!(f, "; attribute {number} is missing")?;
-    }
-    if let Some(offset) = offset {
-        write!(f, "; see the attribute at byte {offset} of the request")?;
+    match (missing_attribute, offset) {
+        (Some(number), None) => write!(f, "; the request lacks attribute {number}")?,
+        (Some(number), Some(at)) => write!(f, "; the nest at byte {at} lacks attribute {number}")?,
+        (None, Some(at)) => write!(f, "; the fault is in the attribute at byte {at}")?,
+        (None, None) => {}
     }
     if *errno == errno::EPERM { f.write_str("; it may need CAP_NET_ADMIN") } else { Ok(()) }
 }

@@ -59,19 +59,6 @@ pub enum Event {
         /// Why.
         error: Error,
     },
-    /// For whoever owns the socket: add it to this group, and report the result with
-    /// [`Client::joined`](super::Client::joined). It may be a member already.
-    #[non_exhaustive]
-    Join {
-        /// The group.
-        group: GroupId,
-    },
-    /// For whoever owns the socket: take it out of this group.
-    #[non_exhaustive]
-    Leave {
-        /// The group.
-        group: GroupId,
-    },
 }
 
 /// A message that a family sent to one of its multicast groups.

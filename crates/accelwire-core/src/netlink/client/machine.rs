@@ -3,6 +3,7 @@
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
+use core::mem;
 
 use super::lookup::Lookup;
 use super::request::{EndsWith, Pending};
@@ -32,6 +33,8 @@ pub struct Client {
     pub(super) input_group: Option<GroupId>,
     pub(super) timers: ClientTimers,
     pub(super) output: Outbox,
+    /// A lookup has been answered, so the socket has been read empty, and no request has waited since.
+    pub(super) has_just_looked_up: bool,
     last_id: u64,
     last_seq: u32,
 }
@@ -51,6 +54,7 @@ impl Client {
             input_group: None,
             timers: ClientTimers::new(),
             output: Outbox::default(),
+            has_just_looked_up: false,
             last_id: 0,
             last_seq: 0,
             config,
@@ -92,7 +96,7 @@ impl Client {
     /// being registered again, and to repeat it changes nothing.
     #[doc(alias = "nl_socket_add_membership", alias = "genl_ctrl_resolve_grp")]
     pub fn subscribe(&mut self, group: &str) -> RequestId {
-        self.subscriptions.watch_controller(&mut self.events);
+        self.subscriptions.watch_controller();
         // The group numbers that we know are from before we watched for changes.
         self.lookup.refresh();
         self.request(Request::SUBSCRIBE, group.into())
@@ -109,7 +113,7 @@ impl Client {
         self.subscriptions.remove(group, &mut self.events);
     }
 
-    /// Answers [`Event::Join`] with the result of `NETLINK_ADD_MEMBERSHIP`, or its positive errno.
+    /// Answers [`Step::Join`] with the result of `NETLINK_ADD_MEMBERSHIP`, or its positive errno.
     pub fn joined(&mut self, group: GroupId, result: Result<(), i32>) {
         self.subscriptions.joined(group, result, &mut self.events);
     }
@@ -119,10 +123,13 @@ impl Client {
         !self.subscriptions.is_empty()
     }
 
-    /// Reports `ENOBUFS`. Keep reading: the replies that did fit are still delivered, and then the
-    /// other requests under way end with [`Error::Lost`]. Nothing more is sent to the family until
-    /// then. A subscriber also gets [`Event::NotificationsLost`].
-    pub fn overrun(&mut self) {
+    /// Whether a request has yet to be written, so that to stop now would lose it.
+    pub fn has_unsent(&self) -> bool {
+        !self.waiting.is_empty() || !self.in_flight.is_empty() && !self.write_buf().is_empty()
+    }
+
+    /// The socket has overflowed.
+    pub(super) fn overrun(&mut self) {
         self.stats.overruns += 1;
         self.lookup.restart();
         self.subscriptions.overrun(&mut self.events);
@@ -133,9 +140,7 @@ impl Client {
         }
     }
 
-    /// Reports that the peer cannot be written to. The output is dropped, every request and
-    /// subscription ends with [`Error::PeerLost`], and the next one starts with a lookup.
-    pub fn peer_lost(&mut self) {
+    fn peer_lost(&mut self) {
         self.output = Outbox::default();
         self.timers.stop_all();
         self.lookup.finish(None);
@@ -145,10 +150,13 @@ impl Client {
 
     /// Reports a failed call on the socket.
     ///
-    /// [`FailureKind::OutOfBuffers`] is an [`overrun`](Self::overrun) for a read. For a write it
-    /// means that the peer is full, so give it for `WouldBlock` too: no readiness tells when a
-    /// netlink peer has room again, and [`Step::Write`] is repeated on a timer. Anything else is
-    /// [`peer_lost`](Self::peer_lost).
+    /// - [`FailureKind::OutOfBuffers`] from a read is an overrun (`ENOBUFS`). Keep reading: the
+    ///   replies that did fit are still delivered, and then the other requests under way end with
+    ///   [`Error::Lost`]. A subscriber also gets [`Event::NotificationsLost`].
+    /// - From a write it means that the peer is full, so give it for `WouldBlock` too. No readiness
+    ///   tells when a netlink peer has room again, and [`Step::Write`] is repeated on a timer.
+    /// - After anything else the output is dropped, every request and subscription ends with
+    ///   [`Error::PeerLost`], and the next one starts with a lookup.
     pub fn failed(&mut self, failure: Failure) {
         match (failure.operation, failure.kind) {
             (Operation::Read, FailureKind::OutOfBuffers) => self.overrun(),
@@ -178,12 +186,15 @@ impl Client {
     pub fn poll(&mut self, now: Time) -> Step {
         self.run_timers(now);
         loop {
+            if let Some(step) = self.subscriptions.steps.pop_front() {
+                return step;
+            }
             if let Some(event) = self.events.pop_front() {
                 return Step::Event(event);
             }
             if !self.read_message() && !self.expire(now) {
                 self.fill_output(now);
-                if self.events.is_empty() {
+                if self.events.is_empty() && self.subscriptions.steps.is_empty() {
                     break;
                 }
             }
@@ -246,13 +257,18 @@ impl Client {
 
     /// Makes the next datagram, if there is anything to send and the last one has gone.
     fn fill_output(&mut self, now: Time) {
+        let is_socket_clear = mem::take(&mut self.has_just_looked_up);
         if !self.is_busy() {
-            return self.subscriptions.unwatch_controller_if_unused(&mut self.events);
+            return self.subscriptions.unwatch_controller_if_unused();
         }
         // The answer to a lookup would overtake the rest of a dump, which would then seem lost.
         let is_dumping = self.in_flight.front().is_some_and(Pending::is_intact_dump);
         if !self.output.data().is_empty() || is_dumping {
             return;
+        }
+        // Notifications may have filled the socket, and the kernel would then drop the replies.
+        if self.is_subscribed() && !is_socket_clear && self.has_room_for_next() {
+            self.lookup.require();
         }
         if let Some(family_id) = self.lookup.confirmed_id() {
             self.encode_requests(family_id);
@@ -268,10 +284,16 @@ impl Client {
         }
     }
 
+    /// Topping the window up after each reply would cost a write for each request.
+    fn has_room_for_next(&self) -> bool {
+        let (window, used) = (self.config.max_window_bytes, self.window_used);
+        let fits = |next: &Pending| next.window_share <= window - used;
+        used <= window / 2 && self.waiting.front().is_some_and(fits)
+    }
+
     fn encode_requests(&mut self, family_id: u16) {
         let window = self.config.max_window_bytes;
-        // Topping the window up after each reply would cost a write for each request.
-        if self.window_used > window / 2 {
+        if !self.has_room_for_next() {
             return;
         }
         while let Some(mut pending) =

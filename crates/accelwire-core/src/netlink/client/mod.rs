@@ -21,7 +21,7 @@
 //!         Step::Write => client.write_done(client.write_buf().len()), // to a deaf peer
 //!         Step::Wait(deadline) => now = deadline.unwrap(),
 //!         Step::Event(Event::Done { result, .. }) => break result,
-//!         Step::Event(_) => {}
+//!         Step::Event(_) | Step::Join(_) | Step::Leave(_) => {} // for subscribers
 //!     }
 //! };
 //! assert!(matches!(result, Err(Error::TimedOut { sent: false, .. })));
@@ -31,7 +31,7 @@
 //!
 //! [`Client::subscribe`] adds two duties:
 //!
-//! - Change the socket's groups as [`Event::Join`] and [`Event::Leave`] say.
+//! - Change the socket's groups as [`Step::Join`] and [`Step::Leave`] say.
 //! - Turn `NETLINK_PKTINFO` on, and report each datagram with [`Client::read_done_from`]. Nothing in
 //!   a message tells a notification from a reply: it can even carry one of our sequence numbers.
 
@@ -131,4 +131,9 @@ pub enum Step {
     Write,
     /// Nothing happens until input, a command or this time. `None`: no request is unfinished.
     Wait(Option<Time>),
+    /// Add the socket to this multicast group, and report the result with [`Client::joined`]. It may
+    /// be a member already. Only a subscriber is asked.
+    Join(GroupId),
+    /// Take the socket out of this multicast group.
+    Leave(GroupId),
 }

@@ -10,7 +10,7 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::request::Pending;
-use super::{Error, Event, GroupId, Loss};
+use super::{Error, Event, GroupId, Loss, Step};
 use crate::netlink::wire::control::{self, Family};
 use crate::netlink::wire::{Generic, Message};
 
@@ -22,6 +22,8 @@ type Events = VecDeque<Event>;
 #[derive(Debug, Default)]
 pub(super) struct Subscriptions {
     list: Vec<Subscription>,
+    /// Each `Join` and `Leave` that `poll` has yet to give.
+    pub(super) steps: VecDeque<Step>,
     watches_controller: bool,
     /// The user is told of this once a lookup has been answered. By then the notifications from
     /// before the loss have been read, and the kernel is delivering again.
@@ -53,16 +55,16 @@ impl Subscriptions {
         self.list.iter().find(|s| s.group == Some(group)).map(|s| s.name.as_str())
     }
 
-    pub(super) fn watch_controller(&mut self, events: &mut Events) {
+    pub(super) fn watch_controller(&mut self) {
         if !mem::replace(&mut self.watches_controller, true) {
-            events.push_back(Event::Join { group: CONTROLLER });
+            self.steps.push_back(Step::Join(CONTROLLER));
         }
     }
 
     #[inline]
-    pub(super) fn unwatch_controller_if_unused(&mut self, events: &mut Events) {
+    pub(super) fn unwatch_controller_if_unused(&mut self) {
         if self.list.is_empty() && mem::take(&mut self.watches_controller) {
-            events.push_back(Event::Leave { group: CONTROLLER });
+            self.steps.push_back(Step::Leave(CONTROLLER));
         }
     }
 
@@ -73,7 +75,7 @@ impl Subscriptions {
             Ok(group) => group,
             Err(error) => return events.push_back(request.finish(Err(error))),
         };
-        events.push_back(Event::Join { group });
+        self.steps.push_back(Step::Join(group));
         match self.list.iter_mut().find(|s| s.name == name) {
             Some(known) => {
                 known.group = Some(group);
@@ -90,7 +92,10 @@ impl Subscriptions {
         let is_joined = |s: &mut Subscription| s.group == Some(group);
         if let Err(errno) = result {
             let error = Error::Refused { errno, text: None, offset: None, missing_attribute: None };
-            return self.list.extract_if(.., is_joined).for_each(|s| s.end(&error, events));
+            return self
+                .list
+                .extract_if(.., is_joined)
+                .for_each(|s| s.end(&error, &mut self.steps, events));
         }
         for subscription in self.list.iter_mut().filter(|s| s.group == Some(group)) {
             subscription.confirmed = true;
@@ -100,14 +105,20 @@ impl Subscriptions {
 
     pub(super) fn remove(&mut self, name: &str, events: &mut Events) {
         for subscription in self.list.extract_if(.., |s| s.name == name) {
-            Subscription { confirmed: false, ..subscription }.end(&Error::Cancelled, events);
+            Subscription { confirmed: false, ..subscription }.end(
+                &Error::Cancelled,
+                &mut self.steps,
+                events,
+            );
         }
         self.unreported.take_if(|_| self.list.is_empty());
     }
 
     pub(super) fn end_all(&mut self, error: &Error, events: &mut Events) {
         self.unreported = None;
-        self.list.drain(..).for_each(|subscription| subscription.end(error, events));
+        self.list
+            .drain(..)
+            .for_each(|subscription| subscription.end(error, &mut self.steps, events));
     }
 
     pub(super) fn overrun(&mut self, events: &mut Events) {
@@ -144,10 +155,10 @@ impl Subscriptions {
                     subscription.group = found.as_ref().ok().copied();
                     match found {
                         Ok(group) => {
-                            events.push_back(Event::Join { group });
+                            self.steps.push_back(Step::Join(group));
                             self.list.push(subscription);
                         }
-                        Err(error) => subscription.end(&error, events),
+                        Err(error) => subscription.end(&error, &mut self.steps, events),
                     }
                 }
             }
@@ -166,8 +177,8 @@ impl Subscriptions {
 }
 
 impl Subscription {
-    fn end(self, error: &Error, events: &mut Events) {
-        events.extend(self.group.filter(|g| *g != CONTROLLER).map(|group| Event::Leave { group }));
+    fn end(self, error: &Error, steps: &mut VecDeque<Step>, events: &mut Events) {
+        steps.extend(self.group.filter(|group| *group != CONTROLLER).map(Step::Leave));
         events.extend(self.requests.into_iter().map(|request| request.finish(Err(error.clone()))));
         if self.confirmed {
             events.push_back(Event::Unsubscribed { group: self.name, error: error.clone() });

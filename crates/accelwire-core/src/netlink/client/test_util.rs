@@ -3,7 +3,7 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{Error, Event, GroupId, Loss, Notification, RequestId};
+use super::{Error, Event, Loss, Notification, RequestId};
 use crate::support::constructors;
 
 impl RequestId {
@@ -24,8 +24,6 @@ constructors! { Event:
     done => Done { request: RequestId, buf: Vec<u8>, result: Result<(), Error> }
     notification => Notification { notification: Notification }
     notifications_lost => NotificationsLost { cause: Loss }
-    join => Join { group: GroupId }
-    leave => Leave { group: GroupId }
 }
 
 impl Event {

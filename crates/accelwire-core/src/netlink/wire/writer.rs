@@ -78,7 +78,14 @@ impl Writer<'_> {
         self.record(kind, 0, |w| w.out.extend(text.bytes().chain([0])));
     }
 
-    /// Any payload. An empty one is a flag.
+    /// A flag, which is true by being there.
+    #[inline]
+    #[doc(alias = "nla_put_flag")]
+    pub fn flag(&mut self, kind: u16) {
+        self.bytes(kind, &[]);
+    }
+
+    /// Any payload.
     #[inline]
     pub fn bytes(&mut self, kind: u16, payload: &[u8]) {
         self.attribute(Attribute { kind, payload, ..Attribute::default() });
