@@ -1,6 +1,8 @@
 //! CDI's baseline formats, ancillary packets and pacing.
 
 mod conversions;
+mod playout;
+mod recorder;
 mod rules;
 mod vectors;
 

@@ -137,14 +137,34 @@ fn a_day_at_60000_over_1001_does_not_drift() {
 }
 
 #[test]
-fn a_pause_moves_the_stamps_with_the_schedule() {
+fn a_delay_is_taken_off_the_time_that_a_payload_may_take() {
     let mut pacer = Pacer::new(Rate::new(25, 1).unwrap(), Time(0), Timestamp::default());
     let limited = pacer.stamp(Metadata { max_latency_us: 7, ..Metadata::default() });
     assert_eq!(limited.max_latency_us, 7);
-    pacer.postpone(Duration::from_secs(3));
-    assert_eq!(pacer.due(), Time(3_040_000_000));
-    assert_eq!(pacer.stamp(Metadata::default()).timestamp().0, Duration::from_millis(3040));
+    let overdue = pacer.stamp_at(Time(3_000_000_000), Metadata::default());
+    assert_eq!((overdue.timestamp().0, overdue.max_latency_us), (Duration::from_millis(40), 1));
     assert_eq!(Rate::new(1, u32::MAX).unwrap().duration_of(u64::MAX).as_nanos(), u64::MAX.into());
+}
+
+#[test]
+fn rates_are_read_as_people_write_them() {
+    for (nominal, exact) in [
+        ("29.97", "30000/1001"),
+        ("29.970030", "30000/1001"),
+        ("59.94", "60000/1001"),
+        ("23.976", "24000/1001"),
+        ("23.98", "24000/1001"),
+        ("119.88", "120000/1001"),
+        ("12.5", "25/2"),
+        ("25.00", "25"),
+        ("29.9", "299/10"),
+        ("120/2", "120/2"),
+    ] {
+        assert_eq!(Rate::from_nominal(nominal), exact.parse(), "{nominal}");
+    }
+    for wrong in ["0.0", "29,97", ".5", "5.", "-1.5", "1.5/2", "4294967295.5"] {
+        assert!(Rate::from_nominal(wrong).is_err(), "{wrong}");
+    }
 }
 
 #[test]

@@ -6,6 +6,9 @@
 //! | Say what a stream carries, or learn it | [`Format`]: a [`Video`], [`Audio`], [`Ancillary`] or [`Custom`] |
 //! | Convert pixels or sound from and to what files and devices have | [`Converter`], [`SampleFormat`] |
 //! | Send at a frame rate, with time stamps | [`Pacer`] |
+//! | Play clips or live sources in sync, through outages | [`playout`] |
+//! | Record in sync, and know what is missing | [`recorder`] |
+//! | Hand payloads over at the spacing of their stamps | [`DelayBuffer`] |
 //! | Measure the frame rate and the bit rate | [`Meter`] |
 //! | Pack or unpack captions, time code and the like | [`AncillaryPayload`] |
 //!
@@ -26,17 +29,22 @@
 
 mod ancillary;
 mod audio;
+mod delay;
 mod meter;
 mod pacing;
 mod pcm;
 mod pixels;
+pub mod playout;
+pub mod recorder;
 mod text;
+mod transit;
 mod video;
 
 use alloc::string::{String, ToString};
 
 pub use ancillary::{Ancillary, AncillaryPacket, AncillaryPayload, Field};
 pub use audio::{Audio, ChannelGroup, SampleRate};
+pub use delay::{DelayBuffer, DelayConfig};
 pub use meter::{Meter, Throughput};
 pub use pacing::{Pacer, Rate, Timestamp};
 pub use pcm::SampleFormat;
@@ -126,6 +134,17 @@ impl Format {
             Self::Audio(audio) => audio.unit_bytes(),
             Self::Ancillary(_) => ancillary::WORD_BYTES,
             Self::Custom(custom) => custom.unit_bytes.max(1),
+        }
+    }
+
+    /// For video and audio: frames or samples a second, and how many a payload of `size` holds.
+    fn timing(&self, size: usize) -> Option<(Rate, u64)> {
+        match self {
+            Self::Video(video) => Some((video.rate, 1)),
+            Self::Audio(audio) => {
+                Some((Rate::new(audio.rate.hertz(), 1)?, (size / audio.unit_bytes()) as u64))
+            }
+            _ => None,
         }
     }
 

@@ -12,6 +12,9 @@ use crate::cdi::wire::Metadata;
 
 const NANOS_PER_SECOND: u128 = 1_000_000_000;
 
+/// The `max_latency_us` of a payload that was late before it was sent, since 0 means no limit.
+pub(super) const OVERDUE_US: u64 = 1;
+
 /// Frames or payloads a second, as an exact fraction.
 ///
 /// It is read and shown as `25` or `60000/1001`. It is not reduced, because the SDK sends it as it
@@ -32,6 +35,28 @@ impl Rate {
         }
     }
 
+    /// Reads a rate as people write it. `29.97` is 30000/1001, as are its like from `23.976` to
+    /// `119.88`. Other decimals are exact. [`FromStr`] is for the wire, and refuses them all.
+    pub fn from_nominal(text: &str) -> Result<Self, Error> {
+        let Some((whole, decimals)) = text.split_once('.') else { return text.parse() };
+        let read = || {
+            let scale = 10u64.pow(u32::try_from(decimals.len()).ok().filter(|&count| count <= 9)?);
+            let whole = number::<u32>(whole)?;
+            let scaled = u64::from(whole) * scale + number::<u64>(decimals)?;
+            let nominal = u128::from(whole) + 1;
+            let slowed = (nominal * 1000 * u128::from(scale)).abs_diff(1001 * u128::from(scaled));
+            if decimals.len() > 1 && slowed < 1001 {
+                return Self::new((nominal * 1000).try_into().ok()?, 1001);
+            }
+            let (mut divisor, mut rest) = (scaled, scale);
+            while rest != 0 {
+                (divisor, rest) = (rest, divisor % rest);
+            }
+            Self::new((scaled / divisor).try_into().ok()?, (scale / divisor) as u32)
+        };
+        read().ok_or_else(|| Error::invalid("rate", text, "above 0, such as 25, 29.97 or 30000/1001"))
+    }
+
     /// The 60000 of 60000/1001.
     pub fn numerator(self) -> u32 {
         self.numerator.get()
@@ -48,6 +73,19 @@ impl Rate {
         let scaled = u128::from(count) * u128::from(self.denominator()) * NANOS_PER_SECOND;
         let nanos = scaled / u128::from(self.numerator());
         Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX))
+    }
+
+    /// The fewest payloads that last at least `duration`. Since 1970, that is the number of the next
+    /// point of the ST 2059 grid.
+    pub(super) fn count_covering(self, duration: Duration) -> u64 {
+        let scaled = duration.as_nanos() * u128::from(self.numerator());
+        let count = scaled.div_ceil(u128::from(self.denominator()) * NANOS_PER_SECOND);
+        count.try_into().unwrap_or(u64::MAX)
+    }
+
+    /// The number of payloads whose length is nearest to `duration`.
+    pub(super) fn count_in(self, duration: Duration) -> u64 {
+        self.count_covering(duration.saturating_sub(self.duration_of(1) / 2))
     }
 }
 
@@ -91,6 +129,10 @@ impl Timestamp {
         let offset_is_set = tai.saturating_sub(utc) > Duration::from_secs(9);
         Self(if offset_is_set { tai } else { utc.saturating_add(assumed_offset) })
     }
+
+    pub(super) fn nanos(self) -> i128 {
+        self.0.as_nanos() as i128
+    }
 }
 
 impl Metadata {
@@ -104,12 +146,21 @@ impl Metadata {
         self.ptp_seconds = since_1970.as_secs() as u32;
         self.ptp_nanoseconds = since_1970.subsec_nanos();
     }
+
+    /// Leaves in `max_latency_us` what remains of it, or of `default`, after `delay`.
+    pub(super) fn allow(&mut self, default: Duration, delay: Duration) {
+        let whole = match self.max_latency_us {
+            0 => default,
+            given => Duration::from_micros(given),
+        };
+        self.max_latency_us = (whole.saturating_sub(delay).as_micros() as u64).max(OVERDUE_US);
+    }
 }
 
-/// Says when a stream's next payload is due, and stamps it.
+/// Says when a stream's next payload is due, and stamps it, for a loop that makes one payload at a
+/// time. [`Playout`](super::playout::Playout) also queues, resends and follows a live source.
 ///
 /// Payload `n` is due exactly `n` periods after the start, and its stamp is as far after the first.
-/// Give the streams of one connection the same start, so that their stamps line up.
 ///
 /// ```
 /// use accelwire_core::Time;
@@ -129,38 +180,54 @@ impl Metadata {
 #[derive(Clone, Debug)]
 pub struct Pacer {
     rate: Rate,
-    start: Time,
-    first_stamp: Timestamp,
-    stamped: u64,
+    /// One instant on both clocks.
+    clock: (Time, Timestamp),
+    /// The stamp of number 0.
+    origin: Timestamp,
+    number: u64,
 }
 
 impl Pacer {
     /// The first payload is due at `start`, which is `first_stamp` on the TAI clock.
     pub fn new(rate: Rate, start: Time, first_stamp: Timestamp) -> Self {
-        Self { rate, start, first_stamp, stamped: 0 }
+        Self { rate, clock: (start, first_stamp), origin: first_stamp, number: 0 }
+    }
+
+    /// Moves the next payload up to the frame grid of SMPTE ST 2059-1: a whole number of periods
+    /// since 1970. All video sources of one rate then stamp their frames alike.
+    #[must_use]
+    pub fn on_grid(self) -> Self {
+        let number = self.rate.count_covering(self.next_stamp().0);
+        Self { origin: Timestamp::default(), number, ..self }
+    }
+
+    /// A pacer for another stream, whose first payload goes with this one's next.
+    #[must_use]
+    pub fn beside(&self, rate: Rate) -> Self {
+        Self::new(rate, self.due(), self.next_stamp())
     }
 
     /// When to send the next payload.
     pub fn due(&self) -> Time {
-        self.start + self.rate.duration_of(self.stamped)
+        self.clock.0 + self.next_stamp().0.saturating_sub(self.clock.1.0)
+    }
+
+    /// [`stamp_at`](Self::stamp_at) for a payload that is sent on time.
+    pub fn stamp(&mut self, metadata: Metadata) -> Metadata {
+        self.stamp_at(self.due(), metadata)
     }
 
     /// Gives `metadata` the next payload's time stamp, and moves on to the one after. If its
-    /// `max_latency_us` is 0, that becomes one period, so that a slower payload counts as late.
-    pub fn stamp(&mut self, mut metadata: Metadata) -> Metadata {
-        let elapsed = self.rate.duration_of(self.stamped);
-        metadata.set_timestamp(Timestamp(self.first_stamp.0.saturating_add(elapsed)));
-        if metadata.max_latency_us == 0 {
-            metadata.max_latency_us = self.rate.duration_of(1).as_micros() as u64;
-        }
-        self.stamped += 1;
+    /// `max_latency_us` is 0, that becomes one period. The time by which `now` is past
+    /// [`due`](Self::due) is taken off it, so that lateness counts from when the payload was due.
+    pub fn stamp_at(&mut self, now: Time, mut metadata: Metadata) -> Metadata {
+        metadata.set_timestamp(self.next_stamp());
+        metadata.allow(self.rate.duration_of(1), now.since(self.due()));
+        self.number = self.number.saturating_add(1);
         metadata
     }
 
-    /// Moves every later payload, and its stamp, back by `pause`. After an outage, this lets a
-    /// recording go on at its own rate, where it would otherwise rush to catch up.
-    pub fn postpone(&mut self, pause: Duration) {
-        self.start = self.start + pause;
-        self.first_stamp.0 = self.first_stamp.0.saturating_add(pause);
+    fn next_stamp(&self) -> Timestamp {
+        Timestamp(self.origin.0.saturating_add(self.rate.duration_of(self.number)))
     }
 }
