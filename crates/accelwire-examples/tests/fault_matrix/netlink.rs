@@ -6,6 +6,7 @@ use accelwire::iaf::{self, Fabric, Server};
 use accelwire::netlink::client::{self, Event};
 use accelwire::netlink::wire::{control, write_attributes};
 use accelwire::netlink::{Client, Error, Request, Socket};
+use accelwire::os::Wake;
 use accelwire::tokio::netlink as asynchronous;
 
 use crate::cell::{Cell, Outcome, State, TIMER};
@@ -26,7 +27,7 @@ pub fn client(cell: &mut Cell) -> Result<(), Outcome> {
         let (request, question) = question();
         client.submit(request, question.clone());
         let event =
-            cell.wait(&mut client, Client::next_wake, |c, timeout| Ok(c.next_event(timeout)?))?;
+            cell.wait(&mut client, |_| Wake::default(), |c, timeout| Ok(c.next_event(timeout)?))?;
         let Event::Done { buf, result, .. } = event else { panic!("{event:?}") };
         assert_eq!(result.is_err(), buf == question);
         result.map_err(Error::from)?;
@@ -53,7 +54,7 @@ pub fn fabric(cell: &mut Cell) -> Result<(), Outcome> {
         cell.reach(state);
         let job = fabric.submit(Call::list_ports(None));
         let event =
-            cell.wait(&mut fabric, Fabric::next_wake, |f, timeout| Ok(f.next_event(timeout)?))?;
+            cell.wait(&mut fabric, |_| Wake::default(), |f, timeout| Ok(f.next_event(timeout)?))?;
         assert_eq!(job.result(event).map_err(Error::from)?.ports.len(), 64);
     }
     Ok(())
@@ -101,6 +102,7 @@ impl From<Error> for Outcome {
             Error::Fabric { source: iaf::client::Error::Netlink { error, .. }, .. } => {
                 Error::from(error).into()
             }
+            Error::Io { source, .. } => source.into(),
             error => panic!("{error:?}"),
         }
     }

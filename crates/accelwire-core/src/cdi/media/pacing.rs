@@ -54,7 +54,8 @@ impl Rate {
             }
             Self::new((scaled / divisor).try_into().ok()?, (scale / divisor) as u32)
         };
-        read().ok_or_else(|| Error::invalid("rate", text, "above 0, such as 25, 29.97 or 30000/1001"))
+        read()
+            .ok_or_else(|| Error::invalid("rate", text, "above 0, such as 25, 29.97 or 30000/1001"))
     }
 
     /// The 60000 of 60000/1001.
