@@ -21,9 +21,6 @@ pub(crate) const FINISHED: PollFlags = PollFlags::POLLIN.union(PollFlags::POLLRD
 /// with the other two a file that cannot be polled.
 pub(crate) const FINISHED_AND_KIND: PollFlags = FINISHED.union(PollFlags::POLLOUT);
 
-/// Fits a 32-bit `time_t`.
-const LONGEST_SLEEP: Duration = Duration::from_secs(i32::MAX as u64);
-
 /// Gives `set` a descriptor's readiness, and meets the need that follows. The descriptor must have
 /// been polled for [`FINISHED_AND_KIND`], this time or while it was pending.
 #[inline]
@@ -65,14 +62,18 @@ pub(crate) fn kind_of_readable(fd: BorrowedFd<'_>, seen: Readiness) -> Readiness
     if is_readable { look_again(fd) } else { Readiness::default() }
 }
 
-/// One `poll()`. A signal ends a sleep early, with no event.
+/// One `poll()`. A sleep can end early with no event: at a signal, or in its last millisecond.
 #[inline]
 pub(crate) fn poll(entries: &mut [PollFd<'_>], timeout: Option<Duration>) -> nix::Result<()> {
     loop {
         let result = match timeout {
             None => nix::poll::poll(entries, PollTimeout::NONE),
             Some(Duration::ZERO) => nix::poll::poll(entries, PollTimeout::ZERO),
-            Some(time) => nix::poll::ppoll(entries, Some(time.min(LONGEST_SLEEP).into()), None),
+            // `ppoll` costs more, since it reads the clock again to give back what is left.
+            Some(time) if time.as_millis() > 0 => {
+                nix::poll::poll(entries, time.as_millis().try_into().unwrap_or(PollTimeout::MAX))
+            }
+            Some(time) => nix::poll::ppoll(entries, Some(time.into()), None),
         };
         match result {
             Err(Errno::EINTR) if timeout == Some(Duration::ZERO) => {}

@@ -173,7 +173,9 @@ impl Timeout {
     #[inline]
     pub(crate) fn left(&mut self) -> Option<Duration> {
         let deadline = self.deadline?;
-        Some(self.start().until(deadline))
+        let left = self.clock.map_or(deadline.since(Time(0)), |clock| clock.until(deadline));
+        self.start();
+        Some(left)
     }
 
     /// Asks a `Set` for its result, with the time and the deadline.
