@@ -11,7 +11,7 @@ use accelwire_core::cdi::payload;
 use accelwire_core::cdi::stream::StreamId;
 use accelwire_core::cdi::wire::Metadata;
 use accelwire_testkit::cdi::pair::Pair;
-use accelwire_testkit::cdi::{pattern, short_probe};
+use accelwire_testkit::cdi::{BROKEN, pattern, short_probe};
 use arbitrary::Arbitrary;
 
 #[derive(Arbitrary, Debug)]
@@ -75,7 +75,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
             Action::Wait { milliseconds } => pair.wait(Duration::from_millis(milliseconds.into())),
             Action::Pause(paused) => pair.rx.set_paused(paused),
             Action::Supply { capacity } => pair.rx.supply(Vec::with_capacity(capacity.into())),
-            Action::Break => pair.tx.link_lost(link),
+            Action::Break => pair.tx.failed(link, BROKEN),
         }
         let messages = pair.take_messages();
         if std::mem::replace(&mut link, pair.tx_link) != pair.tx_link {
@@ -83,8 +83,8 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         }
         in_flight.extend(messages);
     }
-    pair.tx.close();
-    pair.rx.close();
+    pair.tx.abort();
+    pair.rx.abort();
     assert_eq!(pair.settle(), None);
 
     let returned = pair.tx_events.iter().filter_map(|event| match event {

@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let longest = usize::from(mode >> 2) + 1;
         assert_eq!(receive(&config, rest, usize::MAX), receive(&config, rest, longest));
     } else {
-        meddle(config, mode & 4 != 0, rest);
+        meddle(config, rest);
     }
 });
 
@@ -38,16 +38,15 @@ fn receive(config: &Config, stream: &[u8], longest: usize) -> (Vec<Event>, Vec<u
     if dialled.receiver.peers().all(|(_, state)| !state.is_up()) {
         dialled.completions.clear();
     }
-    dialled.receiver.close();
+    dialled.receiver.abort();
     assert_eq!(dialled.settle(), None);
     (dialled.events, dialled.completions)
 }
 
-fn meddle(config: Config, vectored: bool, data: &[u8]) {
+fn meddle(config: Config, data: &[u8]) {
     let mut network = Network::new(config, 0);
     network.start(Side::Rx);
     network.start(Side::Tx);
-    network.tx.as_mut().unwrap().set_vectored(vectored);
     network.run(Duration::from_millis(10));
     let mut sends = 0;
     for (action, bytes) in records(data).take(16) {
@@ -83,7 +82,7 @@ fn meddle(config: Config, vectored: bool, data: &[u8]) {
     let has_recovered = |it: &Network| it.is_agreed() && it.tx.as_ref().unwrap().pending() == 0;
     assert!(network.run_until(Duration::from_secs(45), has_recovered).is_some());
 
-    network.tx.as_mut().unwrap().close();
+    network.tx.as_mut().unwrap().abort();
     network.run(Duration::ZERO);
     let returned = network.events.iter().filter_map(|(.., event)| match event {
         Event::Sent { id, .. } => Some(id.0),

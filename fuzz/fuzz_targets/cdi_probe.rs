@@ -41,8 +41,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         );
     }
 
-    tx.act(|machine, _| machine.close());
-    rx.act(|machine, _| machine.close());
+    tx.act(|machine, _| machine.abort());
+    rx.act(|machine, _| machine.abort());
     assert!(tx.links.is_empty() && tx.up.is_empty() && tx.deadline.is_none());
     assert!(rx.links.is_empty() && rx.up.is_empty() && rx.deadline.is_none());
 });
@@ -77,6 +77,6 @@ fn act<M: Machine>(rig: &mut Rig<M>, peer: SocketAddrV4, action: u8, bytes: &[u8
             rig.slow_fabric ^= true;
             Vec::new()
         }
-        _ => rig.act(|machine, _| machine.close()),
+        _ => rig.act(|machine, _| machine.abort()),
     };
 }

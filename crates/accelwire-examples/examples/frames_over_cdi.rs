@@ -53,7 +53,6 @@ fn transmit(address: SocketAddrV4) -> Result<()> {
         transmitter.send(Metadata { user_data: number.into(), ..Metadata::default() }, pixels)?;
         println!("frame {number}: signalled, so sent");
     }
-    transmitter.flush(TIMEOUT)?;
     transmitter.close()?;
     Ok(producer.join().expect("the producer does not panic")?)
 }

@@ -40,7 +40,7 @@ use std::time::Duration;
 use accelwire_core::cdi::endpoint::Config;
 pub use accelwire_socket::cdi::{Error, Receiver, Transmitter};
 
-use fabric::Fabric;
+use fabric::Endpoints;
 pub use provider::{LoadError, Provider};
 
 /// A provider may still owe data or acknowledgements when it reports a transfer as done, and sends
@@ -67,19 +67,19 @@ impl Provider {
         receiver: SocketAddrV4,
         config: Config,
     ) -> Result<Transmitter, Error> {
-        let (fabric, config) = self.prepare(config);
-        Ok(Transmitter::bind(local, receiver, config)?.over(fabric))
+        let (fabric, config) = self.prepare(local, config);
+        Transmitter::over(fabric, local, receiver, config)
     }
 
     /// Binds a receiver's control socket. Each transmitter that calls gets an endpoint of its own.
     #[doc(alias = "CdiRawRxCreate", alias = "CdiAvmRxCreate")]
     pub fn receiver(&self, address: SocketAddrV4, config: Config) -> Result<Receiver, Error> {
-        let (fabric, config) = self.prepare(config);
-        Ok(Receiver::bind(address, config)?.over(fabric))
+        let (fabric, config) = self.prepare(address, config);
+        Receiver::over(fabric, address, config)
     }
 
-    fn prepare(&self, mut config: Config) -> (Fabric, Config) {
+    fn prepare(&self, local: SocketAddrV4, mut config: Config) -> (Endpoints, Config) {
         config.close_pause = config.close_pause.max(SHORTEST_CLOSE_PAUSE);
-        (Fabric::new(self.clone(), config.payload.max_message_bytes), config)
+        (Endpoints::new(self.clone(), *local.ip(), config.payload.max_message_bytes), config)
     }
 }

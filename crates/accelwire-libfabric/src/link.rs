@@ -7,8 +7,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use accelwire_core::Time;
-use accelwire_core::cdi::connection::{self, MessageSize};
 use accelwire_core::cdi::probe::{Link, Remote};
+use accelwire_core::cdi::transport::{End, Incoming, MessageSize, Outgoing};
 use accelwire_core::cdi::wire::{Gid, PROBE_COUNT};
 
 use crate::ffi::{CallError, Endpoint};
@@ -61,6 +61,76 @@ pub(crate) struct FabricLink {
     completed_count: u64,
 }
 
+/// What one read of a link's queue came to.
+pub(crate) struct Progress {
+    pub(crate) moved: bool,
+    /// Whether another read is worth it in this turn.
+    pub(crate) wants_more: bool,
+}
+
+/// What differs between a transmitter's links and a receiver's.
+pub(crate) trait Role: End + 'static {
+    const DIRECTION: Direction;
+
+    fn opened(&mut self, link: Link, opened: &FabricLink);
+    fn exchange(
+        &mut self,
+        with: &mut FabricLink,
+        link: Link,
+        now: Time,
+    ) -> Result<Progress, LinkError>;
+    fn wants(&self, _: Link) -> bool {
+        true
+    }
+    fn is_draining(&self, _: Link) -> bool {
+        false
+    }
+}
+
+impl Role for Outgoing {
+    const DIRECTION: Direction = Direction::Send;
+
+    fn opened(&mut self, link: Link, opened: &FabricLink) {
+        self.opened(link, opened.gid, opened.size);
+    }
+
+    fn exchange(
+        &mut self,
+        with: &mut FabricLink,
+        link: Link,
+        now: Time,
+    ) -> Result<Progress, LinkError> {
+        Ok(Progress { moved: with.transmit(self, link, now)?, wants_more: with.is_full() })
+    }
+}
+
+impl Role for Incoming {
+    const DIRECTION: Direction = Direction::Receive;
+
+    fn opened(&mut self, link: Link, opened: &FabricLink) {
+        self.opened(link, opened.gid, opened.size);
+    }
+
+    fn exchange(
+        &mut self,
+        with: &mut FabricLink,
+        link: Link,
+        now: Time,
+    ) -> Result<Progress, LinkError> {
+        let moved = with.receive(self, link, now)? > 0;
+        // A payload is handed over while it is in the cache.
+        Ok(Progress { moved, wants_more: !self.has_news() && self.wants_messages(link) })
+    }
+
+    fn wants(&self, link: Link) -> bool {
+        self.wants_messages(link)
+    }
+
+    fn is_draining(&self, link: Link) -> bool {
+        self.is_draining(link)
+    }
+}
+
 impl FabricLink {
     pub(crate) fn open(
         provider: &Provider,
@@ -100,24 +170,19 @@ impl FabricLink {
 
     /// Reports the sends that have completed, and starts as many as there is room for. Gives
     /// whether any had completed.
-    pub(crate) fn transmit(
-        &mut self,
-        machine: &mut connection::Transmitter,
-        link: Link,
-        now: Time,
-    ) -> Result<bool, LinkError> {
+    fn transmit(&mut self, end: &mut Outgoing, link: Link, now: Time) -> Result<bool, LinkError> {
         self.read_completions(now)?;
         let any_completed = !self.completions.is_empty();
         for (slot, _) in self.completions.drain(..) {
             let (number, length) = self.messages[slot];
-            machine.completed(link, number);
+            end.completed(link, number);
             self.open_bytes -= length;
             self.free.push(slot);
         }
-        // While the provider refuses, take no more: what the machine still has can be dropped as stale.
+        // While the provider refuses, take no more: what the core still has can be dropped as stale.
         while self.post_sends(now, true)?
             && let Some(&slot) = self.free.last().filter(|_| self.has_window())
-            && let Some(message) = machine.next_message(link, now)
+            && let Some(message) = end.next_message(link, now)
         {
             let length = message.header.len() + message.data.len();
             let room = self.endpoint.buffer(slot).get_mut(..length);
@@ -158,12 +223,7 @@ impl FabricLink {
     }
 
     /// Hands over the messages that have come, and gives how many those were.
-    pub(crate) fn receive(
-        &mut self,
-        machine: &mut connection::Receiver,
-        link: Link,
-        now: Time,
-    ) -> Result<usize, LinkError> {
+    fn receive(&mut self, end: &mut Incoming, link: Link, now: Time) -> Result<usize, LinkError> {
         let longest = longest_received(self.size);
         self.read_completions(now).map_err(|error| {
             if error.is_truncation() { LinkError::TooLong(longest) } else { error.into() }
@@ -173,7 +233,8 @@ impl FabricLink {
             if length > longest {
                 return Err(LinkError::TooLong(longest));
             }
-            machine.receive(link, &self.endpoint.buffer(slot)[..length], now);
+            // The provider has confirmed it, whatever the core makes of it.
+            end.receive(link, &self.endpoint.buffer(slot)[..length], now);
             self.free.push(slot);
         }
         self.post_receives().map(|()| count)
@@ -203,7 +264,7 @@ impl FabricLink {
     }
 
     /// Whether sending has stopped for want of a completion.
-    pub(crate) fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         self.free.is_empty() || !self.has_window()
     }
 

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::net::SocketAddrV4;
 use std::time::Duration;
 
-use accelwire_core::cdi::connection::MessageSize;
+use accelwire_core::cdi::transport::{Confirmation, MessageSize};
 
 use crate::ffi::{CallError, Endpoint, EndpointOptions, Hints, Library, Limits};
 
@@ -137,6 +137,15 @@ impl Provider {
     /// The name that it was loaded by.
     pub fn name(&self) -> &str {
         self.name.to_str().expect("it was made from a `str`")
+    }
+
+    /// `tcp` completes a send when it is in the sender's own socket, whatever is asked of it.
+    pub(crate) fn confirmation(&self) -> Confirmation {
+        let core = self.name().split(';').next().unwrap_or_default().to_ascii_lowercase();
+        match &*core {
+            "sockets" | "udp" | "ofi_rxd" | "efa" => Confirmation::OnRead,
+            _ => Confirmation::OnWrite,
+        }
     }
 
     pub(crate) fn is_efa(&self) -> bool {

@@ -158,12 +158,12 @@ fn receive_datagrams(arguments: &Arguments, output: &mut Output) -> Result<()> {
             }
         });
         match receiver.next_event(timeout)? {
-            Some(udp::Event::Payload { peer, payload, .. }) => {
+            Some(Event::Payload { peer, payload, .. }) => {
                 consumer.take(peer, &payload)?;
-                receiver.recycle(payload.data);
+                receiver.recycle(peer, payload.data);
                 last_peer = Some(peer);
             }
-            Some(udp::Event::Lost { peer, loss, .. }) => {
+            Some(Event::Lost { peer, loss, .. }) => {
                 consumer.print(|output| report::loss(output, peer, &loss))?;
             }
             _ => {}

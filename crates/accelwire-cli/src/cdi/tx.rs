@@ -137,7 +137,7 @@ impl Arguments {
             // Our own buffers bound the queue.
             let mut config = TransmitterConfig::default();
             config.max_queued_bytes = usize::MAX;
-            return Ok(Sender::Udp(UdpTransmitter::with_config(self.address, config)?));
+            return Ok(Sender::Udp(UdpTransmitter::new(self.address, config)?));
         }
         let mut config = self.mode.config();
         config.probe.stream_name.clone_from(&self.name);

@@ -6,8 +6,8 @@
 //!
 //! | You have | Use |
 //! |---|---|
-//! | Plain sockets | [`endpoint`], which is [`connection`] on [`fabric`] |
-//! | A fabric of whole messages, such as libfabric | [`connection`], which joins the next two |
+//! | Plain sockets | [`endpoint`], which is [`transport`] on TCP |
+//! | A fabric of whole messages, such as libfabric | [`transport`]'s trait, or [`connection`] to be the fabric yourself |
 //! | Your own send queue and registered memory | [`probe`] for the control channel, and [`payload`] |
 //! | A peer on libfabric's `sockets` provider | [`fabric`], its framing on TCP |
 //! | A peer on the SDK's plain `SOCKET` adapter | [`udp`] |
@@ -31,7 +31,6 @@
 //! ```
 
 pub mod connection;
-mod driven;
 pub mod endpoint;
 pub mod fabric;
 pub mod media;
@@ -40,5 +39,6 @@ pub mod probe;
 pub mod stream;
 #[cfg(feature = "test-util")]
 mod test_util;
+pub mod transport;
 pub mod udp;
 pub mod wire;

@@ -7,9 +7,7 @@
 
 use alloc::collections::BTreeMap;
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 
-use super::connection::Error;
 use super::media::{self, Format};
 use super::wire::{Avm, Metadata};
 
@@ -33,34 +31,6 @@ impl Metadata {
     /// Metadata for a payload of this stream, with every other field zero.
     pub fn for_stream(stream: StreamId) -> Self {
         Self { extra: stream.0.to_le_bytes().into(), ..Self::default() }
-    }
-}
-
-/// A format that a transmitter was given for a stream.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct NamedFormat {
-    pub(crate) stream: StreamId,
-    pub(crate) format: Format,
-    /// The extra data of a payload that carries the format.
-    pub(crate) extra: Vec<u8>,
-}
-
-/// A transmitter's streams.
-#[derive(Debug, Default)]
-pub(crate) struct NamedFormats(BTreeMap<StreamId, Arc<NamedFormat>>);
-
-impl NamedFormats {
-    pub(crate) fn set(&mut self, stream: StreamId, format: &Format) -> Result<(), Error> {
-        let mut extra = Vec::new();
-        let avm = Avm { stream_id: stream.0, config: Some(format.encode()?) };
-        avm.encode(&mut extra).map_err(super::payload::Error::from)?;
-        self.0.insert(stream, Arc::new(NamedFormat { stream, format: format.clone(), extra }));
-        Ok(())
-    }
-
-    /// The format of the stream that `metadata` names, unless it carries a format of its own.
-    pub(crate) fn of(&self, metadata: &Metadata) -> Option<&Arc<NamedFormat>> {
-        self.0.get(&StreamId(u16::from_le_bytes(metadata.extra[..].try_into().ok()?)))
     }
 }
 

@@ -6,53 +6,37 @@ use alloc::vec::Vec;
 use core::net::SocketAddrV4;
 use core::time::Duration;
 
-use super::connection::{Error, Event, SendId};
 use super::media::Format;
 use super::payload::{self, Loss, Payload};
 use super::probe::{self, Link, Reason, Remote, State};
 use super::stream::{Stream, StreamId};
-use super::udp;
+use super::transport::{Error, Event, SendId};
 use super::wire::{Gid, Metadata, Version};
+use crate::support::constructors;
 
-/// A constructor for each variant, which takes its fields in order.
-macro_rules! constructors {
-    ($event:ty { $($name:ident => $variant:ident($($field:ident: $type:ty),*),)* }) => {
-        impl $event {$(
-            #[doc = concat!("A [`Self::", stringify!($variant), "`].")]
-            pub fn $name($($field: $type),*) -> Self {
-                Self::$variant { $($field),* }
-            }
-        )*}
-    };
+constructors! { Event:
+    up => Up { peer: SocketAddrV4, version: Version, stream_name: String }
+    down => Down { peer: SocketAddrV4, reason: Reason, stage: State }
+    failed => Failed { peer: SocketAddrV4, reason: Reason, stage: State }
+    payload => Payload { peer: SocketAddrV4, payload: Payload }
+    lost => Lost { peer: SocketAddrV4, loss: Loss }
+    dropped => Dropped { from: SocketAddrV4, error: Error }
 }
 
-constructors!(Event {
-    up => Up(peer: SocketAddrV4, version: Version, stream_name: String),
-    down => Down(peer: SocketAddrV4, reason: Reason, stage: State),
-    failed => Failed(peer: SocketAddrV4, reason: Reason, stage: State),
-    payload => Payload(peer: SocketAddrV4, payload: Payload),
-    lost => Lost(peer: SocketAddrV4, loss: Loss),
-    dropped => Dropped(from: SocketAddrV4, error: Error),
-    close_output => CloseOutput(link: Link),
-});
+constructors! { probe::Event:
+    up => Up { peer: SocketAddrV4, link: Link }
+    down => Down { peer: SocketAddrV4, reason: Reason, stage: State }
+    failed => Failed { peer: SocketAddrV4, reason: Reason, stage: State }
+    dropped => Dropped { from: SocketAddrV4, error: probe::Error }
+}
 
-constructors!(probe::Event {
-    up => Up(peer: SocketAddrV4, link: Link),
-    down => Down(peer: SocketAddrV4, reason: Reason, stage: State),
-    failed => Failed(peer: SocketAddrV4, reason: Reason, stage: State),
-    dropped => Dropped(from: SocketAddrV4, error: probe::Error),
-});
+constructors! { payload::Event:
+    payload => Payload { payload: Payload }
+    lost => Lost { loss: Loss }
+}
 
-constructors!(payload::Event {
-    payload => Payload(payload: Payload),
-    lost => Lost(loss: Loss),
-});
-
-constructors!(udp::Event {
-    payload => Payload(peer: SocketAddrV4, payload: Payload),
-    lost => Lost(peer: SocketAddrV4, loss: Loss),
-    dropped => Dropped(from: SocketAddrV4, error: udp::Error),
-});
+constructors!(Loss { number: u64, count: u64, error: payload::Error });
+constructors!(Remote { peer: SocketAddrV4, gid: Gid, version: Version, stream_name: String });
 
 impl Event {
     /// A [`Self::Sent`] that took no time. Match it mutably to change the other fields.
@@ -86,19 +70,5 @@ impl Stream {
     /// A stream whose format is known and has not just changed.
     pub fn new(id: StreamId, format: Format) -> Self {
         Self { id, format: Some(Ok(Arc::new(format))), format_changed: false }
-    }
-}
-
-impl Loss {
-    /// With each field as given.
-    pub fn new(number: u64, count: u64, error: payload::Error) -> Self {
-        Self { number, count, error }
-    }
-}
-
-impl Remote {
-    /// With each field as given.
-    pub fn new(peer: SocketAddrV4, gid: Gid, version: Version, stream_name: String) -> Self {
-        Self { peer, gid, version, stream_name }
     }
 }

@@ -20,7 +20,7 @@ fn a_receiver_can_tell_a_close_from_a_crash() {
             // The goodbye trails the end of the stream.
             network.faults.jitter = ms(20);
             match closes {
-                true => network.tx.as_mut().unwrap().close(),
+                true => network.tx.as_mut().unwrap().abort(),
                 false => network.kill(Side::Tx),
             }
             network.run(ms(60_000));

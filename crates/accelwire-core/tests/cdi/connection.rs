@@ -109,7 +109,7 @@ fn payloads_whose_confirmation_was_lost_are_marked_when_they_come_again() {
     send(&mut pair, 0..4, 100);
     let messages = pair.take_messages();
     pair.deliver(&messages[..1]);
-    messages[1..3].iter().for_each(|(_, it)| pair.rx.receive(pair.rx_link, it, pair.now));
+    messages[1..3].iter().for_each(|(_, it)| _ = pair.rx.receive(pair.rx_link, it, pair.now));
     pair.reconnect();
     send(&mut pair, 1..4, 100);
     // Later on the same payload is news: a user may well send a picture twice.

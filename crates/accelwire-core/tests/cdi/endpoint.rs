@@ -8,7 +8,7 @@ use accelwire_core::cdi::wire::{Body, Command, Frame, Gid, Version};
 use accelwire_testkit::cdi::network::{Network, Side};
 use accelwire_testkit::cdi::recording::{Line, transmitted};
 use accelwire_testkit::cdi::script::{Dialled, Script, framed, probe_stream};
-use accelwire_testkit::cdi::{RX, TX, pattern, tagged};
+use accelwire_testkit::cdi::{BROKEN, RX, TX, pattern, tagged};
 use accelwire_testkit::split;
 
 use crate::ms;
@@ -76,26 +76,28 @@ fn a_link_that_ends_withholds_nothing_and_reports_the_rest() {
     let (frames, mut dialled) =
         (sdk_frames("data-v2"), Dialled::new(Config::default(), Version::LATEST));
     dialled.stream(&[probe_stream(), frames[1..7].concat()].concat());
-    dialled.receiver.link_lost(dialled.link);
+    dialled.receiver.failed(dialled.link.into(), BROKEN);
+    dialled.now = dialled.settle().unwrap();
     dialled.settle();
     assert_eq!(brief(dialled.events), "Up, lost 0, 1, lost 2, Down(Fabric)");
 }
 
 #[test]
-fn a_held_payload_has_a_deadline_and_a_bad_packet_does_not_end_the_link() {
+fn a_held_payload_has_a_deadline_and_a_late_packet_is_not_confirmed() {
     let (frames, mut dialled) =
         (sdk_frames("data-v2"), Dialled::new(Config::default(), Version::LATEST));
-    dialled.stream(
-        &[probe_stream(), framed([[9]]), frames[1..6].concat(), frames[1].clone()].concat(),
-    );
+    dialled.stream(&[probe_stream(), frames[1..6].concat(), frames[1].clone()].concat());
     dialled.now = dialled.settle().unwrap();
     dialled.settle();
     let stats = dialled.receiver.stats();
     assert_eq!(
         (dialled.now, stats.dropped_packets, stats.dropped_payloads),
-        (Time(0) + ms(500), 2, 1)
+        (Time(0) + ms(500), 1, 1)
     );
-    assert!(brief(dialled.events).ends_with("value: 9 } } }, lost 0, 1"));
+    let confirmed = dialled.completions.len();
+    dialled.stream(&frames[0]);
+    assert_eq!(dialled.completions.len(), confirmed);
+    assert_eq!(brief(dialled.events), "Up, lost 0, 1, Payload { source: Incomplete }");
 }
 
 #[test]
@@ -135,7 +137,7 @@ fn a_link_takes_one_connection_and_only_from_an_allowed_address() {
 
 #[test]
 fn completions_may_come_in_any_order_but_only_once() {
-    let mut sender = Sender::new(Gid::default());
+    let mut sender = Sender::new();
     while sender.has_room() {
         sender.send(&[]).unwrap();
     }
@@ -166,11 +168,11 @@ fn every_buffer_comes_back_once_and_in_order() {
     network.vanish(Side::Rx);
     send(&mut network, 3, 10);
     network.run(ms(1));
-    network.tx.as_mut().unwrap().close();
+    network.tx.as_mut().unwrap().abort();
     send(&mut network, 4, 10);
     assert_eq!(
         told(&mut network, Side::Tx),
-        "3 Err(Interrupted), 4 Err(Interrupted), Down(Closed)"
+        "3 Err(Interrupted), 4 Err(NotConnected), Down(Closed)"
     );
     send(&mut network, 5, 10);
     assert_eq!(told(&mut network, Side::Tx), "5 Err(NotConnected)");
@@ -209,7 +211,7 @@ fn payloads_cross_in_the_version_of_every_release() {
         let mut network = connected(config);
         send(&mut network, 7, 20_000);
         network.run(ms(30_000));
-        network.rx.as_mut().unwrap().close();
+        network.rx.as_mut().unwrap().abort();
         assert_eq!(told(&mut network, Side::Rx), "7, Down(Closed)");
         assert!(told(&mut network, Side::Tx).starts_with("0 Ok(()), Down("));
     }

@@ -21,10 +21,9 @@ struct ToLibfabric {
 }
 
 impl ToLibfabric {
-    fn connected(vectored: bool) -> Self {
+    fn connected() -> Self {
         let mut this =
             Self { transmitter: Transmitter::new(TX, RX, short_probe()), events: vec![] };
-        this.transmitter.set_vectored(vectored);
         let mut script = Script { version: Version::new(1, 0, 0), ..Script::new(RX) };
         this.settle();
         this.feed(
@@ -90,20 +89,9 @@ fn frames(mut stream: &[u8]) -> Vec<Frame<'_>> {
 }
 
 #[test]
-fn a_vectored_writer_gives_libfabric_one_frame_at_a_time() {
-    for (count, size, expected) in [(500, 288, 500), (1, 500_000, 56)] {
-        let mut rig = ToLibfabric::connected(true);
-        (0..count).for_each(|n| _ = rig.transmitter.send(tagged(n), vec![0; size]));
-        let writes = rig.writes();
-        assert_eq!(writes.len(), expected);
-        assert!(writes.iter().all(|write| frames(write).len() == 1));
-    }
-}
-
-#[test]
-fn any_other_writer_keeps_under_64_kib_open_to_libfabric() {
+fn under_64_kib_are_ever_open_to_libfabric() {
     for (count, size) in [(2000, 288), (1, 500_000)] {
-        let mut rig = ToLibfabric::connected(false);
+        let mut rig = ToLibfabric::connected();
         (0..count).for_each(|n| _ = rig.transmitter.send(tagged(n), vec![0; size]));
         while rig.transmitter.pending() > 0 {
             let open = rig.writes().concat();
@@ -127,7 +115,7 @@ fn a_greeting_of_any_length_is_read() {
 
 #[test]
 fn a_lent_payload_is_offered_where_it_lies_and_may_be_written_in_any_pieces() {
-    let (mut rig, payload) = (ToLibfabric::connected(true), pattern(0, 5000));
+    let (mut rig, payload) = (ToLibfabric::connected(), pattern(0, 5000));
     let place = payload.as_ptr_range();
     rig.transmitter.send(tagged(0), payload);
     rig.settle();
@@ -145,8 +133,23 @@ fn a_lent_payload_is_offered_where_it_lies_and_may_be_written_in_any_pieces() {
 }
 
 #[test]
+fn a_loop_that_writes_one_piece_at_a_time_gets_the_rest_of_a_batch_in_one() {
+    let mut rig = ToLibfabric::connected();
+    rig.transmitter.send(tagged(0), pattern(0, 50_000));
+    rig.settle();
+    let mut pieces = [&[][..]; 128];
+    let count = rig.transmitter.write_bufs(LINK, &mut pieces);
+    let (whole, mut writes) = (pieces[..count].concat(), Vec::new());
+    while let piece @ [_, ..] = rig.transmitter.write_buf(LINK) {
+        writes.push(piece.to_vec());
+        rig.transmitter.write_done(LINK, piece.len());
+    }
+    assert!((count, writes.len()) == (12, 2) && writes.concat() == whole);
+}
+
+#[test]
 fn a_completion_of_what_was_not_yet_written_ends_the_link() {
-    let mut rig = ToLibfabric::connected(true);
+    let mut rig = ToLibfabric::connected();
     rig.transmitter.send(tagged(0), vec![0; 5000]);
     rig.settle();
     let mut completion = Vec::new();
@@ -162,8 +165,6 @@ fn a_completion_of_what_was_not_yet_written_ends_the_link() {
 #[test]
 fn our_own_receiver_gets_many_frames_in_a_write() {
     let mut network = connected(short_probe());
-    let transmitter = network.tx.as_mut().unwrap();
-    transmitter.set_vectored(true);
     [(0, 1_000_000), (1, 10), (2, 0)].into_iter().for_each(|(n, size)| send(&mut network, n, size));
     let transmitter = network.tx.as_mut().unwrap();
     assert_eq!(transmitter.poll(network.now), Step::Write(LINK));
@@ -175,13 +176,13 @@ fn our_own_receiver_gets_many_frames_in_a_write() {
 #[test]
 #[should_panic = "`write_done` was given 1 bytes, but only 0 were offered"]
 fn writing_more_than_a_link_offered_is_loud() {
-    ToLibfabric::connected(false).transmitter.write_done(LINK, 1);
+    ToLibfabric::connected().transmitter.write_done(LINK, 1);
 }
 
 #[test]
 #[should_panic = "`read_done` was given"]
 fn reading_more_than_a_link_offered_is_loud() {
-    let mut transmitter = ToLibfabric::connected(false).transmitter;
+    let mut transmitter = ToLibfabric::connected().transmitter;
     let offered = transmitter.read_buf(LINK).unwrap().len();
     transmitter.read_done(Source::Link(Link(1)), offered + 1);
 }

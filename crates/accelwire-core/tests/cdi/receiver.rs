@@ -241,7 +241,7 @@ fn closing_is_immediate_in_every_state() {
     use State::*;
     for state in [Idle, Negotiating, Opening, Probing, Connected, Resetting, Calling] {
         let mut test = Test::in_state(state);
-        let goodbye = said(&test.rig.act(|rx, _| rx.close()));
+        let goodbye = said(&test.rig.act(|rx, _| rx.abort()));
         assert_eq!(goodbye == "Reset", matches!(state, Opening | Probing | Connected));
         assert_eq!(test.told(), if state.is_up() { "Down(Closed in Connected)" } else { "" });
         assert!(test.rig.links.is_empty() && test.rig.deadline.is_none());
@@ -258,5 +258,5 @@ fn a_thousand_peers_all_get_their_goodbye() {
         test.switch_to(port);
         test.reach(State::Connected);
     }
-    assert_eq!(test.rig.act(|rx, _| rx.close()).len(), 1000);
+    assert_eq!(test.rig.act(|rx, _| rx.abort()).len(), 1000);
 }

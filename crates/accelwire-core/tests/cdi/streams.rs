@@ -56,13 +56,53 @@ fn a_format_goes_with_the_first_payload_on_a_change_and_after_every_connect() {
             .for_each(|(id, size)| send(pair, id, size));
         received(pair)
     };
-    assert_eq!(round(&mut pair), "1 video*!, 2 audio*!, 3 ancillary*!");
-    assert_eq!(round(&mut pair), "1 video, 2 audio, 3 ancillary");
+    assert_eq!(round(&mut pair), "2 audio*!, 1 video*!, 3 ancillary*!");
+    assert_eq!(round(&mut pair), "2 audio, 1 video, 3 ancillary");
     pair.tx.set_format(StreamId(1), &video()).unwrap();
     pair.tx.set_format(StreamId(2), &Audio::new(ChannelGroup::Stereo).into()).unwrap();
-    assert_eq!(round(&mut pair), "1 video, 2 audio*!, 3 ancillary");
+    assert_eq!(round(&mut pair), "2 audio*!, 1 video, 3 ancillary");
     pair.reconnect();
-    assert_eq!(round(&mut pair), "1 video*!, 2 audio*!, 3 ancillary*!");
+    assert_eq!(round(&mut pair), "2 audio*!, 1 video*!, 3 ancillary*!");
+}
+
+#[test]
+fn sound_overtakes_pictures_that_have_not_begun_and_is_timed_by_itself() {
+    let mut pair = with_video();
+    pair.tx.set_format(StreamId(2), &audio()).unwrap();
+    (0..2).for_each(|_| send(&mut pair, 1, FRAME_BYTES));
+    let first = pair.tx.next_message(pair.tx_link, pair.now).unwrap();
+    let first = (first.number, [first.header, first.data].concat());
+    pair.deliver(&[first]);
+    (0..2).for_each(|_| send(&mut pair, 2, 864));
+    let messages = pair.take_messages();
+    let (ahead, last) = messages.split_at(messages.len() - 1);
+    pair.deliver(ahead);
+    pair.wait(ms(30));
+    pair.deliver(last);
+    assert_eq!(received(&mut pair), "1 video*!, 2 audio*!, 2 audio, 1 video");
+    let times = pair.tx_events.iter().map(|event| match event {
+        Event::Sent { id, result: Ok(()), transfer_time, .. } => (id.0, *transfer_time),
+        _ => panic!("{event:?}"),
+    });
+    assert!(times.eq([(0, ms(0)), (1, ms(30)), (2, ms(0)), (3, ms(0))]));
+}
+
+#[test]
+fn repeats_are_marked_though_sound_overtakes_only_the_second_time() {
+    let mut pair = with_video();
+    pair.tx.set_format(StreamId(2), &audio()).unwrap();
+    let payloads = [(1, FRAME_BYTES), (2, 864)];
+    for (stream, size) in payloads {
+        send(&mut pair, stream, size);
+        for (_, message) in pair.take_messages() {
+            pair.rx.receive(pair.rx_link, &message, pair.now);
+        }
+    }
+    pair.reconnect();
+    payloads.into_iter().for_each(|(stream, size)| send(&mut pair, stream, size));
+    pair.carry();
+    let seen: Vec<_> = pair.payloads().iter().map(|it| (it.data.len(), it.repeated)).collect();
+    assert_eq!(seen, [(FRAME_BYTES, false), (864, false), (864, true), (FRAME_BYTES, true)]);
 }
 
 #[test]

@@ -257,11 +257,14 @@ fn closing_is_immediate_in_every_state() {
         Resetting,
     ] {
         let mut test = Test::in_state(state);
-        let goodbye = said(&test.rig.act(|tx, _| tx.close()));
-        assert_eq!(goodbye, if matches!(state, Idle | Calling) { "" } else { "Reset" });
+        let goodbye = said(&test.rig.act(|tx, _| tx.abort()));
+        assert_eq!(
+            goodbye,
+            if matches!(state, Idle | Calling) { "" } else { "Reset, Reset, Reset" }
+        );
         assert_eq!(test.told().starts_with("Down(Closed"), state.is_up());
         assert!(test.rig.links.is_empty() && test.rig.deadline.is_none());
-        test.rig.act(|tx, _| tx.close());
+        test.rig.act(|tx, _| tx.abort());
         assert_eq!([test.answer(), test.say(Command::Reset), test.told()], ["", "", ""]);
         assert_eq!(test.state(), Closed);
     }

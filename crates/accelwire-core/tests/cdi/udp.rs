@@ -2,7 +2,7 @@
 
 use std::net::SocketAddrV4;
 
-use accelwire_core::cdi::connection::{self, Error};
+use accelwire_core::cdi::connection::Error;
 use accelwire_core::cdi::stream::StreamId;
 use accelwire_core::cdi::udp::{
     self, Config, Event, Receiver, Step, TransmitStep, Transmitter, TransmitterConfig,
@@ -81,10 +81,10 @@ fn senders_are_kept_apart_and_limited() {
     let (stream, mut receiver) = (stream(1), Receiver::new(config));
     let third = SocketAddrV4::new(*TX.ip(), 1);
     let mut feed = |from, datagrams: &[Vec<u8>]| brief(feed(&mut receiver, from, datagrams));
-    assert_eq!(feed(third, &[vec![]]), "Packet { source: Malformed { source: Truncated } }");
+    assert_eq!(feed(third, &[vec![]]), "Payload { source: Malformed { source: Truncated } }");
     assert_eq!([feed(TX, &stream[..1]), feed(RX, &stream[1..]), feed(TX, &stream)], ["", "", "0"]);
-    assert_eq!(feed(third, &stream[..1]), "TooManyPeers");
-    assert_eq!(feed("127.0.0.2:1".parse().unwrap(), &stream[..1]), "Stranger");
+    assert_eq!(feed(third, &stream[..1]), "Control { source: TooManyPeers }");
+    assert_eq!(feed("127.0.0.2:1".parse().unwrap(), &stream[..1]), "Control { source: Stranger }");
     assert_eq!(receiver.stats().dropped_packets, 4);
 }
 
@@ -100,9 +100,7 @@ fn drain(transmitter: &mut Transmitter, mut now: Time) -> Sent {
     let mut sent = Sent::default();
     loop {
         match transmitter.poll(now) {
-            TransmitStep::Event(connection::Event::Sent { result, .. }) => {
-                sent.results.push(result)
-            }
+            TransmitStep::Event(Event::Sent { result, .. }) => sent.results.push(result),
             TransmitStep::Event(event) => panic!("{event:?}"),
             TransmitStep::Write => {
                 sent.times.push(now);
@@ -141,7 +139,7 @@ fn any_pace_sends_everything_without_spinning() {
         for time in [std::time::Duration::ZERO, std::time::Duration::MAX] {
             let mut config = TransmitterConfig::default();
             (config.bits_per_second, config.max_burst, config.format_interval) =
-                (bits_per_second, time, time);
+                (Some(bits_per_second), time, time);
             let mut transmitter = Transmitter::new(RX, config);
             transmitter.send(tagged(0), vec![0; 4000]);
             assert_eq!(drain(&mut transmitter, Time(0)).results, [Ok(())]);
@@ -170,13 +168,13 @@ fn a_datagram_that_cannot_be_sent_fails_only_its_payload() {
     let mut transmitter = Transmitter::new(RX, TransmitterConfig::default());
     (0..2).for_each(|n| _ = transmitter.send(tagged(n), vec![0; 4000]));
     assert_eq!(transmitter.poll(Time(0)), TransmitStep::Write);
-    transmitter.write_failed(Failure::new(Operation::Write, FailureKind::Unreachable));
+    transmitter.failed(Failure::new(Operation::Write, FailureKind::Unreachable));
     let Sent { datagrams, results, .. } = drain(&mut transmitter, Time(0));
     assert!(matches!(results[..], [Err(Error::Socket { .. }), Ok(())]), "{results:?}");
     assert_eq!(brief(feed(&mut Receiver::new(Config::default()), TX, &datagrams)), "1");
 
     transmitter.send(tagged(2), vec![0; 4000]);
-    transmitter.close();
+    transmitter.abort();
     transmitter.send(tagged(3), vec![0; 4000]);
     let results = drain(&mut transmitter, Time(0)).results;
     assert_eq!(results, [Err(Error::Interrupted), Err(Error::NotConnected)]);

@@ -1,7 +1,7 @@
 //! A transmitter sends a frame once its fence has signalled, and a receiver takes it.
 
 use std::collections::HashMap;
-use std::net::{SocketAddr, SocketAddrV4};
+use std::net::{Shutdown, SocketAddr, SocketAddrV4};
 
 use accelwire_core::Driven;
 use accelwire_core::cdi::endpoint::{Channel, Config, Event, Receiver, Source, Step, Transmitter};
@@ -54,7 +54,8 @@ impl Task for Camera {
                     self.producer.take().map(Producer::signal).transpose()?;
                 }
                 Step::Event(Event::Sent { result, .. }) => self.done = result.map(|()| true)?,
-                Step::Event(_) | Step::Write(_) | Step::Listen { .. } => {}
+                Step::Event(_) | Step::Write(_) => {}
+                Step::Listen { .. } | Step::CloseOutput(_) => unreachable!("a receiver's steps"),
                 Step::Dial { link, address } => {
                     let stream = no_delay(TcpStream::connect(address.into())?)?;
                     self.sockets.links.insert(link, reactor.watch(stream)?);
@@ -88,6 +89,7 @@ impl Task for Screen {
                     self.machine.listening(link, v4(listener.local_addr()?));
                     self.listeners.insert(link, reactor.watch(listener)?);
                 }
+                Step::CloseOutput(link) => _ = self.sockets.links[&link].shutdown(Shutdown::Write),
                 Step::Close(link) => {
                     self.listeners.remove(&link);
                     self.sockets.links.remove(&link);

@@ -7,7 +7,6 @@ use std::time::Duration;
 use accelwire::cdi::probe::Reason;
 use accelwire::cdi::{
     Config, Error, Event, Metadata, Receiver, Transmitter, UdpReceiver, UdpTransmitter, endpoint,
-    udp,
 };
 use accelwire::tokio::cdi as asynchronous;
 use accelwire_libfabric::Provider;
@@ -43,10 +42,11 @@ pub fn udp_rx(_: &str, _: &str) -> (String, Box<dyn FnMut(State)>) {
 }
 
 pub fn udp_tx(_: &str, address: &str) -> (String, Box<dyn FnMut(State)>) {
-    let (mut transmitter, mut sent) = (UdpTransmitter::new(address.parse().unwrap()).unwrap(), 0);
+    let (mut transmitter, mut sent) =
+        (UdpTransmitter::new(address.parse().unwrap(), Default::default()).unwrap(), 0);
     let step = move |passed| {
         if sent <= usize::from(passed >= State::Idle) {
-            transmitter.send(Metadata::default(), &[7; 20_000]).unwrap();
+            transmitter.send_slice(Metadata::default(), &[7; 20_000], None).unwrap();
             sent += 1;
         }
         thread::sleep(MOMENT.unwrap());
@@ -120,15 +120,15 @@ pub fn tokio_receiver(cell: &mut Cell) -> Result<(), Outcome> {
 }
 
 pub fn udp_transmitter(cell: &mut Cell) -> Result<(), Outcome> {
-    let mut transmitter = UdpTransmitter::new(cell.start_peer("").parse().unwrap())?;
+    let mut transmitter =
+        UdpTransmitter::new(cell.start_peer("").parse().unwrap(), Default::default())?;
     cell.reach(State::Unconnected);
     cell.use_up_descriptors();
     for state in [State::Idle, State::Transferring] {
         transmitter.try_send(Metadata::default(), vec![7; 1 << 20]).unwrap();
         cell.reach(state);
-        let event = cell.wait(&mut transmitter, UdpTransmitter::next_wake, |t, timeout| {
-            Ok(t.next_event(timeout)?)
-        })?;
+        let event =
+            cell.wait(&mut transmitter, no_timer, |t, timeout| Ok(t.next_event(timeout)?))?;
         let Event::Sent { buf, result, .. } = event else { panic!("{event:?}") };
         assert_eq!(buf.len(), 1 << 20);
         result.map_err(Error::from)?;
@@ -143,9 +143,7 @@ pub fn udp_receiver(cell: &mut Cell) -> Result<(), Outcome> {
     for state in [State::Connecting, State::Idle] {
         cell.reach(state);
         let event = cell.wait(&mut receiver, no_timer, |r, timeout| Ok(r.next_event(timeout)?))?;
-        assert!(
-            matches!(event, udp::Event::Payload { payload, .. } if payload.data == [7; 20_000])
-        );
+        assert!(matches!(event, Event::Payload { payload, .. } if payload.data == [7; 20_000]));
     }
     Ok(())
 }

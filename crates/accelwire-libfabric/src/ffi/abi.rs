@@ -5,7 +5,6 @@
 //! this with the installed headers.
 
 #![allow(non_camel_case_types, reason = "these are the names to search the manual for")]
-#![allow(dead_code, reason = "fields that are not used keep the others in place")]
 
 use std::ffi::{c_char, c_int, c_void};
 

@@ -1,6 +1,7 @@
 //! One reliable-datagram endpoint, with a fabric, domain and completion queue of its own.
 
 use std::ffi::c_int;
+use std::mem::ManuallyDrop;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::null_mut;
 
@@ -43,7 +44,7 @@ pub(crate) struct Endpoint {
     descriptor: Pointer,
     wait_fd: Option<RawFd>,
     peer: u64,
-    slots: Slots,
+    slots: ManuallyDrop<Slots>,
     info: Info,
 }
 
@@ -70,7 +71,7 @@ impl Endpoint {
             descriptor: null_mut(),
             wait_fd: None,
             peer: abi::FI_ADDR_UNSPEC,
-            slots,
+            slots: ManuallyDrop::new(slots),
             info,
         };
         this.open_objects(options).map(|()| this)
@@ -305,11 +306,14 @@ impl Endpoint {
 impl Drop for Endpoint {
     fn drop(&mut self) {
         for &object in self.objects.iter().rev() {
-            // SAFETY: each is closed once, before those that it needs and before the memory goes.
+            // SAFETY: each is closed once, and only after all those that need it.
             let status = unsafe { ((*(*object).ops).close)(object) };
             if let Err(error) = self.library.check("fi_close", status) {
-                log::warn!("{error}");
+                // The provider may go on using the object, those below it, and the memory.
+                return log::warn!("{error}; its buffers stay allocated");
             }
         }
+        // SAFETY: nothing of libfabric's is left that could use the memory, and neither do we.
+        unsafe { ManuallyDrop::drop(&mut self.slots) }
     }
 }

@@ -6,8 +6,7 @@
 //! other things as well, wait until the descriptor that [`AsFd`] lends is
 //! readable, and then call `next_event(Some(Duration::ZERO))` until it gives `None`. That descriptor
 //! stands for all sockets and timers, and after `None` it signals again, also to an edge-triggered
-//! loop. Only [`UdpTransmitter`] lends its socket instead, and has
-//! [`next_wake`](UdpTransmitter::next_wake).
+//! loop.
 //!
 //! ```
 //! use accelwire_core::cdi::endpoint::{Config, Event};
@@ -23,7 +22,6 @@
 //!     let mut transmitter = Transmitter::new(address, Config::default())?;
 //!     transmitter.wait_connected(timeout)?;
 //!     transmitter.send(Metadata { user_data: 1, ..Metadata::default() }, vec![7; 100_000])?;
-//!     transmitter.flush(timeout)?;
 //!     transmitter.close()
 //! });
 //!
@@ -38,46 +36,73 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-/// Implements `AsFd` and `AsRawFd` by a field.
-macro_rules! lend_descriptor {
-    ($adapter:ty, $($field:ident).+) => {
-        /// For waiting in a loop of your own. See [the module](super).
-        impl std::os::fd::AsFd for $adapter {
-            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-                std::os::fd::AsFd::as_fd(&self.$($field).+)
+/// An adapter lends its descriptor and shows its machine. Its plain UDP form is the adapter itself.
+macro_rules! adapter_traits {
+    ($adapter:ty, $plain:ty, $machine:ty) => {
+        adapter_traits!(@lend $adapter, $plain);
+
+        impl std::ops::Deref for $adapter {
+            type Target = $machine;
+
+            fn deref(&self) -> &$machine {
+                &self.driver.machine
             }
         }
 
-        impl std::os::fd::AsRawFd for $adapter {
-            fn as_raw_fd(&self) -> std::os::fd::RawFd {
-                self.$($field).+.as_raw_fd()
+        impl std::ops::Deref for $plain {
+            type Target = $adapter;
+
+            fn deref(&self) -> &$adapter {
+                &self.0
+            }
+        }
+
+        impl std::ops::DerefMut for $plain {
+            fn deref_mut(&mut self) -> &mut $adapter {
+                &mut self.0
+            }
+        }
+
+        impl From<$plain> for $adapter {
+            fn from(plain: $plain) -> Self {
+                plain.0
             }
         }
     };
+    (@lend $($type:ty),*) => {$(
+        /// For waiting in a loop of your own. See [the module](super).
+        impl std::os::fd::AsFd for $type {
+            fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+                std::os::fd::AsFd::as_fd(&self.driver.links.reactor)
+            }
+        }
+
+        impl std::os::fd::AsRawFd for $type {
+            fn as_raw_fd(&self) -> std::os::fd::RawFd {
+                self.driver.links.reactor.as_raw_fd()
+            }
+        }
+    )*};
 }
 
 mod driver;
-mod message_fabric;
+mod events;
+mod machine;
 mod net;
 mod receiver;
 mod transmitter;
-mod udp_receiver;
-mod udp_transmitter;
 
+use std::io;
 use std::net::{SocketAddrV4, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::{fmt, io, mem};
 
 use accelwire_core::cdi::endpoint;
 use accelwire_core::cdi::media::Timestamp;
 use nix::time::ClockId;
 
-#[doc(hidden)]
-pub use message_fabric::MessageFabric;
-pub use receiver::{Received, Receiver};
-pub use transmitter::Transmitter;
-pub use udp_receiver::UdpReceiver;
-pub use udp_transmitter::UdpTransmitter;
+pub use machine::{AnyFabric, HostedFabric};
+pub use receiver::{Received, Receiver, UdpReceiver};
+pub use transmitter::{Transmitter, UdpTransmitter};
 
 /// The time to stamp a payload with: the host's TAI clock, or UTC plus 37 s if it has no offset set.
 #[doc(alias = "CdiCoreGetPtpTimestamp")]
@@ -102,23 +127,6 @@ impl AsFd for LinkSocket {
             Self::Listener(listener) => listener.as_fd(),
             Self::Stream(stream) => stream.as_fd(),
         }
-    }
-}
-
-/// The buffer that a borrowed payload is copied into, between two sends.
-#[derive(Default)]
-struct Spare(Vec<u8>);
-
-impl Spare {
-    fn take_with(&mut self, data: &[u8]) -> Vec<u8> {
-        data.clone_into(&mut self.0);
-        mem::take(&mut self.0)
-    }
-}
-
-impl fmt::Debug for Spare {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Spare({} bytes)", self.0.capacity())
     }
 }
 

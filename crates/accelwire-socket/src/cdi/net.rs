@@ -34,14 +34,21 @@ pub(super) fn route(local: Ipv4Addr, peer: SocketAddrV4) -> io::Result<(Ipv4Addr
     Ok((*v4(socket.local_addr()?).ip(), v4(socket.peer_addr()?)))
 }
 
-/// Listens on the first of `ports` that is free.
-pub(super) fn listen(ip: Ipv4Addr, ports: RangeInclusive<u16>) -> io::Result<TcpListener> {
+/// Listens for `peer` on the first of `ports` that is free, and gives the address to dial.
+pub(super) fn listen(
+    local: Ipv4Addr,
+    peer: SocketAddrV4,
+    ports: RangeInclusive<u16>,
+) -> io::Result<(TcpListener, SocketAddrV4)> {
+    let (ip, _) = route(local, peer)?;
     let taken = |error: &io::Error| error.kind() == ErrorKind::AddrInUse;
     let all_taken =
         || io::Error::new(ErrorKind::AddrInUse, format!("TCP ports {ports:?} are in use"));
-    (ports.clone().map(|port| TcpListener::bind((ip, port))))
+    let listener = (ports.clone().map(|port| TcpListener::bind((ip, port))))
         .find(|result| !result.as_ref().is_err_and(taken))
-        .unwrap_or_else(|| Err(all_taken()))
+        .unwrap_or_else(|| Err(all_taken()))?;
+    let address = v4(listener.local_addr()?);
+    Ok((listener, address))
 }
 
 /// Reads one datagram, if there is one and room for it.

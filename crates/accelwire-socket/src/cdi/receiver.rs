@@ -1,31 +1,36 @@
 //! The blocking receiver.
 
-use std::collections::BTreeMap;
-use std::io;
 use std::net::{SocketAddrV4, UdpSocket};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use accelwire_core::cdi::connection;
-use accelwire_core::cdi::endpoint::{self, Config, Event, PeerStats, Stats};
+use accelwire_core::Time;
+use accelwire_core::cdi::endpoint::{self, Config, Event};
 use accelwire_core::cdi::payload::Payload;
-use accelwire_core::cdi::probe::{Link, State};
 use accelwire_core::cdi::stream::Stream;
+use accelwire_core::cdi::transport::{self, Incoming};
+use accelwire_core::cdi::udp;
 use accelwire_core::cdi::wire::Metadata;
-use accelwire_core::{Operation, Time};
+use socket2::SockRef;
 
-use super::driver::{Driver, ListenerTask};
-use super::message_fabric::Attached;
-use super::{Error, LinkSocket, MessageFabric, net};
-use crate::links::LinkId;
+use super::driver::{Driver, Owned, Parts};
+use super::events::Events;
+use super::machine::AnyMachine;
+use super::{AnyFabric, Error, HostedFabric, net};
 
-type Machine = endpoint::Receiver;
+/// How long a drop waits for the transmitters to take their last confirmations.
+const DROP_LINGER: Duration = Duration::from_millis(500);
+
+/// An SDK sends a frame of plain UDP as one burst. The system caps this at `net.core.rmem_max`.
+const PLAIN_BUFFER_BYTES: usize = 32 << 20;
 
 /// Receives payloads from every transmitter that calls one UDP port.
+///
+/// It dereferences to its machine, for `peers`, `stats`, `peer_stats` and `is_closed`. Dropping it
+/// confirms nothing more, tells the transmitters, and logs the payloads that you did not take.
 #[derive(Debug)]
 pub struct Receiver {
-    driver: Driver<Machine>,
-    fabric_ports: RangeInclusive<u16>,
+    driver: Owned<Incoming>,
 }
 
 /// What [`Receiver::receive_into`] put in the buffer.
@@ -47,29 +52,36 @@ impl Receiver {
     /// [`local_addr`](Self::local_addr).
     #[doc(alias = "CdiRawRxCreate", alias = "CdiAvmRxCreate")]
     pub fn bind(address: SocketAddrV4, config: Config) -> Result<Self, Error> {
-        let (control, local) = net::bind(address)?;
-        let driver = Driver::new((control, local), config, |config| Machine::new(local, config))?;
-        Ok(Self { driver, fabric_ports: 0..=0 })
+        let (socket, timeout) = (net::bind(address)?, config.probe.silence_timeout);
+        let machine = endpoint::Receiver::new(socket.1, config);
+        Self::start(socket, AnyMachine::Tcp(machine), timeout)
     }
 
-    /// Receives over `fabric` instead of TCP. Call it before anything else.
-    #[doc(hidden)]
-    pub fn over(mut self, fabric: impl MessageFabric<connection::Receiver>) -> Self {
-        self.driver.fabric = Some(Attached::new(fabric));
-        self
+    /// The same, with `fabric` in the place of TCP.
+    pub fn over(
+        fabric: impl HostedFabric<Incoming>,
+        address: SocketAddrV4,
+        config: Config,
+    ) -> Result<Self, Error> {
+        let socket = net::bind(address)?;
+        let machine = transport::Receiver::over(fabric, socket.1, config);
+        Self::start(socket, AnyMachine::Hosted(Box::new(machine)), Duration::MAX)
     }
 
     /// Keeps the fabric to these TCP ports, for a firewall's sake. Each handshake under way needs
     /// one, and under libfabric each connection does. By default the system picks them.
     pub fn set_fabric_ports(&mut self, ports: RangeInclusive<u16>) {
-        self.driver.fabric.iter_mut().for_each(|it| it.fabric.set_ports(ports.clone()));
-        self.fabric_ports = ports;
+        if let AnyMachine::Hosted(machine) = &mut self.driver.machine {
+            machine.fabric_mut().0.set_ports(ports.clone());
+        }
+        self.driver.ports = ports;
     }
 
     /// Works until there is news, or gives `None` after `timeout`. Refused input goes to the log
     /// instead of here.
     pub fn next_event(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
-        self.event_by(self.driver.clock.after(timeout))
+        self.wait_for_event(self.driver.clock.after(timeout))?;
+        Ok(self.driver.take_event())
     }
 
     /// Works until a payload comes, and copies it to the front of `buf`. Other events go to the log.
@@ -81,26 +93,31 @@ impl Receiver {
         timeout: Option<Duration>,
     ) -> Result<Received, Error> {
         let deadline = self.driver.clock.after(timeout);
-        loop {
-            let event = self.event_by(deadline)?.ok_or(Error::NoPayload)?;
-            match event {
-                Event::Payload { ref payload, .. } if payload.data.len() > buf.len() => {
-                    let length = payload.data.len();
-                    self.driver.events.push_front(event);
-                    return Err(Error::BufferTooSmall { length, room: buf.len() });
-                }
-                Event::Payload {
-                    peer, payload: Payload { data, metadata, stream, .. }, ..
-                } => {
+        while self.wait_for_event(deadline)? {
+            let next = self.driver.events.iter().next();
+            if let Some(Event::Payload { payload, .. }) = next
+                && payload.data.len() > buf.len()
+            {
+                let length = payload.data.len();
+                self.driver.signal_if(true);
+                return Err(Error::BufferTooSmall { length, room: buf.len() });
+            }
+            match self.driver.take_event() {
+                Some(Event::Payload {
+                    peer,
+                    payload: Payload { data, metadata, stream, .. },
+                    ..
+                }) => {
                     let length = data.len();
                     buf[..length].copy_from_slice(&data);
                     self.recycle(peer, data);
                     return Ok(Received { peer, length, metadata, stream });
                 }
-                event @ Event::Lost { .. } => log::warn!("{event:?}"),
-                event => log::info!("{event:?}"),
+                Some(event @ Event::Lost { .. }) => log::warn!("{event:?}"),
+                event => event.iter().for_each(|event| log::info!("{event:?}")),
             }
         }
+        Err(Error::NoPayload)
     }
 
     /// Takes back the `data` of a payload from `peer`, to build a later one in it without
@@ -119,49 +136,33 @@ impl Receiver {
     /// Stops taking payloads, for back-pressure, or starts again. Keep calling `next_event`: pings
     /// and handshakes go on. A transmitter reconnects if it has to wait for its `silence_timeout`.
     pub fn set_paused(&mut self, paused: bool) {
-        self.command(|machine| machine.set_paused(paused));
+        self.driver.machine.set_paused(paused);
+        self.driver.look_at_control();
     }
 
-    /// Takes no more payloads, waits until [`Config::close_pause`] has passed since the last, lets
-    /// the transmitters take their completions and hang up, and tells them. All that takes no longer
-    /// than `linger`; with zero it does not wait.
+    /// Finishes the payloads that have begun, waits for [`Config::close_pause`], tells each
+    /// transmitter, reads what its fabric has confirmed, and closes its sockets. All that takes no
+    /// longer than `linger`.
     ///
-    /// `next_event` then gives the last events, and after that [`Error::Closed`].
+    /// `next_event` then gives the last events, **payloads among them**, and after that
+    /// [`Error::Closed`].
     #[doc(alias = "CdiCoreConnectionDestroy")]
     pub fn close(&mut self, linger: Option<Duration>) -> Result<(), Error> {
         self.start_close(linger);
-        let listener = &mut on_ports(&self.fabric_ports);
-        self.driver.work_until(None, |driver| driver.machine.is_closed(), listener)?;
-        self.driver.signal_if(true);
+        self.driver.wait_closed(None)?;
         Ok(())
     }
 
-    /// Begins to [`close`](Self::close). Later calls go on with it until
-    /// [`is_closed`](Self::is_closed).
+    /// Begins to [`close`](Self::close). Later calls go on with it until `is_closed`.
     pub fn start_close(&mut self, linger: Option<Duration>) {
-        let linger = linger.unwrap_or(Duration::MAX);
-        match &mut self.driver.fabric {
-            Some(fabric) => {
-                fabric.close_by(self.driver.clock.now() + linger);
-                self.command(|machine| machine.connection_mut().shutdown());
-            }
-            None => self.command(|machine| machine.shutdown(linger)),
-        }
+        self.driver.machine.shutdown(linger.unwrap_or(Duration::MAX));
+        self.driver.look_at_control();
     }
 
-    /// Closes at once. The transmitters are told, but may miss their last completions.
+    /// Closes at once. The transmitters are told, but may miss their last confirmations.
     pub fn abort(&mut self) {
-        self.command(Machine::close);
-    }
-
-    /// Whether it has closed. Events may still be waiting.
-    pub fn is_closed(&self) -> bool {
-        self.driver.machine.is_closed()
-    }
-
-    /// Every transmitter that is known, with its present state.
-    pub fn peers(&self) -> impl Iterator<Item = (SocketAddrV4, State)> {
-        self.driver.machine.peers()
+        self.driver.machine.abort();
+        self.driver.look_at_control();
     }
 
     /// The address that transmitters call.
@@ -169,83 +170,62 @@ impl Receiver {
         self.driver.local
     }
 
-    /// Counts since the start.
-    pub fn stats(&self) -> Stats {
-        self.driver.machine.stats()
-    }
-
-    /// The queue and the lateness of one transmitter's present connection, if it is up.
-    pub fn peer_stats(&self, peer: SocketAddrV4) -> Option<PeerStats> {
-        self.driver.machine.peer_stats(peer)
-    }
-
-    /// Begins a new period for the latencies in every [`peer_stats`](Self::peer_stats).
+    /// Begins a new period for the latencies in every `peer_stats`.
     pub fn restart_latencies(&mut self) {
         self.driver.machine.restart_latencies();
     }
 
-    /// Gives up the control socket, the links and the machine. Take waiting events first.
-    /// libfabric endpoints are closed instead.
-    pub fn into_parts(self) -> (UdpSocket, BTreeMap<Link, LinkSocket>, endpoint::Receiver) {
-        self.driver.into_parts()
+    /// Gives up the control socket, the links and the machine, if it is open and on TCP. Take
+    /// waiting events first.
+    pub fn into_parts(mut self) -> Option<Parts<endpoint::Receiver>> {
+        self.driver.take_parts()
     }
 
-    /// It reads no payloads, since nothing would bound the events that they make.
-    fn command(&mut self, command: impl FnOnce(&mut Machine)) {
-        let (driver, listener) = (&mut self.driver, &mut on_ports(&self.fabric_ports));
-        command(&mut driver.machine);
-        driver.links.resume_reading_all(&mut driver.machine);
-        driver.keep_alive(listener);
-        driver.run_steps(listener);
-        driver.signal_if(driver.machine.is_closed());
+    fn start(
+        socket: (UdpSocket, SocketAddrV4),
+        machine: AnyMachine<Incoming>,
+        keep_alive_timeout: Duration,
+    ) -> Result<Self, Error> {
+        // Payloads are read only while no event waits, which bounds them.
+        let events = Events::new(usize::MAX, usize::MAX);
+        Ok(Self { driver: Driver::start(socket, machine, keep_alive_timeout, events)? })
     }
 
-    fn event_by(&mut self, deadline: Option<Time>) -> Result<Option<Event>, Error> {
-        let (driver, listener) = (&mut self.driver, &mut on_ports(&self.fabric_ports));
-        if !driver.events.is_empty() {
-            driver.keep_alive(listener);
+    fn wait_for_event(&mut self, deadline: Option<Time>) -> Result<bool, Error> {
+        if !self.driver.events.is_empty() && self.driver.is_look_due() {
+            self.driver.look_at_control();
         }
-        let has_news = |it: &Driver<Machine>| !it.events.is_empty() || it.machine.is_closed();
-        driver.work_until(deadline, has_news, listener)?;
-        driver.take_event(driver.machine.is_closed())
+        self.driver.wait_for_event(deadline)
     }
 }
 
-/// Makes and serves the listeners. A link that cannot be set up fails only its own handshake.
-fn on_ports(ports: &RangeInclusive<u16>) -> impl FnMut(&mut Driver<Machine>, ListenerTask) {
-    move |driver, task| match task {
-        ListenerTask::Listen { link, peer } => {
-            if let Err(error) = listen(driver, link, peer, ports.clone()) {
-                driver.drops.note(format_args!("cannot listen for {peer}: {error}"));
-                driver
-                    .machine
-                    .failed(link.into(), accelwire_os::failure(Operation::Accept, &error));
-            }
-        }
-        // After a failed accept the listener rests and tries again, until the handshake's timeout.
-        ListenerTask::Accept(link) => {
-            if let Ok(Some(accepted)) = driver.links.accept(link.token())
-                && driver.machine.accept(link, *net::v4(accepted.1).ip())
-            {
-                driver.links.stop_listening(link.token());
-                driver.links.adopt(&mut driver.machine, link, accepted);
-            }
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        let Some(driver) = self.driver.unless_panicking() else { return };
+        driver.machine.shutdown(DROP_LINGER);
+        driver.machine.set_paused(true);
+        driver.look_at_control();
+        // The sockets close either way.
+        _ = driver.wait_closed(None);
+        let left = driver.events.iter().filter(|it| matches!(it, Event::Payload { .. })).count();
+        if left > 0 {
+            log::warn!("a receiver was dropped with {left} payloads that were never taken");
         }
     }
 }
 
-fn listen(
-    driver: &mut Driver<Machine>,
-    link: Link,
-    peer: SocketAddrV4,
-    ports: RangeInclusive<u16>,
-) -> io::Result<()> {
-    let (ip, _) = net::route(*driver.local.ip(), peer)?;
-    let listener = net::listen(ip, ports)?;
-    let address = net::v4(listener.local_addr()?);
-    driver.links.listen(link.token(), listener)?;
-    driver.machine.listening(link, address);
-    Ok(())
+/// A [`Receiver`] of payloads that come as bare datagrams, from any number of senders.
+#[derive(Debug)]
+pub struct UdpReceiver(Receiver);
+
+impl UdpReceiver {
+    /// Binds the socket. With port 0 the system picks one.
+    pub fn bind(address: SocketAddrV4, config: udp::Config) -> Result<Self, Error> {
+        let socket = net::bind(address)?;
+        SockRef::from(&socket.0).set_recv_buffer_size(PLAIN_BUFFER_BYTES)?;
+        let machine = AnyMachine::Plain(udp::Receiver::new(config));
+        Receiver::start(socket, machine, Duration::MAX).map(Self)
+    }
 }
 
-lend_descriptor!(Receiver, driver.links.reactor);
+adapter_traits!(Receiver, UdpReceiver, transport::Receiver<AnyFabric>);

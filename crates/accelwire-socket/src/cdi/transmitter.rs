@@ -1,34 +1,49 @@
 //! The blocking transmitter.
 
-use std::collections::BTreeMap;
-use std::io;
-use std::net::{SocketAddrV4, UdpSocket};
+use std::net::SocketAddrV4;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use accelwire_core::Time;
-use accelwire_core::cdi::connection;
-use accelwire_core::cdi::endpoint::{self, Config, Event, PeerStats, QueueFull, SendId, Stats};
+use accelwire_core::cdi::endpoint::{self, Config, Event, QueueFull, SendId};
 use accelwire_core::cdi::media::Format;
-use accelwire_core::cdi::probe::{Link, State};
 use accelwire_core::cdi::stream::StreamId;
+use accelwire_core::cdi::transport::{self, Outgoing};
+use accelwire_core::cdi::udp::{self, TransmitterConfig};
 use accelwire_core::cdi::wire::Metadata;
+use accelwire_core::{SendBuf, Time};
 
-use super::driver::Driver;
-use super::message_fabric::Attached;
-use super::{Error, LinkSocket, MessageFabric, net};
+use super::driver::{Driver, Owned, Parts};
+use super::events::Events;
+use super::machine::AnyMachine;
+use super::{AnyFabric, Error, HostedFabric, net};
 
-type Machine = endpoint::Transmitter;
+/// How long a drop goes on sending.
+const DROP_LINGER: Duration = Duration::from_secs(30);
 
 /// Sends payloads to one receiver, and reconnects by itself.
 ///
 /// Either follow [`next_event`](Self::next_event), which gives each buffer back, or use
 /// [`wait_connected`](Self::wait_connected), [`send_slice`](Self::send_slice) and
-/// [`flush`](Self::flush), which use events up.
+/// [`flush`](Self::flush), which consume events, so `next_event` will not return them.
+///
+/// It dereferences to its machine, for `state`, `pending`, `has_room`, `stats` and the like.
+/// Dropping it [closes](Self::close) it, for up to 30 s, and logs what did not arrive.
 #[derive(Debug)]
 pub struct Transmitter {
-    driver: Driver<Machine>,
+    driver: Owned<Outgoing>,
     /// What `send_slice` copies into.
-    spare: super::Spare,
+    copy: SliceCopy,
+    /// What went with that, if its `send_slice` timed out and nothing has been said of it since.
+    timed_out: Option<Metadata>,
+}
+
+#[derive(Clone, Default, derive_more::Debug)]
+struct SliceCopy(#[debug(skip)] Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for SliceCopy {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 impl Transmitter {
@@ -44,63 +59,64 @@ impl Transmitter {
         receiver: SocketAddrV4,
         config: Config,
     ) -> Result<Self, Error> {
-        let (control, mut local) = net::bind(local)?;
-        let (ip, receiver) = net::route(*local.ip(), receiver)
-            .map_err(|source| Error::Route { address: receiver, source })?;
-        local.set_ip(ip);
-        let mut driver =
-            Driver::new((control, local), config, |c| Machine::new(local, receiver, c))?;
-        driver.machine.set_vectored(true);
-        driver.run_steps(&mut |_, _| {});
-        Ok(Self { driver, spare: Default::default() })
+        Self::start(local, receiver, config, |local, receiver, config| {
+            AnyMachine::Tcp(endpoint::Transmitter::new(local, receiver, config))
+        })
     }
 
-    /// Sends over `fabric` instead of TCP. Call it before anything else.
-    #[doc(hidden)]
-    pub fn over(mut self, fabric: impl MessageFabric<connection::Transmitter>) -> Self {
-        self.driver.fabric = Some(Attached::new(fabric));
-        self
+    /// The same, with `fabric` in the place of TCP.
+    pub fn over(
+        fabric: impl HostedFabric<Outgoing>,
+        local: SocketAddrV4,
+        receiver: SocketAddrV4,
+        config: Config,
+    ) -> Result<Self, Error> {
+        Self::start(local, receiver, config, |local, receiver, config| {
+            let machine = transport::Transmitter::over(fabric, local, receiver, config);
+            AnyMachine::Hosted(Box::new(machine))
+        })
     }
 
     /// Works until there is news, or gives `None` after `timeout`. Refused input goes to the log
     /// instead of here.
     pub fn next_event(&mut self, timeout: Option<Duration>) -> Result<Option<Event>, Error> {
-        self.event_by(self.driver.clock.after(timeout))
+        let event = self.event_by(self.driver.clock.after(timeout))?;
+        self.timed_out.take_if(|_| matches!(event, Some(Event::Sent { .. })));
+        Ok(event)
     }
 
     /// Names the format of a [stream](accelwire_core::cdi::stream), for the sends that follow.
     pub fn set_format(&mut self, stream: StreamId, format: &Format) -> Result<(), Error> {
-        self.driver.machine.set_format(stream, format).map_err(|source| Error::Send { source })
+        Ok(self.driver.machine.set_format(stream, format)?)
     }
 
     /// Queues a payload and writes as much as the socket takes now. The rest goes out during later
-    /// calls. `buf` comes back in an [`Event::Sent`], with an error if the connection is down, and
-    /// is held until you take that event or [`flush`](Self::flush).
+    /// calls. If the queue is full, it first waits for room, for as long as the connection lasts.
+    ///
+    /// The send ends in an [`Event::Sent`], which gives a `Vec` back and has an error if the
+    /// connection is down. If you leave that event, `flush` or `close` gives the error.
     #[doc(alias = "CdiRawTxPayload", alias = "CdiAvmTxPayload")]
-    pub fn send(&mut self, metadata: Metadata, buf: Vec<u8>) -> Result<SendId, Error> {
-        Ok(self.command(|machine| machine.send(metadata, buf)))
+    pub fn send(&mut self, metadata: Metadata, buf: impl Into<SendBuf>) -> Result<SendId, Error> {
+        self.wait_for_room(None)?;
+        Ok(self.queue(metadata, buf.into()))
     }
 
-    /// The same for a payload that stays where it is, such as an `Arc<[u8]>`, a `Bytes` or a pool's
-    /// guard. It is dropped when the send ends, and the event's `buf` is empty.
+    /// Sends [`SendBuf::shared`]: an `Arc<[u8]>`, a `Bytes` or a pool's guard.
     pub fn send_shared(
         &mut self,
         metadata: Metadata,
         buf: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<SendId, Error> {
-        Ok(self.command(|machine| machine.send_shared(metadata, buf)))
+        self.send(metadata, SendBuf::shared(buf))
     }
 
     /// As [`send`](Self::send), but it gives the payload back if the queue has no room.
-    pub fn try_send(
+    pub fn try_send<B: Into<SendBuf>>(
         &mut self,
         metadata: Metadata,
-        buf: Vec<u8>,
-    ) -> Result<SendId, QueueFull<Vec<u8>>> {
-        self.command(|machine| match machine.has_room() {
-            true => Ok(machine.send(metadata, buf)),
-            false => Err(QueueFull::new(metadata, buf)),
-        })
+        buf: B,
+    ) -> Result<SendId, QueueFull<B>> {
+        self.try_queue(metadata, buf, B::into)
     }
 
     /// As [`send_shared`](Self::send_shared), but it gives the payload back if the queue has no room.
@@ -109,75 +125,64 @@ impl Transmitter {
         metadata: Metadata,
         buf: B,
     ) -> Result<SendId, QueueFull<B>> {
-        self.command(|machine| match machine.has_room() {
-            true => Ok(machine.send_shared(metadata, buf)),
-            false => Err(QueueFull::new(metadata, buf)),
-        })
+        self.try_queue(metadata, buf, SendBuf::shared)
     }
 
-    /// Sends `data` and [`flush`](Self::flush)es. It is copied once, into a buffer that is reused,
-    /// so that the send can go on after a timeout.
+    /// Sends `data` and [`flush`](Self::flush)es. It is copied once, into a buffer that is reused.
+    ///
+    /// After a timeout the send may be going on. The same call again waits for it, and does not
+    /// send the payload twice.
     pub fn send_slice(
         &mut self,
         metadata: Metadata,
         data: &[u8],
         timeout: Option<Duration>,
     ) -> Result<(), Error> {
-        let buf = self.spare.take_with(data);
-        self.send(metadata, buf)?;
-        self.flush(timeout)
+        let deadline = self.driver.clock.after(timeout);
+        if self.timed_out.as_ref() != Some(&metadata) || self.copy.as_ref() != data {
+            self.wait_for_room(deadline)?;
+            match Arc::get_mut(&mut self.copy.0) {
+                Some(unused) => data.clone_into(unused),
+                None => self.copy.0 = Arc::new(data.to_vec()),
+            }
+            self.queue(metadata.clone(), SendBuf::shared(self.copy.clone()));
+        }
+        self.timed_out = Some(metadata);
+        self.consume_events_until(deadline, |it| it.pending() == 0)
     }
 
     /// Works until the connection is up. It fails if an earlier payload has.
     pub fn wait_connected(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
-        self.use_events_until(timeout, |machine| machine.state().is_up())
+        self.consume_events_until(self.driver.clock.after(timeout), |it| it.is_up())
     }
 
     /// Works until the receiver has confirmed every payload, or one of them has failed.
     pub fn flush(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
-        self.use_events_until(timeout, |machine| machine.pending() == 0)
+        self.consume_events_until(self.driver.clock.after(timeout), |it| it.pending() == 0)
     }
 
-    /// Sends no more, waits until [`Config::close_pause`] has passed since the last payload, and
-    /// says goodbye. `next_event` then gives back what was pending, and after that
-    /// [`Error::Closed`]. To lose nothing, [`flush`](Self::flush) first.
+    /// Finishes the payloads that are queued, waits for [`Config::close_pause`], says goodbye and
+    /// closes its sockets. It fails if a payload has, and you have not been told.
+    ///
+    /// `next_event` then gives the last events with their buffers, and after that
+    /// [`Error::Closed`].
     #[doc(alias = "CdiCoreConnectionDestroy")]
     pub fn close(&mut self) -> Result<(), Error> {
         self.start_close();
-        self.work_until(None, |driver| driver.machine.is_closed())?;
-        self.driver.signal_if(true);
-        Ok(())
+        self.driver.wait_closed(None)?;
+        self.driver.events.failures().next().map_or(Ok(()), |error| Err(error.clone().into()))
     }
 
-    /// Begins to [`close`](Self::close). Later calls go on with it until
-    /// [`is_closed`](Self::is_closed).
+    /// Begins to [`close`](Self::close). Later calls go on with it until `is_closed`.
     pub fn start_close(&mut self) {
-        self.command(Machine::shutdown);
+        self.driver.machine.shutdown();
+        self.driver.look();
     }
 
-    /// Closes at once, with a goodbye but without the pause.
+    /// Closes at once, with a goodbye. The payloads that are pending fail.
     pub fn abort(&mut self) {
-        self.command(Machine::close);
-    }
-
-    /// Whether it has closed. Events may still be waiting.
-    pub fn is_closed(&self) -> bool {
-        self.driver.machine.is_closed()
-    }
-
-    /// How many payloads are queued, or await the receiver's confirmation.
-    pub fn pending(&self) -> usize {
-        self.driver.machine.pending()
-    }
-
-    /// Whether [`try_send`](Self::try_send) would take a payload.
-    pub fn has_room(&self) -> bool {
-        self.driver.machine.has_room()
-    }
-
-    /// The present state, which events may not have told yet.
-    pub fn state(&self) -> State {
-        self.driver.machine.state()
+        self.driver.machine.abort();
+        self.driver.look();
     }
 
     /// The control socket's address, by which the receiver names us.
@@ -185,68 +190,82 @@ impl Transmitter {
         self.driver.local
     }
 
-    /// Counts since the start.
-    pub fn stats(&self) -> Stats {
-        self.driver.machine.stats()
-    }
-
-    /// The queue and the lateness of the present connection.
-    pub fn peer_stats(&self) -> PeerStats {
-        self.driver.machine.peer_stats()
-    }
-
-    /// Begins a new period for the latencies in [`peer_stats`](Self::peer_stats).
+    /// Begins a new period for the latencies in `peer_stats`.
     pub fn restart_latencies(&mut self) {
         self.driver.machine.restart_latencies();
     }
 
-    /// Gives up the control socket, the link and the machine. Take waiting events first. A
-    /// libfabric endpoint is closed instead.
-    pub fn into_parts(mut self) -> (UdpSocket, BTreeMap<Link, LinkSocket>, endpoint::Transmitter) {
-        self.driver.machine.set_vectored(false);
-        self.driver.into_parts()
+    /// Gives up the control socket, the link and the machine, if it is open and on TCP. Take
+    /// waiting events first.
+    pub fn into_parts(mut self) -> Option<Parts<endpoint::Transmitter>> {
+        self.driver.take_parts()
     }
 
-    fn command<T>(&mut self, command: impl FnOnce(&mut Machine) -> T) -> T {
-        let utc = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.driver.machine.set_utc(self.driver.clock.now(), utc);
-        let result = command(&mut self.driver.machine);
-        self.driver.after_command(&mut |_, _| {});
-        self.driver.signal_if(self.is_closed());
-        result
+    fn start(
+        local: SocketAddrV4,
+        receiver: SocketAddrV4,
+        config: Config,
+        machine: impl FnOnce(SocketAddrV4, SocketAddrV4, Config) -> AnyMachine<Outgoing>,
+    ) -> Result<Self, Error> {
+        let (socket, mut local) = net::bind(local)?;
+        let (ip, receiver) = net::route(*local.ip(), receiver)
+            .map_err(|source| Error::Route { address: receiver, source })?;
+        local.set_ip(ip);
+        let events = Events::new(config.max_queued_payloads, config.max_queued_bytes);
+        let (timeout, machine) = (config.probe.silence_timeout, machine(local, receiver, config));
+        let driver = Driver::start((socket, local), machine, timeout, events)?;
+        Ok(Self { driver, copy: SliceCopy::default(), timed_out: None })
     }
 
-    fn work_until(
+    fn wait_for_room(&mut self, deadline: Option<Time>) -> Result<(), Error> {
+        let has_room =
+            self.has_room() || self.driver.work_until(deadline, |it| it.machine.has_room())?;
+        has_room.then_some(()).ok_or(Error::TimedOut)
+    }
+
+    fn try_queue<B>(
         &mut self,
-        deadline: Option<Time>,
-        done: impl Fn(&Driver<Machine>) -> bool,
-    ) -> io::Result<bool> {
-        self.driver.work_until(deadline, done, &mut |_, _| {})
+        metadata: Metadata,
+        buf: B,
+        convert: impl FnOnce(B) -> SendBuf,
+    ) -> Result<SendId, QueueFull<B>> {
+        if !self.has_room() {
+            self.driver.look();
+        }
+        match self.has_room() {
+            true => Ok(self.queue(metadata, convert(buf))),
+            false => Err(QueueFull::new(metadata, buf)),
+        }
+    }
+
+    fn queue(&mut self, metadata: Metadata, buf: SendBuf) -> SendId {
+        let driver = &mut *self.driver;
+        let utc = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        driver.machine.set_utc(driver.clock.now(), utc);
+        let id = driver.machine.send(metadata, buf);
+        driver.look();
+        self.timed_out = None;
+        id
     }
 
     fn event_by(&mut self, deadline: Option<Time>) -> Result<Option<Event>, Error> {
         if !self.driver.events.is_empty() && self.driver.is_look_due() {
-            self.driver.after_command(&mut |_, _| {});
+            self.driver.look();
         }
-        self.work_until(deadline, |driver| {
-            !driver.events.is_empty() || driver.machine.is_closed()
-        })?;
-        self.driver.take_event(self.is_closed())
+        self.driver.wait_for_event(deadline)?;
+        Ok(self.driver.take_event())
     }
 
-    fn use_events_until(
+    fn consume_events_until(
         &mut self,
-        timeout: Option<Duration>,
-        done: impl Fn(&Machine) -> bool,
+        deadline: Option<Time>,
+        done: impl Fn(&Self) -> bool,
     ) -> Result<(), Error> {
-        let (deadline, mut failure) = (self.driver.clock.after(timeout), None);
-        self.driver.after_command(&mut |_, _| {});
-        while !self.driver.events.is_empty() || failure.is_none() && !done(&self.driver.machine) {
+        self.driver.look();
+        let mut failure = self.driver.events.untold.take();
+        while !self.driver.events.is_empty() || failure.is_none() && !done(self) {
             match self.event_by(deadline)? {
-                Some(Event::Sent { result, buf, .. }) => {
-                    self.spare.0 = buf;
-                    failure = failure.or(result.err());
-                }
+                Some(Event::Sent { result, .. }) => failure = failure.or(result.err()),
                 Some(event) => log::info!("{event:?}"),
                 None => {
                     log::info!("timed out in {}, with {} pending", self.state(), self.pending());
@@ -254,8 +273,48 @@ impl Transmitter {
                 }
             }
         }
+        if self.pending() == 0 {
+            self.timed_out = None;
+        }
         failure.map_or(Ok(()), |source| Err(Error::Send { source }))
     }
 }
 
-lend_descriptor!(Transmitter, driver.links.reactor);
+impl Drop for Transmitter {
+    fn drop(&mut self) {
+        let Some(driver) = self.driver.unless_panicking().filter(|it| !it.machine.is_closed())
+        else {
+            return;
+        };
+        driver.machine.shutdown();
+        driver.look();
+        if !driver.wait_closed(driver.clock.after(Some(DROP_LINGER))).unwrap_or(false) {
+            driver.machine.abort();
+            driver.look();
+        }
+        if let Some(first) = driver.events.failures().next() {
+            let count = driver.events.failures().count();
+            log::warn!(
+                "a transmitter was dropped, and {count} payloads may not have arrived: {first}"
+            );
+        }
+    }
+}
+
+/// A [`Transmitter`] of paced datagrams, which the SDK's `SOCKET` adapter reads. It cannot know
+/// whether they arrive: `Ok` means that the system has taken them.
+#[derive(Debug)]
+pub struct UdpTransmitter(Transmitter);
+
+impl UdpTransmitter {
+    /// Sends to `receiver` from a port that the system picks.
+    pub fn new(receiver: SocketAddrV4, config: TransmitterConfig) -> Result<Self, Error> {
+        let mut limits = Config::default();
+        limits.max_queued_payloads = config.max_queued_payloads;
+        limits.max_queued_bytes = config.max_queued_bytes;
+        let machine = |_, receiver, _| AnyMachine::Plain(udp::Transmitter::new(receiver, config));
+        Transmitter::start(net::ANYWHERE, receiver, limits, machine).map(Self)
+    }
+}
+
+adapter_traits!(Transmitter, UdpTransmitter, transport::Transmitter<AnyFabric>);

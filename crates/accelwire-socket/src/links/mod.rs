@@ -36,8 +36,6 @@ pub(crate) trait LinkId: Copy + Ord {
 pub(crate) struct Options {
     /// An idle link fails when the other host has not answered for about this long.
     pub(crate) keep_alive_timeout: Duration,
-    /// Each write ends its TCP segment (`MSG_EOR`), so the kernel never joins it to the next.
-    pub(crate) separate_writes: bool,
 }
 
 #[derive(Debug)]
@@ -138,10 +136,10 @@ impl<L: LinkId> Links<L> {
         }
     }
 
-    /// The same for every link.
+    /// The same for every link that has a `read_buf` again.
     pub(crate) fn resume_reading_all<M: Driven<Channel: From<L>>>(&mut self, machine: &mut M) {
         for (&link, stream) in self.streams.iter_mut().filter(|(_, stream)| stream.paused) {
-            stream.paused = false;
+            stream.paused = machine.read_buf(link.into()).is_none();
             stream.update_watch(&self.reactor, machine, link);
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use accelwire_core::{Driven, Operation};
 use accelwire_os::{Interest, Reactor, Ready};
 use nix::errno::Errno;
-use nix::libc::{MSG_EOR, MSG_NOSIGNAL, c_int};
+use nix::libc::MSG_NOSIGNAL;
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
 use super::{LinkId, Options};
@@ -28,7 +28,6 @@ pub(super) struct Stream {
     pub(super) address: SocketAddr,
     /// The machine has no room for its input.
     pub(super) paused: bool,
-    send_flags: c_int,
     /// We dialed, and no byte has passed yet. An error now is the dial's.
     dialing: bool,
     /// Output waits for room.
@@ -61,7 +60,6 @@ impl Stream {
             socket,
             address,
             paused: false,
-            send_flags: MSG_NOSIGNAL,
             dialing,
             blocked: false,
             output_failed: false,
@@ -69,12 +67,9 @@ impl Stream {
         }
     }
 
-    pub(super) fn configure(mut self, options: Options) -> io::Result<Self> {
-        let Options { keep_alive_timeout, separate_writes } = options;
+    pub(super) fn configure(self, options: Options) -> io::Result<Self> {
+        let Options { keep_alive_timeout } = options;
         self.socket.set_nodelay(true)?;
-        if separate_writes {
-            self.send_flags |= MSG_EOR;
-        }
         if keep_alive_timeout == Duration::MAX {
             return Ok(self);
         }
@@ -136,7 +131,7 @@ impl Stream {
         let mut first = [&[][..]; 2];
         let written = match machine.write_bufs(link.into(), &mut first) {
             0 => return,
-            1 => attempt(|| SockRef::from(&self.socket).send_with_flags(first[0], self.send_flags)),
+            1 => attempt(|| SockRef::from(&self.socket).send_with_flags(first[0], MSG_NOSIGNAL)),
             _ => self.write_vectored(machine, link.into()),
         };
         match written {
@@ -153,7 +148,7 @@ impl Stream {
         let mut pieces = [&[][..]; PIECES];
         let count = machine.write_bufs(to, &mut pieces);
         let (pieces, socket) = (pieces.map(IoSlice::new), SockRef::from(&self.socket));
-        attempt(|| socket.send_vectored_with_flags(&pieces[..count], self.send_flags))
+        attempt(|| socket.send_vectored_with_flags(&pieces[..count], MSG_NOSIGNAL))
     }
 
     /// Brings the reactor up to date, with a system call only if something has changed.

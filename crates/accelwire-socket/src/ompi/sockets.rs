@@ -49,10 +49,7 @@ impl Sockets {
         addresses: Vec<Vec<SocketAddr>>,
         config: &Config,
     ) -> io::Result<Self> {
-        let mut links = Links::new(Options {
-            keep_alive_timeout: config.keep_alive_timeout,
-            separate_writes: false,
-        })?;
+        let mut links = Links::new(Options { keep_alive_timeout: config.keep_alive_timeout })?;
         for (n, listener) in (0..).zip(listeners) {
             links.listen(Token(Token::MAX.0 - n), listener)?;
         }

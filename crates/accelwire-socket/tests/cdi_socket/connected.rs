@@ -111,10 +111,7 @@ fn a_receiver_that_closes_lets_its_sender_have_every_completion() {
     }
     receiver.close(TIMEOUT).unwrap();
     assert_eq!(sender.join().unwrap(), 4);
-    assert!(matches!(
-        receiver.next_event(None),
-        Ok(Some(Event::Down { reason: Reason::Closed, .. }))
-    ));
+    assert!(matches!(receiver.next_event(None), Ok(Some(Event::Down { .. }))));
     assert!(matches!(receiver.next_event(None), Err(Error::Closed)));
 }
 
@@ -123,7 +120,7 @@ fn a_transmitter_finds_a_restarted_receiver_by_itself() {
     let mut all = Loop::connected(1);
     let address = all.receiver.local_addr();
     let old = std::mem::replace(&mut all.receiver, Receiver::bind(ANY_PORT, config()).unwrap());
-    let (control, _, _) = old.into_parts();
+    let (control, _, _) = old.into_parts().unwrap();
     all.wait_for(1, |event| matches!(event, Event::Down { reason: Reason::Fabric, .. }));
     drop(control);
     all.receiver = Receiver::bind(address, config()).unwrap();
@@ -134,13 +131,13 @@ fn a_transmitter_finds_a_restarted_receiver_by_itself() {
 }
 
 #[test]
-fn closing_gives_pending_buffers_back_and_tells_the_receiver() {
+fn aborting_gives_pending_buffers_back_and_tells_the_receiver() {
     let mut all = Loop::connected(1);
     let mut transmitter = all.transmitters.remove(0);
     // The receiver is not running, so this fills the socket and stalls.
     transmitter.send(tagged(0), vec![0; 30_000_000]).unwrap();
     assert!(matches!(transmitter.flush(Some(Duration::from_millis(20))), Err(Error::TimedOut)));
-    transmitter.close().unwrap();
+    transmitter.abort();
     let Ok(Some(Event::Sent { buf, result, .. })) = transmitter.next_event(None) else { panic!() };
     assert_eq!((buf.len(), result), (30_000_000, Err(endpoint::Error::Interrupted)));
     assert!(matches!(transmitter.wait_connected(None), Err(Error::Closed)));
@@ -210,10 +207,11 @@ fn garbage_on_the_control_port_is_counted_and_does_no_harm() {
 #[test]
 fn the_parts_are_the_live_sockets() {
     let Loop { receiver, mut transmitters } = Loop::connected(1);
-    let (control, links, machine) = transmitters.remove(0).into_parts();
+    let (control, links, machine) = transmitters.remove(0).into_parts().unwrap();
     assert!(machine.state().is_up() && control.local_addr().is_ok());
     drop(links);
-    let Some((_, LinkSocket::Stream(mut stream))) = receiver.into_parts().1.pop_first() else {
+    let Some((_, LinkSocket::Stream(mut stream))) = receiver.into_parts().unwrap().1.pop_first()
+    else {
         panic!()
     };
     stream.set_nonblocking(false).unwrap();

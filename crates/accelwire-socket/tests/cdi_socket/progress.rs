@@ -82,9 +82,9 @@ fn an_edge_triggered_loop_gets_every_datagram_and_the_timer() {
     config.silence_timeout = Duration::from_millis(300);
     let mut receiver = UdpReceiver::bind(ANY_PORT, config).unwrap();
     let edges = EdgeTriggered::new(&[&receiver]);
-    let mut transmitter = UdpTransmitter::new(receiver.local_addr()).unwrap();
-    transmitter.send(tagged(0), &pattern(0, 50_000)).unwrap();
-    let (socket, mut cutter) = transmitter.into_parts();
+    let mut transmitter = UdpTransmitter::new(receiver.local_addr(), Default::default()).unwrap();
+    transmitter.send_slice(tagged(0), &pattern(0, 50_000), TIMEOUT).unwrap();
+    let (socket, mut cutter) = (deaf_port().0, udp::cutter());
     cutter.start(tagged(1), 50_000).unwrap();
     socket.send_to(cutter.next_packet().unwrap().0, receiver.local_addr()).unwrap();
     let mut events = Vec::new();
@@ -92,7 +92,7 @@ fn an_edge_triggered_loop_gets_every_datagram_and_the_timer() {
         edges.wait();
         events.extend(std::iter::from_fn(|| receiver.next_event(NO_WAIT).unwrap()));
     }
-    assert!(matches!(events[..], [udp::Event::Payload { .. }, udp::Event::Lost { .. }]));
+    assert!(matches!(events[..], [Event::Payload { .. }, Event::Lost { .. }]));
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn close_keeps_the_pause_that_an_sdk_needs() {
 #[test]
 fn links_have_keep_alive() {
     let Loop { receiver, mut transmitters } = Loop::connected(1);
-    let links = [receiver.into_parts().1, transmitters.remove(0).into_parts().1];
+    let links = [receiver.into_parts().unwrap().1, transmitters.remove(0).into_parts().unwrap().1];
     let sockets = links.iter().flat_map(|links| links.values());
     assert_eq!(
         sockets.filter(|socket| socket2::SockRef::from(*socket).keepalive().unwrap()).count(),

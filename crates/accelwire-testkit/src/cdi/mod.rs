@@ -11,12 +11,16 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 use accelwire_core::cdi::endpoint::Config;
 use accelwire_core::cdi::wire::Metadata;
+use accelwire_core::{Failure, FailureKind, Operation};
 
 /// The transmitter's control address.
 pub const TX: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 40000);
 
 /// The receiver's control address, as in the recordings.
 pub const RX: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 5000);
+
+/// How a link that the peer has ended shows.
+pub const BROKEN: Failure = Failure::new(Operation::Read, FailureKind::Reset);
 
 /// The bytes of the test payload with this `user_data`, as in the recordings.
 pub fn pattern(user_data: u64, size: usize) -> Vec<u8> {

@@ -10,7 +10,7 @@ use accelwire_core::cdi::endpoint::{Channel, Config, Event, Receiver, Source, St
 use accelwire_core::cdi::probe::Link;
 use accelwire_core::{Driven, Time};
 
-use super::RX;
+use super::{BROKEN, RX};
 
 /// One way across a healthy network.
 const LATENCY: Duration = Duration::from_micros(100);
@@ -184,7 +184,7 @@ impl Network {
         let now = self.now;
         loop {
             match with_end!(self, side, |end| end.poll(now))? {
-                Step::Event(Event::CloseOutput { link, .. }) => {
+                Step::CloseOutput(link) => {
                     self.send_stream(side, self.links[&(side, link)], Vec::new());
                 }
                 Step::Event(event) => self.events.push((now, side, event)),
@@ -199,7 +199,7 @@ impl Network {
                     if listener.is_some_and(|(link, rx)| rx.accept(link, *self.tx_address.ip())) {
                         self.links.insert((side, link), address.port());
                     } else {
-                        self.tx.as_mut()?.link_lost(link);
+                        self.tx.as_mut()?.failed(link.into(), BROKEN);
                     }
                 }
                 Step::Close(link) => {

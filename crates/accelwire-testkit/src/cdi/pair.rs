@@ -10,7 +10,7 @@ use accelwire_core::cdi::probe::Link;
 use accelwire_core::cdi::wire::Gid;
 use accelwire_core::{Driven, Time};
 
-use super::{RX, TX};
+use super::{BROKEN, RX, TX};
 
 /// A provider that wants a prefix, as EFA does.
 pub const SIZE: MessageSize = MessageSize::new(4000, 64);
@@ -126,7 +126,8 @@ impl Pair {
 
     /// Breaks the fabric, and lets the ends connect again.
     pub fn reconnect(&mut self) {
-        self.tx.link_lost(self.tx_link);
+        self.rx.failed(self.rx_link, BROKEN);
+        self.tx.failed(self.tx_link, BROKEN);
         self.carry();
         assert!(self.tx.state().is_up());
     }

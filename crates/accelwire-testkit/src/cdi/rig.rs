@@ -18,7 +18,7 @@ pub trait Machine {
     fn opened(&mut self, link: Link, gid: Gid);
     fn closed(&mut self, link: Link);
     fn failed(&mut self, link: Link);
-    fn close(&mut self);
+    fn abort(&mut self);
     /// `count` probe messages have completed, or have arrived.
     fn probed(&mut self, link: Link, count: usize);
 }
@@ -49,8 +49,8 @@ macro_rules! machine {
             fn failed(&mut self, link: Link) {
                 self.failed(link);
             }
-            fn close(&mut self) {
-                self.close();
+            fn abort(&mut self) {
+                self.abort();
             }
             fn probed(&mut self, link: Link, count: usize) {
                 self.$probed(link, count);

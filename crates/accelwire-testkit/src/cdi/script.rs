@@ -167,7 +167,7 @@ impl Dialled {
                     self.receiver.listening(link, RX);
                 }
                 Step::Dial { .. } => panic!("a receiver dialled"),
-                Step::Close(_) => {}
+                Step::CloseOutput(_) | Step::Close(_) => {}
                 Step::Wait(deadline) => {
                     assert!(deadline.is_none_or(|deadline| deadline > self.now));
                     return deadline;

@@ -45,7 +45,10 @@ async fn send(transmitter: Transmitter, traffic: &Traffic) -> f64 {
     transmitter.wait_connected().await.unwrap();
     let (start, mut pending) = (Instant::now(), VecDeque::new());
     for n in 1..=traffic.count {
-        let queued = transmitter.start_send_shared(Default::default(), traffic.payload.clone());
+        let queued = transmitter.start_send(
+            Default::default(),
+            accelwire_core::SendBuf::shared(traffic.payload.clone()),
+        );
         pending.push_back(queued.await.unwrap());
         while pending.len() >= if n < traffic.count { traffic.window } else { 1 } {
             pending.pop_front().unwrap().await.unwrap();

@@ -5,13 +5,13 @@ use std::fmt;
 
 use accelwire_os::DropLog;
 
-/// It counts as full from when it reaches its limit until half of it has been taken.
+/// It has room again as soon as it is within its limit. Waiting for more would silence the source
+/// for so long, behind a slow consumer, that its peer gives up.
 pub(crate) struct Events<E, F> {
     /// Each with the memory that it takes.
     queue: VecDeque<(Result<E, F>, usize)>,
     bytes: usize,
     max_bytes: usize,
-    is_full: bool,
     has_ended: bool,
     drops: DropLog,
 }
@@ -19,12 +19,11 @@ pub(crate) struct Events<E, F> {
 impl<E, F> Events<E, F> {
     pub(crate) fn new(max_bytes: usize) -> Self {
         let (queue, drops) = Default::default();
-        Self { queue, bytes: 0, max_bytes, is_full: false, has_ended: false, drops }
+        Self { queue, bytes: 0, max_bytes, has_ended: false, drops }
     }
 
     pub(crate) fn set_max_bytes(&mut self, max_bytes: usize) {
         self.max_bytes = max_bytes;
-        self.is_full = self.bytes > max_bytes;
     }
 
     /// Adds an event that owns `heap_bytes`. The caller stops its source once the queue is full.
@@ -32,13 +31,13 @@ impl<E, F> Events<E, F> {
         let bytes = size_of_val(&event) + heap_bytes;
         self.queue.push_back((event, bytes));
         self.bytes += bytes;
-        self.is_full |= self.bytes > self.max_bytes;
     }
 
     /// Adds a small event whose source cannot be stopped. Far past the limit, it is dropped.
     pub(crate) fn push_or_drop(&mut self, event: Result<E, F>) {
         const SPARE_EVENTS: usize = 1024;
-        if self.is_full && self.queue.len() > SPARE_EVENTS + self.max_bytes / size_of_val(&event) {
+        if self.is_full() && self.queue.len() > SPARE_EVENTS + self.max_bytes / size_of_val(&event)
+        {
             return self.drops.note("dropped an event, because earlier ones were never taken");
         }
         self.push(event, 0);
@@ -55,17 +54,24 @@ impl<E, F> Events<E, F> {
             return self.has_ended.then_some(None);
         };
         self.bytes -= bytes;
-        self.is_full &= self.bytes > self.max_bytes / 2;
         Some(Some(event))
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &E> {
+        self.queue.iter().filter_map(|(event, _)| event.as_ref().ok())
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.has_ended
     }
 
     pub(crate) fn clear(&mut self) {
         self.queue.clear();
-        (self.bytes, self.is_full) = (0, false);
+        self.bytes = 0;
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.is_full
+        self.bytes > self.max_bytes
     }
 
     /// Whether [`take`](Self::take) has something to say.

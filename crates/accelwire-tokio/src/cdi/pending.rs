@@ -1,6 +1,5 @@
 //! A queued payload as a future, and how it can end.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -13,7 +12,10 @@ use crate::background::Waiter;
 
 /// A payload that is on its way, whether or not you poll this.
 ///
-/// If it is dropped, the payload still goes. Its buffer is then freed, and a failure is logged.
+/// # Cancel safety
+///
+/// Awaiting `&mut pending` is cancel safe. If it is dropped, the payload still goes. Its buffer is
+/// then freed, and a failure is logged and makes `close` fail.
 #[derive(Debug)]
 pub struct Pending {
     pub(super) waiter: Waiter<Sends>,
@@ -21,9 +23,11 @@ pub struct Pending {
 }
 
 /// A payload that the receiver has confirmed.
+#[derive(derive_more::Debug)]
 #[non_exhaustive]
 pub struct Sent {
     /// Its buffer, or an empty one if that was shared.
+    #[debug("[{} bytes]", buf.len())]
     pub buf: Vec<u8>,
     /// How long it took from being queued.
     pub transfer_time: Duration,
@@ -32,11 +36,13 @@ pub struct Sent {
 }
 
 /// A payload that was refused or was not confirmed.
+#[derive(derive_more::Debug)]
 #[non_exhaustive]
 pub struct SendError {
     /// Why.
     pub error: Error,
     /// Its buffer, or an empty one if that was shared.
+    #[debug("[{} bytes]", buf.len())]
     pub buf: Vec<u8>,
 }
 
@@ -62,27 +68,8 @@ impl From<SendError> for Error {
     }
 }
 
-impl fmt::Debug for Sent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sent")
-            .field("buf", &format_args!("[{} bytes]", self.buf.len()))
-            .field("transfer_time", &self.transfer_time)
-            .field("late", &self.late)
-            .finish()
-    }
-}
-
-impl fmt::Debug for SendError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SendError")
-            .field("error", &self.error)
-            .field("buf", &format_args!("[{} bytes]", self.buf.len()))
-            .finish()
-    }
-}
-
-impl fmt::Display for SendError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl std::fmt::Display for SendError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.error.fmt(f)
     }
 }

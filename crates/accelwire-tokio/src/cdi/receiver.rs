@@ -17,7 +17,8 @@ use crate::linger::{LAST_CHANCE, LINGER};
 /// Receives payloads from every transmitter that calls one UDP port. It answers their handshakes
 /// and pings whatever you await.
 ///
-/// When the last clone is dropped, it [closes](Self::close) in the background.
+/// When the last clone is dropped, it confirms nothing more, tells the transmitters, and logs the
+/// payloads that were never taken.
 #[derive(Clone, Debug)]
 pub struct Receiver {
     handle: Handle<Payloads>,
@@ -28,7 +29,8 @@ pub struct Receiver {
 struct Payloads {
     receiver: blocking::Receiver,
     events: Events<Event, Error>,
-    is_paused: bool,
+    /// `None` once it is closing, which ends by itself and has to read all that was confirmed.
+    is_paused: Option<bool>,
 }
 
 impl Receiver {
@@ -41,14 +43,16 @@ impl Receiver {
 
     /// Takes over a blocking receiver, such as one over libfabric.
     pub fn from_blocking(receiver: blocking::Receiver) -> Result<Self, Error> {
-        let payloads = Payloads { receiver, events: Events::new(64 << 20), is_paused: false };
+        let payloads = Payloads { receiver, events: Events::new(64 << 20), is_paused: Some(false) };
         let handle = Handle::spawn(payloads)?;
         Ok(Self { stream: handle.waiter(()), handle })
     }
 
     /// Waits for a payload or other news. `None` means that it has closed.
     ///
-    /// If the future is dropped, no event has been taken.
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: if the future is dropped, no event has been taken.
     pub async fn next_event(&self) -> Result<Option<Event>, Error> {
         self.handle.until((), |p| p.events.take()).await?.transpose()
     }
@@ -66,20 +70,21 @@ impl Receiver {
         self.handle.access(|p| p.receiver.supply(buf));
     }
 
-    /// How much may wait to be taken; 64 MiB by default. Then no payload is read until half of it
-    /// is gone, which holds the transmitters back. One that waits for its `silence_timeout`
-    /// reconnects.
+    /// How much may wait to be taken; 64 MiB by default. Past that no payload is read until you
+    /// take one, which holds the transmitters back.
     pub fn set_max_queued_bytes(&self, bytes: usize) {
         self.handle.command(|p| p.events.set_max_bytes(bytes));
     }
 
-    /// Takes no more payloads, lets the transmitters take their completions and hang up, for up to
-    /// 30 s, and tells them. The events that have come can still be taken.
+    /// Finishes the payloads that have begun, tells each transmitter, reads what its fabric has
+    /// confirmed, and closes its sockets, all within 30 s. Take the last payloads afterwards.
     ///
-    /// If the future is dropped, the close goes on.
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: the close goes on.
     #[doc(alias = "CdiCoreConnectionDestroy")]
     pub async fn close(&self) -> Result<(), Error> {
-        self.handle.command(|p| p.receiver.start_close(Some(LINGER)));
+        self.handle.command(Payloads::start_close);
         Ok(self.handle.until((), |p| p.receiver.is_closed().then_some(())).await?)
     }
 
@@ -112,11 +117,16 @@ impl Receiver {
 event_stream!(Receiver, Event, Error, |p| p.events.take());
 
 impl Payloads {
+    fn start_close(&mut self) {
+        self.is_paused = None;
+        self.receiver.start_close(Some(LINGER));
+    }
+
     fn read_events(&mut self) -> Turn {
         for _ in 0..EVENTS_PER_TURN {
             if self.is_due() {
-                self.is_paused = self.events.is_full();
-                self.receiver.set_paused(self.is_paused);
+                self.is_paused = Some(self.events.is_full());
+                self.receiver.set_paused(self.events.is_full());
             }
             match self.receiver.next_event(Some(Duration::ZERO)) {
                 Ok(None) => return Turn::Wait(Wake::default()),
@@ -156,12 +166,17 @@ impl Adapter for Payloads {
     }
 
     fn is_due(&self) -> bool {
-        self.is_paused != self.events.is_full()
+        self.is_paused == Some(!self.events.is_full())
     }
 
     fn release(&mut self) {
+        let left = self.events.iter().filter(|it| matches!(it, Event::Payload { .. })).count();
+        if left > 0 {
+            log::warn!("a receiver was dropped with {left} payloads that were never taken");
+        }
         self.events.clear();
-        self.receiver.start_close(Some(LINGER));
+        self.start_close();
+        self.receiver.set_paused(true);
     }
 
     fn finish(&mut self) {

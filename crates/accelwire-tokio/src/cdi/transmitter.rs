@@ -5,7 +5,8 @@ use std::net::SocketAddrV4;
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
-use accelwire_core::cdi::endpoint::{Config, Event, PeerStats, SendId, Stats};
+use accelwire_core::SendBuf;
+use accelwire_core::cdi::endpoint::{self, Config, Event, PeerStats, SendId, Stats};
 use accelwire_core::cdi::media::Format;
 use accelwire_core::cdi::probe::State;
 use accelwire_core::cdi::stream::StreamId;
@@ -24,11 +25,6 @@ use crate::linger::{LAST_CHANCE, Linger};
 /// A send waits while [`max_queued_bytes`](Config::max_queued_bytes) are queued, and fails while
 /// the connection is down. When the last clone is dropped, it [closes](Self::close) in the
 /// background, for up to 30 s.
-///
-/// # Dropped futures
-///
-/// A send that was still waiting for room sends nothing. One that had been queued goes on, whole.
-/// Either way the buffer is freed.
 #[derive(Clone, Debug)]
 pub struct Transmitter {
     handle: Handle<Sends>,
@@ -42,7 +38,8 @@ pub(super) struct Sends {
     awaited: BTreeMap<SendId, Option<Result<Sent, SendError>>>,
     events: Events<Event, Error>,
     unseen_failures: DropLog,
-    close_when_flushed: bool,
+    /// The first failure of a payload whose future was dropped.
+    untold: Option<endpoint::Error>,
     linger: Linger,
 }
 
@@ -62,19 +59,22 @@ impl Transmitter {
 
     /// Takes over a blocking transmitter, such as one over libfabric.
     pub fn from_blocking(transmitter: blocking::Transmitter) -> Result<Self, Error> {
-        let (awaited, unseen_failures, close_when_flushed, linger) = Default::default();
+        let (awaited, unseen_failures, untold, linger) = Default::default();
         let events = Events::new(256 << 10);
-        let sends =
-            Sends { transmitter, awaited, events, unseen_failures, close_when_flushed, linger };
+        let sends = Sends { transmitter, awaited, events, unseen_failures, untold, linger };
         let handle = Handle::spawn(sends)?;
         Ok(Self { stream: handle.waiter(Topic::AnyChange), handle })
     }
 
     /// Waits until the connection is up. Meanwhile [`state`](Self::state) says how far it is.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: it only waits.
     pub async fn wait_connected(&self) -> Result<(), Error> {
         let is_up = |sends: &mut Sends| match sends.transmitter.is_closed() {
             true => Some(Err(Error::Closed)),
-            false => sends.transmitter.state().is_up().then_some(Ok(())),
+            false => sends.transmitter.is_up().then_some(Ok(())),
         };
         self.handle.until(Topic::AnyChange, is_up).await?
     }
@@ -85,50 +85,77 @@ impl Transmitter {
     }
 
     /// Sends a payload, and waits until the receiver has confirmed it.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is not cancel safe. A send that was still waiting for room sends nothing, and one that
+    /// had been queued goes on, whole, so sending again could repeat the payload. To wait with a
+    /// timeout, use [`start_send`](Self::start_send) and keep the [`Pending`].
     #[doc(alias = "CdiRawTxPayload", alias = "CdiAvmTxPayload")]
-    pub async fn send(&self, metadata: Metadata, buf: Vec<u8>) -> Result<Sent, SendError> {
+    pub async fn send(
+        &self,
+        metadata: Metadata,
+        buf: impl Into<SendBuf>,
+    ) -> Result<Sent, SendError> {
         self.start_send(metadata, buf).await?.await
     }
 
-    /// The same for a payload that stays where it is, such as an `Arc<[u8]>`, a `Bytes` or a pool's
-    /// guard. It is dropped when the send ends.
+    /// Sends [`SendBuf::shared`]: an `Arc<[u8]>`, a `Bytes` or a pool's guard.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is not cancel safe, as [`send`](Self::send) is not.
     pub async fn send_shared(
         &self,
         metadata: Metadata,
         buf: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<Sent, SendError> {
-        self.start_send_shared(metadata, buf).await?.await
+        self.send(metadata, SendBuf::shared(buf)).await
     }
 
     /// Waits only until the payload is queued, so that the next can follow it at once.
-    pub async fn start_send(&self, metadata: Metadata, buf: Vec<u8>) -> Result<Pending, Error> {
-        self.queue(|transmitter| transmitter.send(metadata, buf)).await
-    }
-
-    /// As [`start_send`](Self::start_send), for [`send_shared`](Self::send_shared).
-    pub async fn start_send_shared(
+    ///
+    /// # Cancel safety
+    ///
+    /// If the future is dropped, nothing has been sent, and the buffer is freed.
+    pub async fn start_send(
         &self,
         metadata: Metadata,
-        buf: impl AsRef<[u8]> + Send + 'static,
+        buf: impl Into<SendBuf>,
     ) -> Result<Pending, Error> {
-        self.queue(|transmitter| transmitter.send_shared(metadata, buf)).await
+        let mut payload = Some((metadata, buf.into()));
+        // The blocking send writes, and makes its descriptor signal if that leaves work or events.
+        let try_send = |sends: &mut Sends| {
+            let (metadata, buf) = payload.take_if(|_| sends.transmitter.has_room())?;
+            let id = sends.transmitter.send(metadata, buf);
+            Some(id.inspect(|&id| _ = sends.awaited.insert(id, None)))
+        };
+        let id = self.handle.until(Topic::AnyChange, try_send).await??;
+        Ok(Pending { waiter: self.handle.waiter(Topic::Outcome(id)), id })
     }
 
     /// Waits for news of the connection: up, down, or a failed handshake. `None` means that it has
     /// closed. You need not take these: some thousands are kept, and later ones only counted.
     ///
-    /// If the future is dropped, no event has been taken.
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: if the future is dropped, no event has been taken.
     pub async fn next_event(&self) -> Result<Option<Event>, Error> {
         self.handle.until(Topic::AnyChange, |sends| sends.events.take()).await?.transpose()
     }
 
-    /// Waits until every queued payload has ended and [`Config::close_pause`] has passed, and says
-    /// goodbye. If the future is dropped, the close goes on.
+    /// Finishes the payloads that are queued, waits for [`Config::close_pause`], says goodbye and
+    /// closes its sockets. It fails if a payload has, and no future has told you.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: the close goes on, and another call gives its result.
     #[doc(alias = "CdiCoreConnectionDestroy")]
     pub async fn close(&self) -> Result<(), Error> {
-        self.handle.command(|sends| sends.close_when_flushed = true);
-        let is_closed = |sends: &mut Sends| sends.transmitter.is_closed().then_some(());
-        Ok(self.handle.until(Topic::AnyChange, is_closed).await?)
+        self.handle.command(|sends| sends.transmitter.start_close());
+        let result = |sends: &mut Sends| sends.events.has_ended().then(|| sends.untold_failure());
+        let failure = self.handle.until(Topic::AnyChange, result).await?;
+        failure.map_or(Ok(()), |error| Err(error.into()))
     }
 
     /// Closes at once. What was queued fails.
@@ -160,20 +187,6 @@ impl Transmitter {
     pub fn restart_latencies(&self) {
         self.handle.access(|sends| sends.transmitter.restart_latencies());
     }
-
-    async fn queue(
-        &self,
-        send: impl FnOnce(&mut blocking::Transmitter) -> Result<SendId, Error>,
-    ) -> Result<Pending, Error> {
-        let mut send = Some(send);
-        // The blocking send writes, and makes its descriptor signal if that leaves work or events.
-        let try_send = |sends: &mut Sends| {
-            let id = send.take_if(|_| sends.transmitter.has_room())?(&mut sends.transmitter);
-            Some(id.inspect(|&id| _ = sends.awaited.insert(id, None)))
-        };
-        let id = self.handle.until(Topic::AnyChange, try_send).await??;
-        Ok(Pending { waiter: self.handle.waiter(Topic::Outcome(id)), id })
-    }
 }
 
 event_stream!(Transmitter, Event, Error, |sends| sends.events.take());
@@ -182,6 +195,19 @@ impl Sends {
     pub(super) fn take_outcome(&mut self, id: SendId) -> Option<Result<Sent, SendError>> {
         self.awaited.get(&id)?.as_ref()?;
         self.awaited.remove(&id)?
+    }
+
+    fn note_untold(&mut self, error: endpoint::Error) {
+        self.unseen_failures.note(&error);
+        self.untold.get_or_insert(error);
+    }
+
+    fn untold_failure(&self) -> Option<endpoint::Error> {
+        let mut unpolled = self.awaited.values().filter_map(|outcome| match outcome {
+            Some(Err(SendError { error: Error::Send { source, .. }, .. })) => Some(source),
+            _ => None,
+        });
+        self.untold.as_ref().or_else(|| unpolled.next()).cloned()
     }
 
     fn file(&mut self, event: Event, waiters: &mut Waiters<Topic>) {
@@ -194,7 +220,7 @@ impl Sends {
                 *outcome = Some(Err(SendError { error: error.into(), buf }));
             }
             (None, Ok(())) => {}
-            (None, Err(error)) => self.unseen_failures.note(error),
+            (None, Err(error)) => self.note_untold(error),
         }
         waiters.wake(Topic::Outcome(id));
     }
@@ -205,10 +231,6 @@ impl Adapter for Sends {
 
     fn turn(&mut self, waiters: &mut Waiters<Topic>) -> Turn {
         for _ in 0..EVENTS_PER_TURN {
-            if self.close_when_flushed && self.transmitter.pending() == 0 {
-                self.close_when_flushed = false;
-                self.transmitter.start_close();
-            }
             let next = self.transmitter.next_event(Some(Duration::ZERO));
             if !matches!(next, Ok(None)) {
                 waiters.wake(Topic::AnyChange);
@@ -218,7 +240,10 @@ impl Adapter for Sends {
                 Ok(None) => {
                     let reason =
                         || format!("{} payloads are unconfirmed", self.transmitter.pending());
-                    return self.linger.limit(Wake::default(), reason);
+                    match self.linger.limit(Wake::default(), reason) {
+                        Turn::Done => self.transmitter.abort(),
+                        turn => return turn,
+                    }
                 }
                 Err(Error::Closed) => {
                     self.events.end();
@@ -231,6 +256,7 @@ impl Adapter for Sends {
                 }
                 Err(error) => {
                     self.events.push(Err(error), 0);
+                    self.transmitter.abort();
                     return Turn::Done;
                 }
             }
@@ -240,15 +266,16 @@ impl Adapter for Sends {
 
     fn abandon(&mut self, topic: Topic) {
         if let Topic::Outcome(id) = topic
-            && let Some(Some(Err(failed))) = self.awaited.remove(&id)
+            && let Some(Some(Err(SendError { error: Error::Send { source, .. }, .. }))) =
+                self.awaited.remove(&id)
         {
-            self.unseen_failures.note(format_args!("{:?}", failed.error));
+            self.note_untold(source);
         }
     }
 
     fn release(&mut self) {
         self.linger.start();
-        self.close_when_flushed = true;
+        self.transmitter.start_close();
     }
 
     fn finish(&mut self) {

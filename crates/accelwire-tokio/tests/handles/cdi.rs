@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use accelwire_core::SendBuf;
 use accelwire_core::cdi::endpoint::{self, Config, Event};
 use accelwire_core::cdi::probe::Reason;
 use accelwire_core::cdi::wire::Metadata;
@@ -55,7 +56,7 @@ async fn many_tasks_send_and_a_drop_closes_in_good_order() {
         let (transmitter, frame) = (transmitter.clone(), frame.clone());
         tokio::spawn(async move {
             transmitter.send_shared(numbered(7), frame.clone()).await.unwrap();
-            drop(transmitter.start_send_shared(numbered(7), frame).await.unwrap());
+            drop(transmitter.start_send(numbered(7), SendBuf::shared(frame)).await.unwrap());
         });
     }
     drop(transmitter);

@@ -1,5 +1,5 @@
-//! A whole transmitter or receiver over plain UDP and TCP: [`connection`](super::connection) with
-//! [`fabric`](super::fabric) as its fabric, so that an event loop drives one machine.
+//! A whole transmitter or receiver over plain UDP and TCP: [`transport`] with the framing of
+//! [`fabric`](super::fabric), so that an event loop drives one machine.
 //!
 //! You own one UDP socket for [`Channel::Control`], and one TCP socket for each [`Link`]. Each
 //! handshake has a new link. A transmitter's is made by [`Step::Dial`]. A receiver's is a listener
@@ -42,7 +42,7 @@
 //!             tx_link = link;
 //!             assert!(rx.accept(rx_link, *tx_address.ip()));
 //!         }
-//!         Step::Event(_) | Step::Listen { .. } | Step::Close(_) | Step::Wait(_) => {}
+//!         _ => {}
 //!     }
 //!     match rx.poll(Time(0)) {
 //!         Step::Event(Event::Payload { payload, .. }) => break payload,
@@ -51,25 +51,33 @@
 //!             rx_link = link;
 //!             rx.listening(link, "10.0.0.2:5001".parse()?);
 //!         }
-//!         Step::Event(_) | Step::Dial { .. } | Step::Close(_) | Step::Wait(_) => {}
+//!         _ => {}
 //!     }
 //! };
 //! assert_eq!(payload.data, vec![7; 100_000]);
 //! # Ok::<(), std::net::AddrParseError>(())
 //! ```
 
-mod outgoing;
+mod output;
 mod receiver;
 mod transmitter;
 
 use core::net::SocketAddrV4;
 
-pub use receiver::Receiver;
-pub use transmitter::Transmitter;
+pub use receiver::Accepting;
+pub use transmitter::Dialling;
 
-pub use super::connection::{Config, Error, Event, PeerStats, QueueFull, SendId, Stats};
 use super::probe::Link;
-use crate::Time;
+use super::transport::{self, End, Sealed};
+pub use super::transport::{Config, Error, Event, PeerStats, QueueFull, SendId, Stats};
+use crate::support::forward;
+use crate::{Driven, Failure, Operation, Time};
+
+/// Sends payloads to one receiver, and reconnects by itself.
+pub type Transmitter = transport::Transmitter<Dialling>;
+
+/// Receives payloads from every transmitter that calls one UDP port.
+pub type Receiver = transport::Receiver<Accepting>;
 
 /// What `poll` asks of its caller.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,21 +87,24 @@ pub enum Step {
     /// This channel has output. On [`Channel::Control`] it is one datagram, for `write_to`.
     Write(Channel),
     /// Start a TCP connection to this address, with `TCP_NODELAY`. If that fails, now or later,
-    /// call [`Transmitter::link_lost`]. Only a transmitter asks for this.
+    /// call `failed`. Only a transmitter asks for this.
     Dial {
         /// Its name from now on.
         link: Link,
         /// Where to connect to.
         address: SocketAddrV4,
     },
-    /// Listen on a TCP port that this peer can reach, then call [`Receiver::listening`] or
-    /// [`Receiver::link_lost`]. Only a receiver asks for this.
+    /// Listen on a TCP port that this peer can reach, then call `listening` or `failed`.
+    /// Only a receiver asks for this.
     Listen {
         /// Its name from now on.
         link: Link,
         /// The transmitter's control address.
         peer: SocketAddrV4,
     },
+    /// Shut down the writing half of this link's socket, and go on reading it. That tells the
+    /// transmitter that the link ends, behind its last confirmation. Only a receiver asks for this.
+    CloseOutput(Link),
     /// Close this link's socket, if it has one. Every link ends with this step.
     Close(Link),
     /// There is nothing to do until input, room to write, a command or this time.
@@ -137,4 +148,86 @@ impl From<Link> for Source {
     fn from(link: Link) -> Self {
         Self::Link(link)
     }
+}
+
+/// The I/O of both roles: the control channel's here, and a link's by the fabric's method.
+macro_rules! channel_methods {
+    ($($machine:ty),*) => {$(
+        impl $machine {
+            /// Room for the next read, or `None` if this channel must not be read now.
+            pub fn read_buf(&mut self, channel: Channel) -> Option<&mut [u8]> {
+                match channel {
+                    Channel::Control => self.end.port_mut().read_buf(),
+                    Channel::Link(link) => self.fabric.read_buf(&self.end, link),
+                }
+            }
+
+            /// `n` bytes were read. On a link, 0 means that the stream has ended.
+            #[track_caller]
+            pub fn read_done(&mut self, source: Source, n: usize) {
+                match source {
+                    Source::Control(from) => self.end.port_mut().read_done(n, from),
+                    Source::Link(link) => self.fabric.read_done(&mut self.end, link, n),
+                }
+            }
+
+            /// What to write next on this channel. It may be empty.
+            pub fn write_buf(&self, channel: Channel) -> &[u8] {
+                match channel {
+                    Channel::Control => self.end.port().write_buf(),
+                    Channel::Link(link) => self.fabric.output(&self.end, link).next().unwrap_or(&[]),
+                }
+            }
+
+            /// See [`Driven::write_bufs`]. 128 places are enough. A loop that writes these never has
+            /// a payload copied.
+            pub fn write_bufs<'a>(&'a self, channel: Channel, bufs: &mut [&'a [u8]]) -> usize {
+                match channel {
+                    Channel::Control => fill(bufs, [self.end.port().write_buf()].into_iter()),
+                    Channel::Link(link) => fill(bufs, self.fabric.output(&self.end, link)),
+                }
+            }
+
+            /// Where the control channel's next datagram goes.
+            pub fn write_to(&self) -> Option<SocketAddrV4> {
+                self.end.port().write_to()
+            }
+
+            /// `n` bytes were written. For a datagram that could not be sent, call it with 0.
+            #[track_caller]
+            pub fn write_done(&mut self, channel: Channel, n: usize) {
+                match channel {
+                    Channel::Control => self.end.port_mut().write_done(n),
+                    Channel::Link(link) => self.fabric.write_done(&self.end, link, n),
+                }
+            }
+
+            /// See [`Driven::failed`].
+            pub fn failed(&mut self, channel: Channel, failure: Failure) {
+                match (channel, failure.operation) {
+                    (Channel::Control, _) => self.end.port_mut().failed(failure),
+                    // Reading ends the link too, and first takes in what the peer had sent.
+                    (_, Operation::Write) => {}
+                    (Channel::Link(link), Operation::Read) => self.read_done(link.into(), 0),
+                    (Channel::Link(link), _) => self.end.failed(link, failure),
+                }
+            }
+        }
+
+        impl Driven for $machine {
+            type Step = Step;
+            type Channel = Channel;
+            type Source = Source;
+
+            forward!(poll, resume, read_buf, read_done, write_buf, write_bufs, write_to);
+            forward!(write_done, failed);
+        }
+    )*};
+}
+
+channel_methods!(Transmitter, Receiver);
+
+fn fill<'a>(bufs: &mut [&'a [u8]], pieces: impl Iterator<Item = &'a [u8]>) -> usize {
+    let pieces = pieces.filter(|piece| !piece.is_empty());
+    bufs.iter_mut().zip(pieces).map(|(place, piece)| *place = piece).count()
 }

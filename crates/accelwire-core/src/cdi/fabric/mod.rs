@@ -5,14 +5,12 @@
 //! completion. After an error, close the connection.
 //!
 //! libfabric's receiver can hang for good if a TCP segment ends inside a frame's header. When you
-//! send to it, write each frame with a call of its own and `MSG_EOR`, or keep less than 64 KiB open.
-//! [`endpoint`](super::endpoint) sees to that.
+//! send to it, keep less than 64 KiB open, as [`endpoint`](super::endpoint) does.
 //!
 //! ```
 //! use accelwire_core::cdi::fabric::{Receiver, Sender};
-//! use accelwire_core::cdi::wire::Gid;
 //!
-//! let (mut sender, mut receiver) = (Sender::new(Gid::default()), Receiver::new(8961));
+//! let (mut sender, mut receiver) = (Sender::new(), Receiver::new(8961));
 //! sender.send(&[b"header and ", b"data"])?;
 //!
 //! let n = sender.write_buf().len();

@@ -25,14 +25,22 @@ impl Receiver {
 
     /// Lends the next whole message that was read, and queues its completion.
     pub fn next_message(&mut self) -> Result<Option<&[u8]>, Error> {
+        self.next_message_if(|_| true)
+    }
+
+    /// The same, but it queues a completion only if `accept` gives `true`.
+    pub(crate) fn next_message_if(
+        &mut self,
+        accept: impl FnOnce(&[u8]) -> bool,
+    ) -> Result<Option<&[u8]>, Error> {
         let Some(frame) = self.frames.next()? else { return Ok(None) };
         let Frame::Send { id, wants_completion, message } = frame else {
             return Err(Error::Unexpected);
         };
-        if wants_completion {
-            if self.outbox.data().len() >= MAX_UNREAD {
-                return Err(Error::Unread);
-            }
+        if wants_completion && self.outbox.data().len() >= MAX_UNREAD {
+            return Err(Error::Unread);
+        }
+        if accept(message) && wants_completion {
             Frame::Complete { id }.encode(self.outbox.tail());
         }
         Ok(Some(message))

@@ -3,7 +3,7 @@
 use alloc::collections::VecDeque;
 
 use super::{Error, Frames, WINDOW};
-use crate::cdi::wire::{Frame, Gid};
+use crate::cdi::wire::Frame;
 use crate::support::{Outbox, check_offered};
 
 /// The completions of a whole window.
@@ -20,10 +20,16 @@ pub struct Sender {
     open: VecDeque<bool>,
 }
 
+impl Default for Sender {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Sender {
-    /// Starts a connection. The address is not used: no greeting suits every release of libfabric,
-    /// and each works without one.
-    pub fn new(_gid: Gid) -> Self {
+    /// Starts a connection. It sends no greeting: none suits every release of libfabric, and each
+    /// works without one.
+    pub fn new() -> Self {
         let outbox = Outbox::default();
         Self { frames: Frames::new(READ_SIZE, 0), outbox, completed: 0, open: VecDeque::new() }
     }

@@ -33,7 +33,6 @@ mod reassembler;
 mod reassemblers;
 
 use alloc::vec::Vec;
-use core::fmt;
 use core::time::Duration;
 
 pub use cutter::Cutter;
@@ -67,8 +66,9 @@ pub struct Config {
     pub max_buffered_bytes: usize,
     /// How long a complete payload waits for earlier ones, before those are given up. Default 500 ms.
     pub hold_timeout: Duration,
-    /// The most memory that a receiver holds for such payloads of all its peers together. Past it,
-    /// the peer that holds the most loses its oldest. Default 2 GiB.
+    /// The most memory that a receiver holds for such payloads of all its peers together. A payload
+    /// that does not fit waits at its first packet. On plain UDP, the peer that holds the most
+    /// loses its oldest instead. Default 2 GiB.
     pub max_total_buffered_bytes: usize,
     /// How many streams' formats a receiver remembers. Default 1024.
     pub max_streams: usize,
@@ -90,7 +90,7 @@ impl Default for Config {
 }
 
 /// A whole payload, such as one video frame.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, derive_more::Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Payload {
     /// Counts from 0 after each handshake. Unlike the number on the wire, it does not wrap.
@@ -98,6 +98,7 @@ pub struct Payload {
     /// What travelled with it.
     pub metadata: Metadata,
     /// Its bytes.
+    #[debug("{:?}", Len(data))]
     pub data: Vec<u8>,
     /// Its stream and that stream's format, if its extra data is that of an AVM connection.
     pub stream: Option<Stream>,
@@ -120,19 +121,6 @@ impl Payload {
 /// The SDK's rule, in which 0 means no limit.
 pub(super) fn is_late(transfer_time: Duration, max_latency_us: u64) -> bool {
     max_latency_us != 0 && transfer_time > Duration::from_micros(max_latency_us)
-}
-
-impl fmt::Debug for Payload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Payload")
-            .field("number", &self.number)
-            .field("metadata", &self.metadata)
-            .field("data", &Len(&self.data))
-            .field("stream", &self.stream)
-            .field("transfer_time", &self.transfer_time)
-            .field("repeated", &self.repeated)
-            .finish()
-    }
 }
 
 /// A run of payloads that will never be delivered.

@@ -43,6 +43,16 @@ impl Partial {
         self.cost + (self.data.capacity() - self.data.len())
     }
 
+    /// The memory that it will hold when it is complete, as far as that is known.
+    pub(super) fn claim(&self) -> usize {
+        let size = self.head.as_ref().map_or(0, |(size, _)| *size);
+        self.footprint() + size.saturating_sub(self.data.capacity())
+    }
+
+    pub(super) fn is_in_order(&self) -> bool {
+        self.has_head() && self.early.is_empty()
+    }
+
     pub(super) fn has_head(&self) -> bool {
         self.head.is_some()
     }
@@ -63,7 +73,7 @@ impl Partial {
             *self = Self::doomed_by(Error::OutOfBounds);
             return Ok(());
         }
-        self.claim(0, data)?;
+        self.mark_arrived(0, data)?;
         self.cost += metadata.extra.len();
         (self.head, self.data) = (Some((size, metadata)), buf);
         self.append(size, data);
@@ -76,7 +86,7 @@ impl Partial {
         if size.is_some_and(|size| offset + data.len() > size) {
             return Err(Error::OutOfBounds);
         }
-        self.claim(offset, data)?;
+        self.mark_arrived(offset, data)?;
         match size {
             _ if data.is_empty() => {}
             Some(size) if offset == self.data.len() => self.append(size, data),
@@ -99,7 +109,7 @@ impl Partial {
         }
     }
 
-    fn claim(&mut self, offset: usize, data: &[u8]) -> Result<(), Error> {
+    fn mark_arrived(&mut self, offset: usize, data: &[u8]) -> Result<(), Error> {
         let range = offset as u64..(offset + data.len()) as u64;
         self.arrived.insert(range).map_err(|_| Error::Duplicate)?;
         self.cost += data.len();

@@ -20,9 +20,14 @@ pub struct Reassembler {
     /// The number of the payload that is due. `None` takes it from the first packet.
     due: Option<u64>,
     open: BTreeMap<u64, Partial>,
-    /// The sums of their costs and of their footprints.
+    /// The sums of their costs, their footprints and their claims.
     buffered: usize,
     footprint: usize,
+    claim: usize,
+    /// Why it first gave up on a payload that had begun.
+    pub(super) failure: Option<Error>,
+    /// It has given up on a payload of which nothing had come.
+    pub(super) has_skipped: bool,
     /// Complete payloads that wait for earlier ones, and until when.
     held: VecDeque<(u64, Option<Time>)>,
     /// Each with the time of its payload's first packet.
@@ -50,6 +55,9 @@ impl Reassembler {
             open: BTreeMap::new(),
             buffered: 0,
             footprint: 0,
+            claim: 0,
+            failure: None,
+            has_skipped: false,
             held: VecDeque::new(),
             events: VecDeque::new(),
             formats: ReceivedFormats::default(),
@@ -122,9 +130,14 @@ impl Reassembler {
         (self.open.len(), self.buffered)
     }
 
-    /// The memory that those hold.
-    pub(super) fn footprint(&self) -> usize {
-        self.footprint
+    /// The memory that those hold now, and will hold when they are complete.
+    pub(super) fn memory(&self) -> (usize, usize) {
+        (self.footprint, self.claim)
+    }
+
+    /// Whether it holds no more than its first packet has asked room for.
+    pub(super) fn is_in_order(&self) -> bool {
+        self.open.len() <= 1 && self.open.values().all(Partial::is_in_order)
     }
 
     /// Makes complete payloads wait that much longer for earlier ones.
@@ -149,9 +162,12 @@ impl Reassembler {
         let mut partial = self.open.remove(&number).unwrap_or_default();
         self.buffered -= partial.cost;
         self.footprint -= partial.footprint();
+        self.claim -= partial.claim();
         partial.began = partial.began.or(now);
         let placed = self.place(number, &mut partial, packet, pool);
         self.footprint += partial.footprint();
+        self.claim += partial.claim();
+        self.failure = self.failure.take().or(partial.doomed.clone());
         self.buffered += partial.cost;
         if placed.is_ok() && partial.is_complete() && Some(number) != self.due {
             self.held.push_back((number, None));
@@ -266,6 +282,7 @@ impl Reassembler {
                 let loss = Loss { number: due, count: next_seen - due, error: error.clone() };
                 self.events.push_back((Event::Lost { loss }, None));
                 self.due = Some(next_seen);
+                self.has_skipped = true;
             } else {
                 self.settle_due(error);
             }
@@ -278,6 +295,7 @@ impl Reassembler {
         let Some((number, partial)) = self.open.pop_first() else { return };
         self.buffered -= partial.cost;
         self.footprint -= partial.footprint();
+        self.claim -= partial.claim();
         self.due = Some(number + 1);
         let began = partial.began;
         let event = match partial.finish(number) {
@@ -288,6 +306,7 @@ impl Reassembler {
             Err((own, buf)) => {
                 self.spare.recycle(buf);
                 let error = own.unwrap_or_else(|| error.clone());
+                self.failure.get_or_insert(error.clone());
                 Event::Lost { loss: Loss { number, count: 1, error } }
             }
         };

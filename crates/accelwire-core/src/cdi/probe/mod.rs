@@ -67,6 +67,8 @@ mod states;
 mod transmitter;
 
 pub use config::Config;
+pub(super) use peer::GOODBYE;
+pub(super) use port::{Port, port_methods};
 pub use receiver::Receiver;
 pub use report::{Error, Event, Link, Reason, Remote, Stats, Step};
 pub use states::State;

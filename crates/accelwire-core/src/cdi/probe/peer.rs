@@ -13,7 +13,7 @@ use crate::cdi::wire::{Body, Command, Datagram, Gid, Version};
 use crate::support::Timers;
 
 /// A closing transmitter's last datagram. One that wants to start over asks for an Ack.
-pub(super) const GOODBYE: Body = Body::Command { command: Command::Reset, requires_ack: false };
+pub(crate) const GOODBYE: Body = Body::Command { command: Command::Reset, requires_ack: false };
 
 /// How far a goodbye may trail the end of the fabric connection, which takes another way.
 const GOODBYE_DELAY: Duration = Duration::from_millis(50);
@@ -152,11 +152,32 @@ impl Peer {
         }
     }
 
-    pub(super) fn probes_received(&mut self, shared: &mut Shared, count: usize) {
+    /// Gives whether that brought the link up.
+    pub(super) fn probes_received(&mut self, shared: &mut Shared, count: usize) -> bool {
         self.probes_left = self.probes_left.saturating_sub(count);
-        if self.probes_left == 0 {
+        let is_proven = self.probes_left == 0 && self.state == State::Probing;
+        if is_proven {
             self.fire(shared, Trigger::ProbesDone);
         }
+        is_proven
+    }
+
+    /// Call it once only: a second Connected makes an SDK drop the connection.
+    pub(super) fn announce(&mut self, shared: &mut Shared) {
+        if self.state == State::Connected {
+            self.send(shared, Body::Command { command: Command::Connected, requires_ack: false });
+        }
+    }
+
+    pub(super) fn ask_to_start_over(&mut self, shared: &mut Shared) {
+        shared.port.send_reset(&mut self.control, false);
+    }
+
+    pub(super) fn is_ended_by(&self, datagram: &Datagram, source: SocketAddrV4) -> bool {
+        matches!(datagram.body, Body::Command { command: Command::Reset, .. })
+            && self.state.is_up()
+            && self.remote.may_send_from(source)
+            && is_after(datagram.number, self.heard)
     }
 
     pub(super) fn closed(&mut self, shared: &mut Shared) {
@@ -238,13 +259,8 @@ impl Peer {
                 shared.links.insert(*self.link.insert(link), peer);
             }
             State::Probing => self.send_owed(shared, self.remote.version),
-            // Connected is sent once only: a second one makes an SDK drop the connection.
             State::Connected => {
                 self.link.inspect(|&link| shared.port.report_up(peer, link));
-                self.send(
-                    shared,
-                    Body::Command { command: Command::Connected, requires_ack: false },
-                );
                 self.restart_silence_timer(shared);
             }
             State::Calling => shared.port.send_reset(&mut self.control, false),

@@ -8,9 +8,9 @@ use core::net::SocketAddrV4;
 use core::{fmt, mem};
 
 use super::{Config, Error, Event, Link, Reason, Remote, State, Stats, Step};
-use crate::Time;
 use crate::cdi::wire::{Body, Command, Datagram, Gid, Version};
 use crate::support::check_offered;
+use crate::{Failure, Operation, Time};
 
 /// Longer than any control datagram, so that an overlong one shows as such.
 const READ_SIZE: usize = 512;
@@ -18,7 +18,8 @@ const READ_SIZE: usize = 512;
 /// Datagrams that may wait to be written, besides one for each peer.
 const SPARE_QUEUE: usize = 16;
 
-pub(super) struct Port {
+/// It is `pub` only because a sealed trait names it.
+pub struct Port {
     pub(super) config: Config,
     pub(super) stats: Stats,
     pub(super) steps: VecDeque<Step>,
@@ -63,18 +64,23 @@ impl Port {
         ControlSender { peer, gid: Gid::default(), number: 0, stream_name }
     }
 
-    pub(super) fn read_buf(&mut self) -> Option<&mut [u8]> {
+    pub(crate) fn read_buf(&mut self) -> Option<&mut [u8]> {
         self.arrived.is_none().then_some(&mut self.input)
     }
 
     #[track_caller]
-    pub(super) fn read_done(&mut self, n: usize, from: SocketAddrV4) {
+    pub(crate) fn read_done(&mut self, n: usize, from: SocketAddrV4) {
         check_offered("read_done", n, if self.arrived.is_none() { READ_SIZE } else { 0 });
         self.arrived = Some((n, from));
     }
 
+    pub(super) fn peek_input(&self) -> Option<(Datagram, SocketAddrV4)> {
+        let (n, from) = self.arrived?;
+        Some((Datagram::decode(&self.input[..n]).ok()?, from))
+    }
+
     /// The datagram that was read, and its source. A malformed one is reported.
-    pub(super) fn take_input(&mut self) -> Option<(Datagram, SocketAddrV4)> {
+    pub(crate) fn take_input(&mut self) -> Option<(Datagram, SocketAddrV4)> {
         let (n, from) = self.arrived.take()?;
         let decoded = Datagram::decode(&self.input[..n]);
         let datagram = decoded.map_err(|error| self.refuse(from, error.into())).ok()?;
@@ -113,19 +119,34 @@ impl Port {
         self.send(control, self.config.version.lowest_form(), body);
     }
 
-    pub(super) fn write_buf(&self) -> &[u8] {
+    pub(crate) fn write_buf(&self) -> &[u8] {
         self.output.front().map_or(&[], |(_, bytes)| bytes)
     }
 
-    pub(super) fn write_to(&self) -> Option<SocketAddrV4> {
+    pub(crate) fn write_to(&self) -> Option<SocketAddrV4> {
         self.output.front().map(|&(to, _)| to)
     }
 
     #[track_caller]
-    pub(super) fn write_done(&mut self, n: usize) {
+    pub(crate) fn write_done(&mut self, n: usize) {
         check_offered("write_done", n, self.write_buf().len());
         self.stats.dropped_unsent += u64::from(self.output.pop_front().is_some() && n == 0);
         self.announced = false;
+    }
+
+    /// A datagram that cannot be sent counts as lost, and the next may be written.
+    pub(crate) fn failed(&mut self, failure: Failure) {
+        if failure.operation == Operation::Write {
+            self.write_done(0);
+        }
+    }
+
+    /// After a [`Step::Close`], why the connection has ended, if it was up.
+    pub(crate) fn next_down(&self) -> Option<Reason> {
+        match self.steps.front()? {
+            Step::Event(Event::Down { reason, .. }) => Some(*reason),
+            _ => None,
+        }
     }
 
     /// The last steps of a `poll`.
@@ -158,6 +179,41 @@ impl Port {
         }
     }
 }
+
+/// The control channel's I/O, for a machine that has `port` and `port_mut`, or whose field does.
+macro_rules! port_methods {
+    ($($field:ident)?) => {
+        /// Room for one datagram, or `None` until `poll` has taken the last one.
+        pub fn read_buf(&mut self) -> Option<&mut [u8]> {
+            self$(.$field)?.port_mut().read_buf()
+        }
+
+        /// A datagram of `n` bytes was read from `from`. Do not `connect` the socket: an old peer
+        /// answers from another port.
+        #[track_caller]
+        pub fn read_done(&mut self, n: usize, from: SocketAddrV4) {
+            self$(.$field)?.port_mut().read_done(n, from);
+        }
+
+        /// The next datagram to send, or nothing.
+        pub fn write_buf(&self) -> &[u8] {
+            self$(.$field)?.port().write_buf()
+        }
+
+        /// Where that datagram goes.
+        pub fn write_to(&self) -> Option<SocketAddrV4> {
+            self$(.$field)?.port().write_to()
+        }
+
+        /// That datagram was sent. If sending failed, call this with 0: it counts as lost.
+        #[track_caller]
+        pub fn write_done(&mut self, n: usize) {
+            self$(.$field)?.port_mut().write_done(n);
+        }
+    };
+}
+
+pub(crate) use port_methods;
 
 impl fmt::Debug for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

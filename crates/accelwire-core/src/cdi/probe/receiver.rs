@@ -4,17 +4,18 @@ use alloc::collections::BTreeMap;
 use core::net::SocketAddrV4;
 
 use super::peer::{GOODBYE, Peer, Shared};
-use super::port::Port;
+use super::port::{Port, port_methods};
 use super::{Config, Error, Link, Reason, Remote, State, Stats, Step};
-use crate::Time;
 use crate::cdi::wire::{Body, Command, Datagram, Gid};
-use crate::support::Timers;
+use crate::support::{Timers, forward};
+use crate::{Driven, Failure, Time};
 
 /// The receiving end of the control channel: one UDP port, and every transmitter that calls it.
 #[derive(Debug)]
 pub struct Receiver {
     shared: Shared,
     peers: BTreeMap<SocketAddrV4, Peer>,
+    closing: bool,
     closed: bool,
 }
 
@@ -23,7 +24,7 @@ impl Receiver {
     pub fn new(local: SocketAddrV4, config: Config) -> Self {
         let port = Port::new(local, config);
         let shared = Shared { port, timers: Timers::new(), links: BTreeMap::new() };
-        Self { shared, peers: BTreeMap::new(), closed: false }
+        Self { shared, peers: BTreeMap::new(), closing: false, closed: false }
     }
 
     /// Does all the work. Call it until it gives [`Step::Wait`], and again after any other call.
@@ -49,32 +50,7 @@ impl Receiver {
         self.shared.timers.resume(now, |_| true);
     }
 
-    /// Room for one datagram, or `None` until `poll` has taken the last one.
-    pub fn read_buf(&mut self) -> Option<&mut [u8]> {
-        self.shared.port.read_buf()
-    }
-
-    /// A datagram of `n` bytes was read from `from`.
-    #[track_caller]
-    pub fn read_done(&mut self, n: usize, from: SocketAddrV4) {
-        self.shared.port.read_done(n, from);
-    }
-
-    /// The next datagram to send, or nothing.
-    pub fn write_buf(&self) -> &[u8] {
-        self.shared.port.write_buf()
-    }
-
-    /// Where that datagram goes.
-    pub fn write_to(&self) -> Option<SocketAddrV4> {
-        self.shared.port.write_to()
-    }
-
-    /// That datagram was sent. If sending failed, call this with 0: it counts as lost.
-    #[track_caller]
-    pub fn write_done(&mut self, n: usize) {
-        self.shared.port.write_done(n);
-    }
+    port_methods!();
 
     /// The fabric endpoint is open and ready for messages. The transmitter will send to `gid`.
     pub fn opened(&mut self, link: Link, gid: Gid) {
@@ -83,7 +59,11 @@ impl Receiver {
 
     /// `count` more probe messages have arrived.
     pub fn probes_received(&mut self, link: Link, count: usize) {
-        self.with_link(link, |peer, shared| peer.probes_received(shared, count));
+        self.with_link(link, |peer, shared| {
+            if peer.probes_received(shared, count) {
+                peer.announce(shared);
+            }
+        });
     }
 
     /// Data has arrived, which shows that the peer lives even if its Pings are lost. Once for a
@@ -104,7 +84,7 @@ impl Receiver {
 
     /// Ends for good, at once. `poll` then gives the last steps, with a Reset that tells each
     /// transmitter, and `Wait(None)`.
-    pub fn close(&mut self) {
+    pub fn abort(&mut self) {
         self.closed = true;
         while let Some((_, peer)) = self.peers.pop_first() {
             peer.remove(&mut self.shared, Reason::Closed);
@@ -127,8 +107,44 @@ impl Receiver {
         self.shared.port.stats
     }
 
-    pub(crate) fn link_of(&self, peer: SocketAddrV4) -> Option<Link> {
-        self.peers.get(&peer)?.link
+    pub(crate) fn port(&self) -> &Port {
+        &self.shared.port
+    }
+
+    pub(crate) fn port_mut(&mut self) -> &mut Port {
+        &mut self.shared.port
+    }
+
+    /// The probe has arrived in full. The link is up, but its Connected waits for `announce`.
+    pub(crate) fn link_proven(&mut self, link: Link) {
+        self.with_link(link, |peer, shared| _ = peer.probes_received(shared, usize::MAX));
+    }
+
+    pub(crate) fn announce(&mut self, link: Link) {
+        self.with_link(link, Peer::announce);
+    }
+
+    /// Sends a Reset, and keeps the link.
+    pub(crate) fn ask_to_start_over(&mut self, link: Link) {
+        self.with_link(link, Peer::ask_to_start_over);
+    }
+
+    /// A transmitter calls again when its link ends, and a closing receiver must not answer.
+    pub(crate) fn stop_answering_calls(&mut self) {
+        self.closing = true;
+    }
+
+    /// The datagram that was read and its source, if it is a Reset that will end a link that is up.
+    pub(crate) fn peek_reset(&self) -> Option<(Link, Datagram, SocketAddrV4)> {
+        let (datagram, source) = self.shared.port.peek_input()?;
+        let peer = self.peers.get(&datagram.sender(source))?;
+        Some((peer.link.filter(|_| peer.is_ended_by(&datagram, source))?, datagram, source))
+    }
+
+    /// Acts on what `peek_reset` gave.
+    pub(crate) fn replay(&mut self, reset: &Datagram, source: SocketAddrV4) {
+        // Only a Reset with an old number needs the time, or can be refused.
+        _ = self.receive(reset, source, Time(0));
     }
 
     /// The transmitter has closed its end of the fabric. Unlike `failed`, this gives its goodbye a
@@ -162,7 +178,11 @@ impl Receiver {
             _ => return Err(Error::Misdirected),
         };
         let is_goodbye = datagram.body == GOODBYE;
-        if self.closed || is_goodbye && !self.peers.contains_key(&sender) {
+        if is_goodbye && !self.peers.contains_key(&sender) {
+            // A goodbye is repeated, and the first copy has done its work.
+            return Ok(());
+        }
+        if self.closed || self.closing && command == Command::Reset && !is_goodbye {
             self.shared.port.stats.dropped_stale += 1;
             return Ok(());
         }
@@ -212,5 +232,17 @@ impl Receiver {
         if peer.state == State::Idle {
             self.peers.remove(&address);
         }
+    }
+}
+
+impl Driven for Receiver {
+    type Step = Step;
+    type Channel = ();
+    type Source = SocketAddrV4;
+
+    forward!(one_socket: poll, resume, read_buf, read_done_from, write_buf, write_to, write_done);
+
+    fn failed(&mut self, (): (), failure: Failure) {
+        self.port_mut().failed(failure);
     }
 }

@@ -50,6 +50,18 @@ pub struct Remote {
 }
 
 impl Remote {
+    /// Where the receiver's fabric listens, if its [`gid`](Self::gid) is an IPv4 address.
+    pub fn fabric_addr(&self) -> Option<SocketAddrV4> {
+        let mut address = self.gid.socket_addr()?;
+        // Old releases name no address at all. Newer ones name what their host's name resolves to,
+        // which is often a loopback address, and of no use from another host.
+        let foreign_loopback = address.ip().is_loopback() && !self.peer.ip().is_loopback();
+        if address.ip().is_unspecified() || foreign_loopback {
+            address.set_ip(*self.peer.ip());
+        }
+        Some(address)
+    }
+
     pub(super) fn from_datagram(peer: SocketAddrV4, datagram: &Datagram, ours: Version) -> Self {
         Self {
             peer,
@@ -121,7 +133,7 @@ pub enum Reason {
     Fabric,
     /// The receiver was full, and gave this unfinished handshake's place to a newcomer.
     Evicted,
-    /// Our own `close` was called.
+    /// This end was closed.
     Closed,
     /// The transmitter was closed, and said goodbye. An SDK transmitter never does.
     PeerClosed,

@@ -4,15 +4,18 @@ use core::mem;
 use core::net::SocketAddrV4;
 use core::time::Duration;
 
-use super::port::{ControlSender, Port};
+use super::port::{ControlSender, Port, port_methods};
 use super::states::{TRANSMITTER, Trigger};
 use super::{Config, Error, Link, Reason, Remote, State, Stats, Step, is_after};
-use crate::Time;
 use crate::cdi::wire::{Body, Command, Datagram, Gid, Version};
-use crate::support::{SHORTEST_TIMER, Timers};
+use crate::support::{SHORTEST_TIMER, Timers, forward};
+use crate::{Driven, Failure, Time};
 
 /// An old receiver gives up after five seconds without a Ping.
 const OLD_PING_INTERVAL: Duration = Duration::from_secs(3);
+
+/// Nothing acknowledges a goodbye, so it is sent this many times.
+const GOODBYES: usize = 3;
 
 /// The transmitting end of the control channel. It calls one receiver until it is closed.
 #[derive(Debug)]
@@ -82,33 +85,7 @@ impl Transmitter {
         self.timer.resume(now, |()| waits_on_peer);
     }
 
-    /// Room for one datagram, or `None` until `poll` has taken the last one.
-    pub fn read_buf(&mut self) -> Option<&mut [u8]> {
-        self.port.read_buf()
-    }
-
-    /// A datagram of `n` bytes was read from `from`. Do not `connect` the socket: an old receiver
-    /// answers from another port.
-    #[track_caller]
-    pub fn read_done(&mut self, n: usize, from: SocketAddrV4) {
-        self.port.read_done(n, from);
-    }
-
-    /// The next datagram to send, or nothing.
-    pub fn write_buf(&self) -> &[u8] {
-        self.port.write_buf()
-    }
-
-    /// Where that datagram goes.
-    pub fn write_to(&self) -> Option<SocketAddrV4> {
-        self.port.write_to()
-    }
-
-    /// That datagram was sent. If sending failed, call this with 0: it counts as lost.
-    #[track_caller]
-    pub fn write_done(&mut self, n: usize) {
-        self.port.write_done(n);
-    }
+    port_methods!();
 
     /// The fabric endpoint is open, with `gid` as its own address.
     pub fn opened(&mut self, link: Link, gid: Gid) {
@@ -145,7 +122,7 @@ impl Transmitter {
 
     /// Ends for good, at once. `poll` then gives the last steps, with a Reset that tells the
     /// receiver, and `Wait(None)`.
-    pub fn close(&mut self) {
+    pub fn abort(&mut self) {
         if self.state == State::Closed {
             return;
         }
@@ -153,7 +130,7 @@ impl Transmitter {
         self.port.report_end(self.control.peer, Reason::Closed, self.state);
         if !matches!(self.state, State::Idle | State::Calling) {
             // Asking for no Ack makes it a goodbye. An SDK ignores that flag and sees a plain Reset.
-            self.port.send_reset(&mut self.control, false);
+            (0..GOODBYES).for_each(|_| self.port.send_reset(&mut self.control, false));
         }
         self.enter(State::Closed);
     }
@@ -166,6 +143,14 @@ impl Transmitter {
     /// Counts since the start.
     pub fn stats(&self) -> Stats {
         self.port.stats
+    }
+
+    pub(crate) fn port(&self) -> &Port {
+        &self.port
+    }
+
+    pub(crate) fn port_mut(&mut self) -> &mut Port {
+        &mut self.port
     }
 
     fn receive(&mut self, datagram: &Datagram, source: SocketAddrV4) {
@@ -343,5 +328,17 @@ impl Transmitter {
         if !self.is_closing_link() {
             self.port.steps.extend(self.link.map(Step::Close));
         }
+    }
+}
+
+impl Driven for Transmitter {
+    type Step = Step;
+    type Channel = ();
+    type Source = SocketAddrV4;
+
+    forward!(one_socket: poll, resume, read_buf, read_done_from, write_buf, write_to, write_done);
+
+    fn failed(&mut self, (): (), failure: Failure) {
+        self.port_mut().failed(failure);
     }
 }

@@ -31,15 +31,27 @@ mod receiver;
 mod transmitter;
 
 use alloc::vec::Vec;
-use core::net::{Ipv4Addr, SocketAddrV4};
+use core::net::Ipv4Addr;
 use core::time::Duration;
 
-pub use receiver::Receiver;
-pub use transmitter::{TransmitStep, Transmitter, TransmitterConfig};
+pub use receiver::Listening;
+pub use transmitter::{Pacing, TransmitterConfig};
 
-use super::payload::{self, Cutter, Loss, Payload};
+use super::payload::{self, Cutter};
+use super::transport;
+pub use super::transport::{Error, Event, Stats};
 use super::wire::Layout;
 use crate::Time;
+
+/// Sends payloads as paced datagrams. It cannot know whether they arrive.
+pub type Transmitter = transport::Transmitter<Pacing>;
+
+/// Receives payloads from everybody who sends to one UDP port. A sender's payload numbers start at
+/// the first one that was seen of it.
+pub type Receiver = transport::Receiver<Listening>;
+
+/// What a [`Transmitter`]'s `poll` gives. It never reads.
+pub type TransmitStep = crate::Step<Event>;
 
 /// The longest datagram that the SDK sends or has room for.
 const DATAGRAM_SIZE: usize = 1458;
@@ -76,75 +88,11 @@ impl Default for Config {
     }
 }
 
-/// What [`Receiver::poll`] gives. A receiver never writes.
+/// What a [`Receiver`]'s `poll` gives. A receiver never writes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     /// News.
     Event(Event),
     /// There is nothing to do until input or this time.
     Wait(Option<Time>),
-}
-
-/// News. A sender's payload numbers start at the first one that was seen of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Event {
-    /// A whole payload.
-    #[non_exhaustive]
-    Payload {
-        /// Who sent it.
-        peer: SocketAddrV4,
-        /// The payload.
-        payload: Payload,
-    },
-    /// Payloads that cannot be completed.
-    #[non_exhaustive]
-    Lost {
-        /// Who sent them.
-        peer: SocketAddrV4,
-        /// Which, and why.
-        loss: Loss,
-    },
-    /// A datagram was refused, and changed nothing.
-    #[non_exhaustive]
-    Dropped {
-        /// Its source.
-        from: SocketAddrV4,
-        /// What was wrong with it.
-        error: Error,
-    },
-}
-
-/// Why a datagram was refused.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// It is not a piece of a payload.
-    #[error(transparent)]
-    #[non_exhaustive]
-    Packet {
-        /// The cause.
-        #[from]
-        source: payload::Error,
-    },
-    /// Its source is not in [`Config::allowed`].
-    #[error("the sender's address is not among those allowed")]
-    Stranger,
-    /// [`Config::max_peers`] others are sending.
-    #[error("the receiver is full; raise max_peers to hear more senders")]
-    TooManyPeers,
-}
-
-/// Counts since the receiver was made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Payloads delivered.
-    pub payloads: u64,
-    /// Payloads reported in [`Event::Lost`].
-    pub dropped_payloads: u64,
-    /// Datagrams that were refused, came twice or came too late.
-    pub dropped_packets: u64,
-    /// Those of `payloads` that took longer than their `max_latency_us`.
-    pub late_payloads: u64,
 }

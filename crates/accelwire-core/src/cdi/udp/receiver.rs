@@ -1,166 +1,89 @@
-//! Reassembles the datagrams of each sender.
+//! Bare datagrams as a receiver's fabric.
 
-use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec;
 use alloc::vec::Vec;
-use core::fmt;
-use core::net::SocketAddrV4;
+use core::net::{Ipv4Addr, SocketAddrV4};
 
-use super::{Config, Error, Event, Stats, Step};
-use crate::Time;
-use crate::cdi::connection::{Meter, PeerStats, earliest};
-use crate::cdi::payload::{self, Reassembler, Reassemblers};
-use crate::cdi::wire::Layout;
-use crate::support::{Timers, check_offered};
+use super::{Config, Receiver, Step};
+use crate::cdi::probe::Link;
+use crate::cdi::transport::{self, Fabric, Incoming, Sealed};
+use crate::support::{check_offered, forward};
+use crate::{Driven, Failure, Time};
 
 /// Any UDP datagram fits, so none is ever cut short.
 const READ_SIZE: usize = 1 << 16;
 
-/// Receives payloads from everybody who sends to one UDP port.
-pub struct Receiver {
-    config: Config,
+/// The fabric of a [`Receiver`].
+#[derive(derive_more::Debug)]
+pub struct Listening {
+    #[debug(skip)]
     input: Vec<u8>,
     arrived: Option<(usize, SocketAddrV4)>,
-    peers: BTreeMap<SocketAddrV4, Meter>,
-    reassemblers: Reassemblers<SocketAddrV4>,
-    silences: Timers<SocketAddrV4>,
-    refusals: VecDeque<Event>,
-    stats: Stats,
+    /// It names the link of a sender that is new.
+    datagram_count: u64,
 }
 
 impl Receiver {
     /// A receiver that has heard nobody.
-    pub fn new(mut config: Config) -> Self {
-        config.payload.prefix_bytes = 0;
+    pub fn new(config: Config) -> Self {
+        let mut all = transport::Config { payload: config.payload, ..Default::default() };
+        (all.probe.max_peers, all.probe.allowed) = (config.max_peers, config.allowed);
+        all.probe.silence_timeout = config.silence_timeout;
+        let end = Incoming::new(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0), all, None);
         Self {
-            reassemblers: Reassemblers::new(&config.payload),
-            config,
-            input: vec![0; READ_SIZE],
-            arrived: None,
-            peers: BTreeMap::new(),
-            silences: Timers::new(),
-            refusals: VecDeque::new(),
-            stats: Stats::default(),
+            end,
+            fabric: Listening { input: vec![0; READ_SIZE], arrived: None, datagram_count: 0 },
         }
-    }
-
-    /// Does all the work. Call it until it gives [`Step::Wait`], and again after `read_done`.
-    pub fn poll(&mut self, now: Time) -> Step {
-        if let Some((n, from)) = self.arrived.take()
-            && let Err(error) = self.receive(n, from, now)
-        {
-            self.refuse(from, error);
-        }
-        self.reassemblers.expire_holds(now);
-        while let Some(peer) = self.silences.expired(now) {
-            self.forget(peer, now);
-        }
-        match self.next_payload().or_else(|| self.refusals.pop_front()) {
-            Some(event) => Step::Event(event),
-            None => Step::Wait(earliest([self.reassemblers.deadline(), self.silences.next()])),
-        }
-    }
-
-    /// See [`Driven::resume`](crate::Driven::resume).
-    pub fn resume(&mut self, now: Time) {
-        self.reassemblers.resume(now);
-        self.silences.resume(now, |_| true);
     }
 
     /// Room for one datagram, or `None` until `poll` has taken the last one.
     pub fn read_buf(&mut self) -> Option<&mut [u8]> {
-        self.arrived.is_none().then_some(&mut self.input)
+        self.fabric.arrived.is_none().then_some(&mut self.fabric.input)
     }
 
-    /// A datagram of `n` bytes was read from `from`.
+    /// A datagram of `n` bytes was read from `from`. A paused receiver drops it.
     #[track_caller]
     pub fn read_done(&mut self, n: usize, from: SocketAddrV4) {
         check_offered("read_done", n, self.read_buf().map_or(0, |room| room.len()));
-        self.arrived = Some((n, from));
-    }
-
-    /// Takes back a payload's `data`, to build a later one in it without allocating. Two buffers
-    /// are kept for each sender.
-    pub fn recycle(&mut self, buf: Vec<u8>) {
-        self.reassemblers.pool.recycle(buf);
-    }
-
-    /// Gives a buffer to build a payload in. Unlike a recycled one, it is always kept.
-    pub fn supply(&mut self, buf: Vec<u8>) {
-        self.reassemblers.pool.supply(buf);
-    }
-
-    /// Counts since the start.
-    pub fn stats(&self) -> Stats {
-        self.stats
-    }
-
-    /// The queue and the lateness of one sender, until it is forgotten.
-    pub fn peer_stats(&self, peer: SocketAddrV4) -> Option<PeerStats> {
-        let (payloads, bytes) = self.reassemblers.backlog(peer)?;
-        Some(self.peers.get(&peer)?.stats(payloads, bytes))
-    }
-
-    /// Begins a new period for the latencies in every [`peer_stats`](Self::peer_stats).
-    pub fn restart_latencies(&mut self) {
-        self.peers.values_mut().for_each(Meter::restart_latencies);
-    }
-
-    fn receive(&mut self, n: usize, from: SocketAddrV4, now: Time) -> Result<(), Error> {
-        if self.config.allowed.as_ref().is_some_and(|allowed| !allowed.contains(from.ip())) {
-            return Err(Error::Stranger);
-        }
-        let is_new = !self.peers.contains_key(&from);
-        if is_new {
-            if self.peers.len() >= self.config.max_peers {
-                return Err(Error::TooManyPeers);
-            }
-            self.peers.insert(from, Meter::default());
-            self.reassemblers.insert(from, Reassembler::joining(Layout::V1, self.config.payload));
-        }
-        let taken = self.reassemblers.push(from, &self.input[..n], now);
-        // Only a packet that counts is a sign of life, so a sender whose numbers have jumped is
-        // soon forgotten and heard afresh.
-        match taken {
-            Ok(()) => self.silences.start(from, self.config.silence_timeout),
-            Err(_) if is_new => self.forget(from, now),
-            Err(_) => {}
-        }
-        Ok(taken?)
-    }
-
-    fn forget(&mut self, peer: SocketAddrV4, now: Time) {
-        self.reassemblers.remove(peer, now);
-        self.peers.remove(&peer);
-    }
-
-    fn refuse(&mut self, from: SocketAddrV4, error: Error) {
-        self.stats.dropped_packets += 1;
-        if !matches!(&error, Error::Packet { source: error } if error.is_routine()) {
-            self.refusals.push_back(Event::Dropped { from, error });
-        }
-    }
-
-    fn next_payload(&mut self) -> Option<Event> {
-        Some(match self.reassemblers.next_event()? {
-            (peer, payload::Event::Payload { payload }) => {
-                self.stats.payloads += 1;
-                self.stats.late_payloads += u64::from(payload.is_late());
-                if let Some(meter) = self.peers.get_mut(&peer) {
-                    meter.record(payload.transfer_time, payload.metadata.max_latency_us);
-                }
-                Event::Payload { peer, payload }
-            }
-            (peer, payload::Event::Lost { loss }) => {
-                self.stats.dropped_payloads += loss.count;
-                Event::Lost { peer, loss }
-            }
-        })
+        self.fabric.arrived = Some((n, from));
     }
 }
 
-impl fmt::Debug for Receiver {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Receiver").field("peers", &self.reassemblers).finish_non_exhaustive()
+impl Fabric<Incoming> for Listening {
+    type Step = Step;
+
+    fn serve(&mut self, _: &mut Incoming, step: transport::Step, _: Time) -> Option<Step> {
+        match step {
+            transport::Step::Event(event) => Some(Step::Event(event)),
+            transport::Step::Wait(deadline) => Some(Step::Wait(deadline)),
+            _ => None,
+        }
     }
+
+    fn transfer(&mut self, end: &mut Incoming, now: Time) {
+        let Some((n, from)) = self.arrived.take().filter(|_| !end.is_closed()) else { return };
+        self.datagram_count += 1;
+        let taken = end.receive_plain(from, Link(self.datagram_count), &self.input[..n], now);
+        taken.unwrap_or_else(|error| end.reports.dropped_packet(from, error));
+    }
+}
+
+impl Driven for Receiver {
+    type Step = Step;
+    type Channel = ();
+    type Source = SocketAddrV4;
+
+    forward!(one_socket: poll, resume, read_buf, read_done_from);
+
+    fn write_buf(&self, (): ()) -> &[u8] {
+        &[]
+    }
+
+    #[track_caller]
+    fn write_done(&mut self, (): (), n: usize) {
+        check_offered("write_done", n, 0);
+    }
+
+    /// A datagram that cannot be read is a lost one.
+    fn failed(&mut self, (): (), _: Failure) {}
 }

@@ -1,47 +1,49 @@
-//! Queues payloads and paces their datagrams. UDP has no flow control, so a frame that goes out in
+//! Paced datagrams as a transmitter's fabric. UDP has no flow control, so a frame that goes out in
 //! one burst overflows the receiver's socket or a switch on the way.
 
 use alloc::vec::Vec;
 use core::net::SocketAddrV4;
 use core::time::Duration;
-use core::{fmt, mem};
 
-use crate::cdi::connection::{
-    self, Error, Event, PeerStats, QueuedSend, Reports, SendId, SendQueue, Start, Stats, earliest,
-};
+use super::{Error, TransmitStep, Transmitter};
 use crate::cdi::media::Format;
-use crate::cdi::stream::{NamedFormats, StreamId};
-use crate::cdi::wire::{Layout, Metadata};
-use crate::support::{SendBuf, check_offered};
-use crate::{Failure, Time};
+use crate::cdi::probe::Link;
+use crate::cdi::transport::{self, Config, Fabric, Outgoing, Sealed, SendId, earliest};
+use crate::support::{check_offered, forward};
+use crate::{Driven, Failure, Time};
+
+const LINK: Link = Link(1);
+
+/// The pace of a payload whose stream has no rate of its own, in bits per second.
+const FALLBACK_PACE: u64 = 1_000_000_000;
 
 /// A transmitter's settings.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 #[non_exhaustive]
 pub struct TransmitterConfig {
-    /// The pace. A payload with a `max_latency_us` goes faster if it must, so that it takes at most
-    /// three quarters of that time. `u64::MAX` turns pacing off. Default 1 Gb/s.
-    pub bits_per_second: u64,
+    /// The pace; `u64::MAX` is unpaced. By default video and audio go at four thirds of the rate
+    /// that their formats have together, and other payloads at 1 Gb/s. Except at the streams' own
+    /// pace, a payload goes faster if it must to take three quarters of its `max_latency_us`.
+    pub bits_per_second: Option<u64>,
     /// After a rest or a late wake-up, this much time's worth goes out at once. Default 1 ms.
     pub max_burst: Duration,
     /// How often each stream's format is sent again, for a receiver that has joined late or lost
     /// it. Default 500 ms.
     pub format_interval: Duration,
-    /// See [`connection::Config::stale_after`].
+    /// See [`Config::stale_after`].
     pub stale_after: Option<Duration>,
-    /// See [`connection::Config::max_queued_payloads`].
+    /// See [`Config::max_queued_payloads`].
     pub max_queued_payloads: usize,
-    /// See [`connection::Config::max_queued_bytes`].
+    /// See [`Config::max_queued_bytes`].
     pub max_queued_bytes: usize,
 }
 
 impl Default for TransmitterConfig {
     fn default() -> Self {
-        let connection::Config { stale_after, max_queued_payloads, max_queued_bytes, .. } =
-            connection::Config::default();
+        let Config { stale_after, max_queued_payloads, max_queued_bytes, .. } = Config::default();
         Self {
-            bits_per_second: 1_000_000_000,
+            bits_per_second: None,
             max_burst: Duration::from_millis(1),
             format_interval: Duration::from_millis(500),
             stale_after,
@@ -51,198 +53,164 @@ impl Default for TransmitterConfig {
     }
 }
 
-/// What [`Transmitter::poll`] gives. A transmitter never reads.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum TransmitStep {
-    /// An [`Event::Sent`].
-    Event(Event),
-    /// Send `write_buf` to `write_to` as one datagram.
-    Write,
-    /// There is nothing to do until room to write, a command or this time.
-    Wait(Option<Time>),
-}
-
-/// Sends payloads as paced datagrams. It cannot know whether they arrive.
-pub struct Transmitter {
+/// The fabric of a [`Transmitter`].
+#[derive(derive_more::Debug)]
+pub struct Pacing {
     receiver: SocketAddrV4,
     config: TransmitterConfig,
-    queue: SendQueue,
-    formats: NamedFormats,
-    reports: Reports,
-    sends_made: u64,
+    #[debug(skip)]
     datagram: Vec<u8>,
-    /// The number of the message in `datagram`, and its payload.
-    offered: Option<(u64, SendId)>,
+    /// The number of the message in `datagram`, and when it was cut.
+    offered: Option<(u64, Time)>,
     announced: bool,
     next_datagram: Time,
     next_formats: Time,
-    closed: bool,
 }
 
 impl Transmitter {
     /// A transmitter with nothing to send.
     pub fn new(receiver: SocketAddrV4, config: TransmitterConfig) -> Self {
-        let mut queue = SendQueue::new(Layout::V1, 0);
-        queue.opened(super::sizes());
-        Self {
+        let TransmitterConfig { stale_after, max_queued_payloads, max_queued_bytes, .. } = config;
+        let payload = super::sizes();
+        let all = Config {
+            payload,
+            stale_after,
+            max_queued_payloads,
+            max_queued_bytes,
+            ..Config::fast()
+        };
+        let fabric = Pacing {
             receiver,
             config,
-            queue,
-            formats: NamedFormats::default(),
-            reports: Reports::default(),
-            sends_made: 0,
             datagram: Vec::new(),
             offered: None,
             announced: false,
             next_datagram: Time(0),
             next_formats: Time(0),
-            closed: false,
-        }
-    }
-
-    /// Queues a payload. `buf` comes back in exactly one [`Event::Sent`].
-    pub fn send(&mut self, metadata: Metadata, buf: Vec<u8>) -> SendId {
-        self.push(metadata, buf.into())
-    }
-
-    /// Queues a payload that stays where it is. It is dropped when the send ends.
-    pub fn send_shared(
-        &mut self,
-        metadata: Metadata,
-        buf: impl AsRef<[u8]> + Send + 'static,
-    ) -> SendId {
-        self.push(metadata, SendBuf::shared(buf))
-    }
-
-    /// Names the format of a [stream](crate::cdi::stream), for the sends that follow.
-    pub fn set_format(&mut self, stream: StreamId, format: &Format) -> Result<(), Error> {
-        self.formats.set(stream, format)
-    }
-
-    /// Does all the work. Call it until it gives `Wait`, and again after any other call.
-    pub fn poll(&mut self, now: Time) -> TransmitStep {
-        if self.offered.is_none() && self.next_datagram <= now && !self.closed {
-            self.cut_datagram(now);
-        }
-        while let Some(send) = self.queue.pop_finished(now) {
-            self.reports.event(send.into_event(now), now);
-        }
-        if self.closed {
-            self.queue.interrupt().for_each(|send| self.reports.event(send.into_event(now), now));
-        }
-        match (self.reports.steps.pop_front(), self.offered) {
-            (Some(connection::Step::Event(event)), _) => TransmitStep::Event(event),
-            (_, Some(_)) if !mem::replace(&mut self.announced, true) => TransmitStep::Write,
-            (_, Some(_)) => TransmitStep::Wait(None),
-            (_, None) => {
-                TransmitStep::Wait(earliest([(self.pending() > 0).then_some(self.next_datagram)]))
-            }
-        }
+        };
+        Self { end: Outgoing::plain(LINK, receiver, all), fabric }
     }
 
     /// The next datagram to send, or nothing.
     pub fn write_buf(&self) -> &[u8] {
-        &self.datagram
+        &self.fabric.datagram
     }
 
     /// Where that datagram goes.
     pub fn write_to(&self) -> Option<SocketAddrV4> {
-        self.offered.map(|_| self.receiver)
+        self.fabric.offered.map(|_| self.fabric.receiver)
     }
 
     /// That datagram was sent.
     #[track_caller]
     pub fn write_done(&mut self, n: usize) {
-        check_offered("write_done", n, self.datagram.len());
-        if let Some((number, _)) = self.offered.take() {
-            self.queue.completed(number..number + 1);
+        check_offered("write_done", n, self.fabric.datagram.len());
+        if let Some((number, _)) = self.fabric.withdraw() {
+            self.end.completed(LINK, number);
         }
-        self.datagram.clear();
-        self.announced = false;
     }
 
     /// That datagram could not be sent. Its payload fails with [`Error::Socket`].
-    pub fn write_failed(&mut self, failure: Failure) {
-        if let Some((_, id)) = self.offered {
-            self.queue.abandon(id, Error::Socket { source: failure });
+    pub fn failed(&mut self, failure: Failure) {
+        if let Some(((_, time), queue)) = self.fabric.offered.zip(self.end.queue_mut(LINK)) {
+            queue.abandon_latest(Error::Socket { source: failure }, time);
             self.write_done(0);
         }
     }
+}
 
-    /// Ends for good. `poll` then gives back the payloads that are pending.
-    pub fn close(&mut self) {
-        (self.closed, self.offered) = (true, None);
-        self.datagram.clear();
+impl Fabric<Outgoing> for Pacing {
+    type Step = TransmitStep;
+
+    fn serve(&mut self, end: &mut Outgoing, step: transport::Step, _: Time) -> Option<Self::Step> {
+        if end.is_closed() {
+            self.withdraw();
+        }
+        Some(match (step, self.offered) {
+            (transport::Step::Event(event), _) => TransmitStep::Event(event),
+            (transport::Step::Wait(_), None) => {
+                let is_busy = end.queue().is_some_and(|queue| queue.pending() > 0);
+                TransmitStep::Wait(earliest([is_busy.then_some(self.next_datagram)]))
+            }
+            (transport::Step::Wait(_), _) if self.announced => TransmitStep::Wait(None),
+            (transport::Step::Wait(_), _) => {
+                self.announced = true;
+                TransmitStep::Write
+            }
+            _ => return None,
+        })
     }
 
-    /// How many payloads are queued.
-    pub fn pending(&self) -> usize {
-        self.queue.pending()
-    }
-
-    /// Whether the queue is below its two limits. `send` does not ask.
-    pub fn has_room(&self) -> bool {
-        self.queue.is_below(self.config.max_queued_payloads, self.config.max_queued_bytes)
-    }
-
-    /// Counts since the start.
-    pub fn stats(&self) -> Stats {
-        self.reports.stats(Default::default())
-    }
-
-    /// The queue, and how long payloads took from the send to their last datagram.
-    pub fn peer_stats(&self) -> PeerStats {
-        self.queue.stats()
-    }
-
-    /// Begins a new period for the latencies in [`peer_stats`](Self::peer_stats).
-    pub fn restart_latencies(&mut self) {
-        self.queue.meter.restart_latencies();
-    }
-
-    /// A cutter that goes on with this transmitter's payload numbers. Pending payloads are dropped.
-    pub fn into_cutter(self) -> crate::cdi::payload::Cutter {
-        self.queue.into_cutter().unwrap_or_else(super::cutter)
-    }
-
-    fn push(&mut self, metadata: Metadata, buf: SendBuf) -> SendId {
-        let id = SendId(self.sends_made);
-        self.sends_made += 1;
-        let send = QueuedSend::new(id, metadata, buf, &self.formats);
-        self.queue.push(if self.closed { send.fail(Error::NotConnected) } else { send });
-        id
-    }
-
-    fn cut_datagram(&mut self, now: Time) {
-        if self.next_formats <= now {
-            self.queue.repeat_formats();
+    fn transfer(&mut self, end: &mut Outgoing, now: Time) {
+        if self.offered.is_some() || now < self.next_datagram {
+            return;
+        }
+        if let Some(queue) = end.queue_mut(LINK).filter(|_| self.next_formats <= now) {
+            queue.repeat_formats();
             self.next_formats = now + self.config.format_interval;
         }
-        let start = Start { now, utc_us: 0, stale_after: self.config.stale_after };
-        let Some(message) = self.queue.next_message(&start) else { return };
+        let Some(message) = end.next_message(LINK, now) else { return };
         self.datagram.extend_from_slice(message.header);
         self.datagram.extend_from_slice(message.data);
         let (id, share) = (message.place.0, message.data.len());
-        self.offered = Some((message.number, id));
+        self.offered = Some((message.number, now));
 
         let behind = now.since(self.next_datagram).saturating_sub(self.config.max_burst);
-        self.next_datagram = self.next_datagram + behind + self.gap_after(id, share);
-    }
-
-    /// The time that `datagram` takes up, if it holds `share` bytes of payload `id`.
-    fn gap_after(&self, id: SendId, share: usize) -> Duration {
-        let bits = 8 * self.datagram.len() as u128;
-        let mut nanos = bits * 1_000_000_000 / u128::from(self.config.bits_per_second.max(1));
-        if let Some(send) = self.queue.get(id).filter(|send| send.metadata.max_latency_us > 0) {
-            let allowed_nanos = u128::from(send.metadata.max_latency_us) * 750;
-            nanos = nanos.min(allowed_nanos * share as u128 / send.buf.len().max(1) as u128);
-        }
-        Duration::from_nanos(nanos as u64)
+        self.next_datagram = self.next_datagram + behind + self.gap_after(end, id, share);
     }
 }
 
-impl fmt::Debug for Transmitter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Transmitter(to {}, {} payloads pending)", self.receiver, self.pending())
+impl Pacing {
+    fn withdraw(&mut self) -> Option<(u64, Time)> {
+        self.datagram.clear();
+        self.announced = false;
+        self.offered.take()
+    }
+
+    /// The time that `datagram` takes up, if it holds `share` bytes of payload `id`.
+    fn gap_after(&self, end: &Outgoing, id: SendId, share: usize) -> Duration {
+        let Some(send) = end.queue().and_then(|queue| queue.get(id)) else { return Duration::ZERO };
+        let at = |bytes: usize, pace: u128| 8_000_000_000 * bytes as u128 / pace.max(1);
+        let nanos = match self.config.bits_per_second {
+            None if send.format().and_then(bits_per_second).is_some() => {
+                at(share, end.formats.iter().filter_map(bits_per_second).sum::<u128>() * 4 / 3)
+            }
+            pace => {
+                let paced = at(self.datagram.len(), pace.unwrap_or(FALLBACK_PACE).into());
+                let allowed = u128::from(send.metadata.max_latency_us) * 750;
+                let due = allowed * share as u128 / send.buf.len().max(1) as u128;
+                if allowed == 0 { paced } else { paced.min(due) }
+            }
+        };
+        Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX))
+    }
+}
+
+/// The rate at which a stream of this format makes data, if the format says.
+fn bits_per_second(format: &Format) -> Option<u128> {
+    match format {
+        Format::Video(video) => {
+            let frame_nanos = video.rate.duration_of(1).as_nanos().max(1);
+            Some(8_000_000_000 * u128::from(video.frame_bytes()) / frame_nanos)
+        }
+        Format::Audio(audio) => Some(8000 * audio.millisecond_bytes() as u128),
+        _ => None,
+    }
+}
+
+impl Driven for Transmitter {
+    type Step = TransmitStep;
+    type Channel = ();
+    type Source = SocketAddrV4;
+
+    forward!(one_socket: poll, resume, write_buf, write_to, write_done, failed);
+
+    fn read_buf(&mut self, (): ()) -> Option<&mut [u8]> {
+        None
+    }
+
+    #[track_caller]
+    fn read_done(&mut self, _: SocketAddrV4, n: usize) {
+        check_offered("read_done", n, 0);
     }
 }

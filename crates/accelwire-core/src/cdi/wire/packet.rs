@@ -1,7 +1,6 @@
 //! Data packets: the pieces of a payload.
 
 use alloc::vec::Vec;
-use core::fmt;
 
 use super::{Error, Layout, check_length};
 use crate::support::{Len, Reader};
@@ -57,7 +56,7 @@ pub enum Position {
 }
 
 /// What travels with a payload besides its bytes. The protocol acts on none of it.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, derive_more::Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
 pub struct Metadata {
     /// The application's own value.
@@ -72,6 +71,7 @@ pub struct Metadata {
     /// Layout 1 has no such field and gives 0.
     pub tx_start_us: u64,
     /// Empty on a RAW connection, and an encoded [`Avm`](super::Avm) on an AVM connection.
+    #[debug("{:?}", Len(extra))]
     pub extra: Vec<u8>,
 }
 
@@ -172,18 +172,5 @@ impl Metadata {
             out.extend(self.tx_start_us.to_le_bytes());
         }
         out.extend_from_slice(&self.extra);
-    }
-}
-
-impl fmt::Debug for Metadata {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Metadata")
-            .field("user_data", &self.user_data)
-            .field("ptp_seconds", &self.ptp_seconds)
-            .field("ptp_nanoseconds", &self.ptp_nanoseconds)
-            .field("max_latency_us", &self.max_latency_us)
-            .field("tx_start_us", &self.tx_start_us)
-            .field("extra", &Len(&self.extra))
-            .finish()
     }
 }

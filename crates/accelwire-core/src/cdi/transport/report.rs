@@ -3,24 +3,24 @@
 use alloc::collections::VecDeque;
 use alloc::string::String;
 use alloc::vec::Vec;
-use core::fmt;
 use core::net::SocketAddrV4;
 use core::time::Duration;
 
 use super::{Stats, Step};
 use crate::cdi::payload::{self, Loss, Payload};
-use crate::cdi::probe::{self, Link, Reason, Remote, State};
+use crate::cdi::probe::{self, Reason, Remote, State};
 use crate::cdi::wire::{Metadata, Version};
 use crate::cdi::{fabric, media};
 use crate::support::Len;
-use crate::{Failure, Time};
+use crate::{Failure, Operation, Time};
 
-/// Names one call of [`Transmitter::send`](super::Transmitter::send). They count from 0.
+/// Names one call of a transmitter's `send`. They count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SendId(pub u64);
 
 /// News. A peer is named by its control address, and its `Up` and `Down` take turns.
-#[derive(Clone, PartialEq, Eq)]
+/// Plain UDP has neither.
+#[derive(Clone, derive_more::Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
     /// Payloads may now flow.
@@ -75,9 +75,12 @@ pub enum Event {
     Sent {
         /// What `send` returned.
         id: SendId,
-        /// The buffer that it was given, or an empty one if that was shared.
+        /// The buffer that it was given, or an empty one if that was shared, or if an adapter had
+        /// too many waiting to be taken.
+        #[debug("{:?}", Len(buf))]
         buf: Vec<u8>,
-        /// `Ok` if the receiver has confirmed every packet. In plain UDP mode, if each was sent.
+        /// `Ok` if the receiver has confirmed every packet. Unless the transmitter `confirms()`, it
+        /// says only that each was written.
         result: Result<(), Error>,
         /// The payload's length.
         length: usize,
@@ -94,46 +97,17 @@ pub enum Event {
         /// What was wrong with it.
         error: Error,
     },
-    /// Shut down the writing half of this link's TCP socket, and go on reading it. It comes only
-    /// after [`endpoint::Receiver::shutdown`](crate::cdi::endpoint::Receiver::shutdown).
-    #[non_exhaustive]
-    CloseOutput {
-        /// Which link.
-        link: Link,
-    },
-}
-
-impl fmt::Debug for Event {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        macro_rules! show {
-            ($name:literal: $($field:ident),*) => {
-                f.debug_struct($name)$(.field(stringify!($field), &$field))*.finish()
-            };
-        }
-        match self {
-            Self::Up { peer, version, stream_name } => show!("Up": peer, version, stream_name),
-            Self::Down { peer, reason, stage } => show!("Down": peer, reason, stage),
-            Self::Failed { peer, reason, stage } => show!("Failed": peer, reason, stage),
-            Self::Payload { peer, payload } => show!("Payload": peer, payload),
-            Self::Lost { peer, loss } => show!("Lost": peer, loss),
-            Self::Sent { id, buf, result, length, transfer_time, late } => {
-                let buf = Len(buf);
-                show!("Sent": id, buf, result, length, transfer_time, late)
-            }
-            Self::Dropped { from, error } => show!("Dropped": from, error),
-            Self::CloseOutput { link } => show!("CloseOutput": link),
-        }
-    }
 }
 
 /// A payload that an adapter's `try_send` did not take. There is room after an [`Event::Sent`].
-#[derive(thiserror::Error)]
+#[derive(derive_more::Debug, thiserror::Error)]
 #[error("the send queue is full; wait for a payload to be sent, or raise max_queued_bytes")]
 #[non_exhaustive]
 pub struct QueueFull<B> {
     /// What was to travel with it.
     pub metadata: Metadata,
     /// The payload.
+    #[debug(skip)]
     pub buf: B,
 }
 
@@ -144,17 +118,11 @@ impl<B> QueueFull<B> {
     }
 }
 
-impl<B> fmt::Debug for QueueFull<B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("QueueFull").field("metadata", &self.metadata).finish_non_exhaustive()
-    }
-}
-
 /// Why a send failed or input was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The transmitter was not up, so nothing was sent.
+    /// The transmitter was not up or was closing, so nothing was sent.
     #[error("there is no connection; send after it has come up")]
     NotConnected,
     /// The connection ended first. The payload may or may not have arrived.
@@ -209,6 +177,26 @@ pub enum Error {
         /// The cause.
         source: Failure,
     },
+    /// The receiver has ended one connection after another at a payload of this size, which is
+    /// CDI's only way to refuse it. Sending it again will not help.
+    #[error(
+        "the receiver ended {connections} connections in a row at a payload of {length} bytes; see its log and its max_payload_bytes"
+    )]
+    #[non_exhaustive]
+    Refused {
+        /// The payload's length.
+        length: usize,
+        /// How many it has ended.
+        connections: u32,
+    },
+}
+
+impl Error {
+    /// A failed read or write is how a peer's hanging up shows, which needs no report of its own.
+    pub(super) fn unless_hang_up(source: Failure) -> Option<Self> {
+        let is_hang_up = matches!(source.operation, Operation::Read | Operation::Write);
+        (!is_hang_up).then_some(Self::Socket { source })
+    }
 }
 
 /// The queue behind `poll`, which counts what passes through it.
@@ -254,18 +242,15 @@ impl Reports {
         });
     }
 
-    pub(crate) fn dropped_packet(&mut self, from: SocketAddrV4, error: payload::Error) {
+    pub(crate) fn dropped_packet(&mut self, from: SocketAddrV4, error: Error) {
         self.stats.dropped_packets += 1;
-        if !error.is_routine() {
-            self.push(Event::Dropped { from, error: error.into() });
+        if !matches!(&error, Error::Payload { source } if source.is_routine()) {
+            self.dropped(from, error);
         }
     }
 
-    /// Says why a link cannot go on, unless its stream has simply ended.
-    pub(crate) fn broken_link(&mut self, from: SocketAddrV4, error: Error) {
-        if error != fabric::Error::Ended.into() {
-            self.push(Event::Dropped { from, error });
-        }
+    pub(crate) fn dropped(&mut self, from: SocketAddrV4, error: Error) {
+        self.push(Event::Dropped { from, error });
     }
 
     pub(crate) fn stats(&self, control: probe::Stats) -> Stats {

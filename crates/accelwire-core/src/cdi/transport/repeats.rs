@@ -4,31 +4,47 @@
 //! start again at 0, so those are known only by what they look like.
 
 use alloc::collections::VecDeque;
-use core::fmt;
 use core::hash::BuildHasher;
 use core::net::SocketAddrV4;
 
 use foldhash::quality::FixedState;
 
 use crate::cdi::fabric::WINDOW;
+use crate::cdi::media::Format;
 use crate::cdi::payload::Payload;
 
 /// How many bytes from each end of a payload go into its fingerprint.
 const SAMPLE: usize = 32;
 
-/// Fingerprints of one transmitter's latest payloads: as many as it can have unconfirmed.
-#[derive(Default)]
+/// What one transmitter has delivered lately. Sound overtakes pictures, so each keeps its own order.
+#[derive(Debug, Default)]
 pub(super) struct History {
-    fingerprints: VecDeque<u64>,
-    /// How many at the end the transmitter is about to repeat. `None` until the connection's first
-    /// payload has shown that.
-    expected: Option<usize>,
+    sound: Lane,
+    others: Lane,
 }
 
 impl History {
     /// Takes note of a payload, and gives whether it belongs to a run at the start of a connection
     /// that repeats the end of an earlier one.
     pub(super) fn is_repeat(&mut self, payload: &Payload) -> bool {
+        let format = payload.stream.as_ref().and_then(|it| it.format.as_ref()?.as_deref().ok());
+        let is_sound = matches!(format, Some(Format::Audio(_)));
+        if is_sound { &mut self.sound } else { &mut self.others }.is_repeat(payload)
+    }
+}
+
+/// Fingerprints of the latest payloads: as many as a transmitter can have unconfirmed.
+#[derive(derive_more::Debug, Default)]
+struct Lane {
+    #[debug(skip)]
+    fingerprints: VecDeque<u64>,
+    /// How many at the end the transmitter is about to repeat. `None` until the connection's first
+    /// payload has shown that.
+    expected: Option<usize>,
+}
+
+impl Lane {
+    fn is_repeat(&mut self, payload: &Payload) -> bool {
         let (fingerprint, known) = (fingerprint(payload), &mut self.fingerprints);
         let expected = self.expected.unwrap_or_else(|| {
             let mut matches = known.iter().rev().zip(1..).filter(|(old, _)| **old == fingerprint);
@@ -47,12 +63,6 @@ impl History {
             known.push_back(fingerprint);
         }
         is_repeat
-    }
-}
-
-impl fmt::Debug for History {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "History({} payloads)", self.fingerprints.len())
     }
 }
 
@@ -78,12 +88,13 @@ impl Departed {
         Self { histories: VecDeque::new(), limit }
     }
 
-    pub(super) fn keep(&mut self, peer: SocketAddrV4, history: History) {
-        if !history.fingerprints.is_empty() {
+    pub(super) fn keep(&mut self, peer: SocketAddrV4, mut history: History) {
+        if !(history.sound.fingerprints.is_empty() && history.others.fingerprints.is_empty()) {
             if self.histories.len() >= self.limit {
                 self.histories.pop_front();
             }
-            self.histories.push_back((peer, History { expected: None, ..history }));
+            (history.sound.expected, history.others.expected) = (None, None);
+            self.histories.push_back((peer, history));
         }
     }
 

@@ -61,7 +61,7 @@ pub struct PeerStats {
 
 /// Measures one connection's payloads.
 #[derive(Debug, Default)]
-pub(crate) struct Meter {
+pub(super) struct Meter {
     payloads: u64,
     late_payloads: u64,
     /// How many latencies there were of each number of microseconds, rounded up.
@@ -70,7 +70,7 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub(crate) fn record(&mut self, latency: Duration, max_latency_us: u64) {
+    pub(super) fn record(&mut self, latency: Duration, max_latency_us: u64) {
         self.payloads += 1;
         self.late_payloads += u64::from(is_late(latency, max_latency_us));
         self.longest = self.longest.max(latency);
@@ -79,11 +79,11 @@ impl Meter {
         *self.histogram.entry(micros | ((1 << ignored_bits) - 1)).or_default() += 1;
     }
 
-    pub(crate) fn restart_latencies(&mut self) {
+    pub(super) fn restart_latencies(&mut self) {
         (self.histogram, self.longest) = Default::default();
     }
 
-    pub(crate) fn stats(&self, queued_payloads: usize, queued_bytes: usize) -> PeerStats {
+    pub(super) fn stats(&self, queued_payloads: usize, queued_bytes: usize) -> PeerStats {
         PeerStats {
             queued_payloads,
             queued_bytes,

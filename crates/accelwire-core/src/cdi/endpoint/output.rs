@@ -7,9 +7,9 @@ use core::{fmt, mem};
 
 use super::SendId;
 use crate::Time;
-use crate::cdi::connection::{self, Message};
 use crate::cdi::fabric::{self, Sender};
 use crate::cdi::probe::Link;
+use crate::cdi::transport::{Message, Outgoing};
 use crate::cdi::wire::{Frame, Gid};
 use crate::support::check_offered;
 
@@ -25,17 +25,6 @@ const SHORTEST_LENT: usize = 1024;
 /// With less than this open, the kernel never builds a segment large enough to hang libfabric.
 const LIBFABRIC_WINDOW_BYTES: usize = 64 << 10;
 
-/// How frames are grouped into writes. See [`fabric`] for libfabric's hang.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Batching {
-    /// The receiver is not libfabric, so a write takes all that there is.
-    Free,
-    /// One frame for each write, which the caller ends with `MSG_EOR`.
-    OneFrame,
-    /// The caller's writes may be merged, so little may be open.
-    SmallWindow,
-}
-
 /// A run of output.
 enum Piece {
     Copied(Range<usize>),
@@ -47,14 +36,15 @@ enum Piece {
     },
 }
 
-pub(super) struct Outgoing {
+pub(super) struct Output {
     pub(super) link: Link,
-    pub(super) fabric: Sender,
-    vectored: bool,
-    batching: Batching,
-    longest_frame: usize,
+    pub(super) framing: Sender,
+    /// No frame is begun with this much open. See [`fabric`] for libfabric's hang.
+    window_bytes: usize,
     /// Headers, and the data that is not lent.
     copied: Vec<u8>,
+    /// Takes turns with `copied`, when a batch is joined into one piece.
+    joined: Vec<u8>,
     pieces: VecDeque<Piece>,
     unwritten_bytes: usize,
     announced: bool,
@@ -63,20 +53,16 @@ pub(super) struct Outgoing {
     open_bytes: usize,
 }
 
-impl Outgoing {
-    pub(super) fn new(link: Link, receiver: Gid, vectored: bool, max_message_bytes: usize) -> Self {
-        let batching = match (receiver.is_built_in(), vectored) {
-            (true, _) => Batching::Free,
-            (false, true) => Batching::OneFrame,
-            (false, false) => Batching::SmallWindow,
-        };
+impl Output {
+    pub(super) fn new(link: Link, receiver: Gid, max_message_bytes: usize) -> Self {
+        let longest_frame = max_message_bytes.saturating_add(Frame::HEADER_LENGTH);
+        let for_libfabric = LIBFABRIC_WINDOW_BYTES.saturating_sub(longest_frame).max(1);
         Self {
             link,
-            fabric: Sender::new(Gid::default()),
-            vectored,
-            batching,
-            longest_frame: max_message_bytes.saturating_add(Frame::HEADER_LENGTH),
+            framing: Sender::new(),
+            window_bytes: if receiver.is_built_in() { usize::MAX } else { for_libfabric },
             copied: Vec::new(),
+            joined: Vec::new(),
             pieces: VecDeque::new(),
             unwritten_bytes: 0,
             announced: false,
@@ -85,51 +71,45 @@ impl Outgoing {
         }
     }
 
-    /// Changes the caller's way of writing, from the next batch on.
-    pub(super) fn set_vectored(&mut self, vectored: bool) {
-        self.vectored = vectored;
-        if self.batching != Batching::Free {
-            self.batching = if vectored { Batching::OneFrame } else { Batching::SmallWindow };
-        }
-    }
-
-    pub(super) fn needs_separate_writes(&self) -> bool {
-        self.batching == Batching::OneFrame
-    }
-
     /// Takes the next batch of messages, once the last has all been written.
-    pub(super) fn refill(&mut self, connection: &mut connection::Transmitter, now: Time) {
+    pub(super) fn refill(&mut self, end: &mut Outgoing, now: Time) {
         if !self.pieces.is_empty() {
             return;
         }
         self.copied.clear();
         while self.has_room()
-            && let Some(message) = connection.next_message(self.link, now)
+            && let Some(message) = end.next_message(self.link, now)
         {
             self.frame(message);
         }
     }
 
     /// Whether `poll` owes a `Write`: once for waiting output, and again after each write.
-    pub(super) fn announce(&mut self) -> bool {
-        !self.pieces.is_empty() && !mem::replace(&mut self.announced, true)
+    pub(super) fn announce(&mut self) -> Option<Link> {
+        (!self.pieces.is_empty() && !mem::replace(&mut self.announced, true)).then_some(self.link)
     }
 
-    pub(super) fn output<'a>(
-        &'a self,
-        connection: &'a connection::Transmitter,
-    ) -> impl Iterator<Item = &'a [u8]> {
+    pub(super) fn pieces<'a>(&'a self, end: &'a Outgoing) -> impl Iterator<Item = &'a [u8]> {
         self.pieces.iter().map_while(|piece| match piece {
             Piece::Copied(range) => Some(&self.copied[range.clone()]),
-            Piece::Lent { id, range, .. } => Some(&connection.payload(*id)?[range.clone()]),
+            Piece::Lent { id, range, .. } => Some(&end.queue()?.get(*id)?.buf[range.clone()]),
         })
     }
 
     #[track_caller]
-    pub(super) fn write_done(&mut self, mut n: usize) {
+    pub(super) fn write_done(&mut self, end: &Outgoing, mut n: usize) {
         check_offered("write_done", n, self.unwritten_bytes);
         self.unwritten_bytes -= n;
         self.announced = false;
+        // A caller who writes one piece at a time would make two system calls for each packet.
+        if self.pieces.len() > 2 && self.pieces(end).next().is_some_and(|first| first.len() == n) {
+            let mut rest = mem::take(&mut self.joined);
+            rest.clear();
+            self.pieces(end).skip(1).for_each(|piece| rest.extend_from_slice(piece));
+            self.joined = mem::replace(&mut self.copied, rest);
+            self.pieces.clear();
+            return self.pieces.push_back(Piece::Copied(0..self.copied.len()));
+        }
         while let Some(Piece::Copied(range) | Piece::Lent { range, .. }) = self.pieces.front_mut() {
             if n < range.len() {
                 range.start += n;
@@ -141,13 +121,10 @@ impl Outgoing {
     }
 
     /// Passes on the completions that were read. Those ahead of an error still count.
-    pub(super) fn take_completions(
-        &mut self,
-        connection: &mut connection::Transmitter,
-    ) -> Result<(), fabric::Error> {
-        let before = self.fabric.completed();
-        let result = self.fabric.take_completions();
-        let completed = self.fabric.completed();
+    pub(super) fn take_completions(&mut self, end: &mut Outgoing) -> Result<(), fabric::Error> {
+        let before = self.framing.completed();
+        let result = self.framing.take_completions();
+        let completed = self.framing.completed();
         // Believing this would give a buffer back while it is still offered for writing.
         if self.first_unwritten_lent().is_some_and(|number| number < completed) {
             return Err(fabric::Error::Unexpected);
@@ -155,7 +132,7 @@ impl Outgoing {
         if completed > before {
             let count = (completed - before) as usize;
             self.open_bytes -= self.open_lengths.drain(..count).sum::<usize>();
-            connection.completed_all(self.link, before..completed);
+            end.completed_all(self.link, before..completed);
         }
         result
     }
@@ -168,24 +145,16 @@ impl Outgoing {
     }
 
     fn has_room(&self) -> bool {
-        let suits_receiver = match self.batching {
-            Batching::Free => true,
-            Batching::OneFrame => self.pieces.is_empty(),
-            Batching::SmallWindow => {
-                let most_open = self.open_bytes.saturating_add(self.longest_frame);
-                self.open_bytes == 0 || most_open < LIBFABRIC_WINDOW_BYTES
-            }
-        };
         let fits_write = self.copied.len() < MAX_COPIED && self.pieces.len() + 2 <= MAX_PIECES;
-        suits_receiver && fits_write && self.fabric.has_room()
+        self.open_bytes < self.window_bytes && fits_write && self.framing.has_room()
     }
 
     fn frame(&mut self, message: Message<'_>) {
         let Message { number, header, data, place: (id, range) } = message;
         let (start, size) = (self.copied.len(), header.len() + data.len());
-        Frame::encode_send_header(self.fabric.open_message(), true, size, &mut self.copied);
+        Frame::encode_send_header(self.framing.open_message(), true, size, &mut self.copied);
         self.copied.extend_from_slice(header);
-        let is_lent = self.vectored && data.len() >= SHORTEST_LENT;
+        let is_lent = data.len() >= SHORTEST_LENT;
         if !is_lent {
             self.copied.extend_from_slice(data);
         }
@@ -203,9 +172,9 @@ impl Outgoing {
     }
 }
 
-impl fmt::Debug for Outgoing {
+impl fmt::Debug for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { link, batching, unwritten_bytes, open_bytes, .. } = self;
-        write!(f, "Outgoing({link:?}, {batching:?}, {unwritten_bytes} of {open_bytes} unwritten)")
+        let Self { link, unwritten_bytes, open_bytes, .. } = self;
+        write!(f, "Output({link:?}, {unwritten_bytes} of {open_bytes} unwritten)")
     }
 }
