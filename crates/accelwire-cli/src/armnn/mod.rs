@@ -26,7 +26,7 @@ enum Command {
     Record(record::Arguments),
     /// Show the time per layer, kind of layer and backend, and the counters, of recordings
     Report(report::Arguments),
-    /// Show what got slower or faster between two recordings
+    /// Show what got slower or faster between two recordings, or two sets of them
     Compare(compare::Arguments),
 }
 

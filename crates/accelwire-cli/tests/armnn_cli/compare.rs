@@ -45,7 +45,8 @@ fn each_row_is_a_change() {
         *changes.iter().find(|change| change["scope"] == "layer").unwrap(),
         json!({ "type": "change", "scope": "layer", "network": "Cast:0:9 -> out",
                 "name": "Conv2D:0:0", "base_ns": 990, "new_ns": 495, "difference_ns": -495,
-                "percent": -50.0, "verdict": "faster", "base_count": 10, "new_count": 6,
+                "percent": -50.0, "percent_low": -50.0, "percent_high": -50.0,
+                "verdict": "faster", "base_count": 10, "new_count": 6,
                 "base_backend": "CpuRef", "new_backend": "CpuAcc", "moved": true })
     );
     let shown = compare(&base, &new, &[]).stdout;
@@ -56,7 +57,41 @@ fn each_row_is_a_change() {
 #[test]
 fn it_says_when_there_are_too_few_inferences() {
     let run = compare(&recording(990, 6), &recording(990, 6), &["--skip", "2", "--fail-over", "5"]);
-    assert!(run.code == Some(0) && run.stdout.contains("too few inferences to tell"), "{run:?}");
+    assert!(run.code == Some(3) && run.stdout.contains("too few inferences to tell"), "{run:?}");
+}
+
+#[test]
+fn what_it_cannot_tell_neither_passes_nor_fails() {
+    let noisy = Model { jitter_percent: 300, ..Model::new(&[("Conv2D:0:0", 990), ("out", 0)]) };
+    let (base, new) = (Model::recording(&[&noisy], 6), recording(990, 10));
+    let run = compare(&base, &new, &["--fail-over", "5"]);
+    assert!(run.code == Some(3) && run.stderr.contains("cannot tell whether"), "{run:?}");
+    assert!(run.stdout.contains("out: cannot tell ("), "{run:?}");
+    let run = compare(&base, &new, &["--fail-over", "5", "--json"]);
+    assert_eq!(run.objects("change")[0]["verdict"], "cannot_tell");
+    assert_eq!((run.code, &run.objects("gate")[0]["result"]), (Some(3), &json!("cannot_tell")));
+    assert_eq!(compare(&base, &new, &[]).code, Some(0));
+}
+
+#[test]
+fn each_side_may_be_several_files() {
+    let (usual, slow) = (recording(990, 3), recording(1990, 3));
+    let folder = folder_with(&[("a", &usual), ("b", &usual), ("c", &slow), ("d", &slow)]);
+    for (files, code, words) in [
+        ("--base a b --new c d", 1, "+100.0%"),
+        ("--new a b --base c --base d", 0, "over 6 and 6 inferences"),
+        ("a c", 3, "five inferences"),
+        ("--base a b --new c missing", 2, "cannot open missing"),
+        ("a b c", 2, "Usage"),
+        ("a", 2, "Usage"),
+        ("a --new c d", 2, "Usage"),
+        ("--base a b", 2, "--new"),
+    ] {
+        let arguments = format!("compare {files} --fail-over 5");
+        let run = run_in(&folder, &Vec::from_iter(arguments.split(' ')));
+        assert_eq!(run.code, Some(code), "{files}: {run:?}");
+        assert!(run.stdout.contains(words) || run.stderr.contains(words), "{files}: {run:?}");
+    }
 }
 
 #[test]

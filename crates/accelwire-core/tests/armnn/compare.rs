@@ -1,9 +1,10 @@
 //! Comparing two summaries.
 
 use accelwire_core::armnn::compare::Verdict::{self, *};
-use accelwire_core::armnn::compare::{Change, Comparison, NetworkChanges};
-use accelwire_core::armnn::summary::Summary;
-use accelwire_testkit::armnn::Model;
+use accelwire_core::armnn::compare::{Change, Comparison, Gate, NetworkChanges};
+use accelwire_core::armnn::summary::{Summarizer, Summary};
+use accelwire_core::armnn::timeline::Inference;
+use accelwire_testkit::armnn::{Model, device_stream, join, run_host};
 
 fn compare(base: &Summary, new: &Summary) -> Vec<NetworkChanges> {
     Comparison::new(base, new, &Default::default()).networks
@@ -61,31 +62,126 @@ fn networks_are_matched_by_their_layers_and_not_their_order() {
     assert_eq!(compare(&a.summary(5), &c.summary(5))[0].inference.verdict, Noise);
 }
 
-#[test]
-fn noise_is_rarely_called_a_change_and_a_change_rarely_noise() {
-    let run = |ns, seed, count| {
-        Model { jitter_percent: 30, seed, ..Model::new(&[("x", ns)]) }.summary(count)
-    };
-    let called_changed = |new_ns, count| {
-        let verdict = |seed| {
-            compare(&run(10_000, seed, count), &run(new_ns, seed + 1000, count))[0]
-                .inference
-                .verdict
-        };
-        (0..100).filter(|&seed| verdict(seed) != Noise).count()
-    };
-    for count in [5, 8, 40] {
-        assert!(called_changed(10_000, count) <= 3, "with {count} inferences");
+/// Each run is a recording of its own.
+fn summary_of(runs: &[&[Inference]]) -> Summary {
+    let mut summarizer = Summarizer::default();
+    for run in runs {
+        run.iter().for_each(|inference| summarizer.add(inference));
+        summarizer.next_recording();
     }
-    assert!(called_changed(12_000, 40) >= 97);
+    summarizer.finish()
+}
+
+fn gate(base: &[&[Inference]], new: &[&[Inference]]) -> Gate {
+    Comparison::new(&summary_of(base), &summary_of(new), &Default::default()).gate(0.05)
+}
+
+/// Three runs each of 30 and of 36 equal layers, on a machine with a load of 10.
+fn busy_runs() -> [[Vec<Inference>; 3]; 2] {
+    [30, 36].map(|layers| {
+        [1, 2, 3].map(|run| {
+            let stream = device_stream(&format!("busy-{layers}-layers-{run}"));
+            join(Default::default(), &run_host(Default::default(), [&stream[..]]).events).0
+        })
+    })
+}
+
+fn pairs<T>(items: &[T]) -> impl Iterator<Item = (&T, &T)> {
+    let all = items.iter().flat_map(move |a| items.iter().map(move |b| (a, b)));
+    all.filter(|(a, b)| !std::ptr::eq(*a, *b))
 }
 
 #[test]
-fn a_tiny_steady_change_is_noise_and_four_inferences_are_too_few() {
+fn on_a_busy_machine_twins_pass_and_a_fifth_more_work_fails() {
+    let [short, long] = busy_runs();
+    for (base, new) in pairs(&short).chain(pairs(&long)) {
+        assert_eq!(gate(&[base], &[new]), Gate::Pass);
+        let network = compare(&summary_of(&[base]), &summary_of(&[new])).remove(0);
+        let parts = [network.layers, network.kinds, network.backends].concat();
+        assert!(parts.iter().all(|part| matches!(part.verdict, Noise | CannotTell)));
+    }
+    for (base, new) in short.iter().flat_map(|base| long.iter().map(move |new| (base, new))) {
+        assert_eq!([gate(&[base], &[new]), gate(&[new], &[base])], [Gate::Fail, Gate::Pass]);
+    }
+}
+
+#[test]
+fn with_few_inferences_on_that_machine_it_cannot_always_tell_and_is_never_wrong() {
+    let runs = busy_runs();
+    for count in [5, 10, 20] {
+        let [short, long] =
+            runs.each_ref().map(|runs| Vec::from_iter(runs.iter().flat_map(|it| it.chunks(count))));
+        assert!(pairs(&short).all(|(base, new)| gate(&[base], &[new]) != Gate::Fail), "{count}");
+        let gates = short.iter().flat_map(|base| long.iter().map(|new| gate(&[base], &[new])));
+        let gates = Vec::from_iter(gates);
+        assert!(gates.contains(&Gate::Fail) && !gates.contains(&Gate::Pass), "{count}");
+    }
+}
+
+/// A run of one layer, with these durations.
+fn run_of(durations: &[u64]) -> Vec<Inference> {
+    let inference = |&ns| Model::inferences(&[&Model::new(&[("x", ns)])], 1).remove(0);
+    durations.iter().map(inference).collect()
+}
+
+#[test]
+fn a_layer_that_was_never_left_alone_bounds_the_change_on_one_side_only() {
+    let quiet = run_of(&[10_000, 10_010, 10_020, 10_030, 90_000]);
+    let disturbed = run_of(&[15_000, 19_000, 21_000, 26_000, 30_000]);
+    let doubled = run_of(&[20_000; 5]);
+    assert_eq!(gate(&[&quiet], &[&disturbed]), Gate::CannotTell);
+    assert_eq!(gate(&[&disturbed], &[&quiet]), Gate::CannotTell);
+    assert_eq!(gate(&[&doubled], &[&disturbed]), Gate::Pass);
+    assert_eq!(gate(&[&disturbed], &[&doubled]), Gate::Fail);
+    assert_eq!(gate(&[&quiet], &[&disturbed, &quiet]), Gate::Pass);
+}
+
+#[test]
+fn one_run_on_a_faster_machine_decides_nothing_if_its_twins_disagree() {
+    let [lucky, usual, slow] = [9_000, 10_000, 13_000].map(|ns| run_of(&[ns; 5]));
+    assert_eq!(gate(&[&lucky], &[&usual]), Gate::Fail);
+    assert_eq!(gate(&[&lucky, &usual], &[&usual, &usual]), Gate::CannotTell);
+    assert_eq!(gate(&[&usual, &usual], &[&slow, &usual, &usual]), Gate::Pass);
+    assert_eq!(gate(&[&lucky, &usual], &[&slow, &slow]), Gate::Fail);
+}
+
+#[test]
+fn jitter_is_rarely_called_a_change_and_never_hides_one() {
+    let run = |ns, seed, count| {
+        Model::inferences(&[&Model { jitter_percent: 30, seed, ..Model::new(&[("x", ns)]) }], count)
+    };
+    let times = |wanted, new_ns, count| {
+        let gate = |seed| gate(&[&run(10_000, seed, count)], &[&run(new_ns, seed + 1000, count)]);
+        (0..100).filter(|&seed| gate(seed) == wanted).count()
+    };
+    for count in [5, 8, 40] {
+        assert!(times(Gate::Fail, 10_000, count) <= 3, "with {count} inferences");
+        assert_eq!(times(Gate::Pass, 12_000, count), 0, "with {count} inferences");
+    }
+    assert!(times(Gate::Fail, 12_000, 40) >= 90);
+}
+
+#[test]
+fn a_small_steady_change_is_noise_and_four_inferences_are_too_few() {
     let summary = |ns, count| Model::new(&[("x", ns)]).summary(count);
     let inference = |new| compare(&summary(10_000, 50), &new).remove(0).inference;
-    assert_eq!(inference(summary(10_100, 50)).verdict, Noise);
-    assert_eq!(inference(summary(10_300, 5)).verdict, Slower);
-    let short = inference(summary(20_000, 4));
-    assert!(short.verdict == TooFew && short.is_slower_by_more_than(0.5));
+    let small = inference(summary(10_300, 50));
+    assert_eq!(
+        (small.verdict, small.gate(0.02), small.gate(0.04)),
+        (Noise, Gate::Fail, Gate::Pass)
+    );
+    assert_eq!(inference(summary(10_600, 5)).verdict, Slower);
+    for ns in [10_000, 20_000] {
+        let short = inference(summary(ns, 4));
+        assert_eq!((short.verdict, short.gate(0.5)), (TooFew, Gate::CannotTell));
+    }
+}
+
+#[test]
+fn a_network_that_only_one_side_has_is_no_pass() {
+    let [a, b] = ["a", "b"].map(|name| Model::new(&[(name, 5000)]));
+    let sides = [Model::summary_of(&[&a, &b], 5), a.summary(5), Summary::default()];
+    for (base, new) in pairs(&sides).chain([(&sides[2], &sides[2])]) {
+        assert_eq!(Comparison::new(base, new, &Default::default()).gate(0.05), Gate::CannotTell);
+    }
 }

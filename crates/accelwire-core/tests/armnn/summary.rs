@@ -93,11 +93,3 @@ fn percentiles_are_by_nearest_rank_and_sums_do_not_overflow() {
     let huge = Times::new(vec![u64::MAX; 3]);
     assert_eq!((huge.total_ns(), huge.mean_ns()), (u64::MAX, Some(u64::MAX)));
 }
-
-#[test]
-fn the_range_of_a_median_ignores_a_few_outliers_and_not_a_second_speed() {
-    let range = |times: &[u64]| Times::new(times.into()).median_range_ns();
-    assert_eq!(range(&[9000, 100, 102, 104, 5000, 101, 103, 7000, 105, 106]), Some(101..=106));
-    assert_eq!(range(&[100, 102, 104, 101, 103, 105, 150, 151, 152, 153]), Some(101..=150));
-    assert_eq!(range(&[100, 101, 102, 103]), None);
-}

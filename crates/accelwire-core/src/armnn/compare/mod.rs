@@ -1,11 +1,13 @@
 //! Answers "what got slower?": matches the networks and layers of two
 //! [summaries](super::summary), and tells each change from noise.
 //!
-//! Medians are compared. A change is real if the two [ranges](Times::median_range_ns) in which
-//! they wander do not overlap, and it is at least [`Config::min_change`].
+//! A busy machine only ever adds time. So a layer counts by its fastest execution, and an inference
+//! by the sum of those. Each such time has a [range](Measurement::range_ns) of doubt, and there is a
+//! verdict only if it holds over all of both ranges. A summary of several recordings also shows how
+//! much the machine's speed differs from run to run.
 //!
 //! ```
-//! use accelwire_core::armnn::compare::{Comparison, Verdict};
+//! use accelwire_core::armnn::compare::{Comparison, Gate, Verdict};
 //! # use accelwire_testkit::armnn::Model;
 //! # let base = Model::new(&[("Conv2D:0:0", 900), ("Relu:0:1", 100)]).summary(20);
 //! # let new = Model::new(&[("Conv2D:0:0", 1200), ("Relu:0:1", 100)]).summary(20);
@@ -14,17 +16,27 @@
 //! let largest = &comparison.networks[0].layers[0];
 //! assert_eq!((&*largest.label, largest.verdict), ("Conv2D:0:0", Verdict::Slower));
 //! assert!(comparison.networks[0].inference.is_slower_by_more_than(0.10));
+//! assert_eq!(comparison.gate(0.50), Gate::Pass);
 //! ```
 
+mod change;
+mod floor;
 mod matching;
 
 use alloc::collections::BTreeMap;
 use alloc::string::String;
-use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::cmp::Reverse;
 
-use super::summary::{Group, Layer, Network, Summary, Times};
+use change::Threshold;
+pub use change::{Change, Gate, Measurement, Verdict};
+use floor::Floor;
+
+use super::summary::{Group, Layer, Network, Summary};
+
+/// A part is not called slower or faster for less than the inference's time divided by this. The
+/// time of a tiny layer is mostly that of the clock and the caches.
+const SMALLEST_PART: u64 = 1000;
 
 /// The settings of a [`Comparison`].
 #[derive(Clone, Debug)]
@@ -32,13 +44,13 @@ use super::summary::{Group, Layer, Network, Summary, Times};
 #[non_exhaustive]
 pub struct Config {
     /// A smaller change, as a fraction of the base, is noise however steady the two runs were:
-    /// neither shows how much a program varies from one start to the next. The default is 0.02.
+    /// neither shows how much a program varies from one start to the next. The default is 0.05.
     pub min_change: f64,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { min_change: 0.02 }
+        Self { min_change: 0.05 }
     }
 }
 
@@ -67,56 +79,8 @@ pub struct NetworkChanges {
     pub layers: Vec<Change>,
 }
 
-/// One thing's time in the two recordings.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Change {
-    /// What it is called, in the new recording if it is there.
-    pub label: String,
-    /// `None` if it was added.
-    pub base: Option<Measurement>,
-    /// `None` if it was removed.
-    pub new: Option<Measurement>,
-    /// What the difference means.
-    pub verdict: Verdict,
-}
-
-/// One side of a [`Change`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Measurement {
-    /// How often it was timed.
-    pub count: usize,
-    /// Its median, or zero if it never ran to its end.
-    pub median_ns: u64,
-    /// For a layer, what ran it.
-    pub backend: Option<Arc<str>>,
-}
-
-/// What a difference between two medians means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verdict {
-    /// It takes longer, by more than noise.
-    Slower,
-    /// It takes less time, by more than noise.
-    Faster,
-    /// The difference, if any, is within the noise.
-    Noise,
-    /// One side has fewer than five durations, which is too few to tell.
-    TooFew,
-    /// Only the new recording has it.
-    Added,
-    /// Only the base has it.
-    Removed,
-}
-
-/// A [`Change`]'s side, before it is judged.
-struct Timed<'a> {
-    label: String,
-    times: &'a Times,
-    backend: Option<Arc<str>>,
-}
+/// One side of a [`Change`], with its label.
+type Side = (String, Measurement);
 
 impl Comparison {
     /// Pairs networks by how many layer names they share, and layers by name. Layers with the same
@@ -127,127 +91,115 @@ impl Comparison {
         let mut networks: Vec<_> =
             pairs.into_iter().map(|pair| NetworkChanges::new(pair, config)).collect();
         networks.sort_by_key(|NetworkChanges { inference, .. }| {
-            (inference.base.is_none() || inference.new.is_none(), Reverse(inference.size()))
+            (inference.base.is_none() || inference.new.is_none(), Reverse(size(inference)))
         });
         Self { networks }
+    }
+
+    /// The worst [gate](Change::gate) of any network's inference. With no network, it cannot tell.
+    pub fn gate(&self, fraction: f64) -> Gate {
+        let gates = self.networks.iter().map(|network| network.inference.gate(fraction));
+        gates.max().unwrap_or(Gate::CannotTell)
     }
 }
 
 impl NetworkChanges {
     fn new(pair: [Option<&Network>; 2], config: &Config) -> Self {
-        let whole = pair.map(|side| side.map(|it| Timed::new(it.label(), &it.inference)));
-        let inference = Change::new(whole, config);
-        let [Some(base), Some(new)] = pair else {
+        let pair = pair.map(|side| side.map(Floors::new));
+        let whole = pair.each_ref().map(|side| side.as_ref().map(Floors::inference));
+        let ns = whole[0].as_ref().map_or(0, |(_, base)| base.fastest_ns / SMALLEST_PART);
+        let threshold = Threshold { fraction: config.min_change, ns };
+        let inference = Change::new(whole, Threshold { ns: 0, ..threshold });
+        let [Some(base), Some(new)] = &pair else {
             let (kinds, backends, layers) = Default::default();
             return Self { inference, between_layers: None, kinds, backends, layers };
         };
-        let between =
-            [base, new].map(|it| Some(Timed::new("between layers".into(), &it.between_layers)));
-        let layers = matching::layers(&base.layers, &new.layers);
-        let layers = layers.into_iter().map(|pair| pair.map(|side| side.map(Timed::layer)));
+        let between = [base, new].map(|side| Some(side.between_layers()));
+        let kinds = [base, new].map(|side| side.groups(&side.network.kinds, Layer::kind));
+        let backends = [base, new]
+            .map(|side| side.groups(&side.network.backends, |layer| layer.backend.as_deref()));
+        let layers = matching::layers(&base.network.layers, &new.network.layers);
+        let layers = layers.into_iter().map(|pair| pair.map(|side| side.map(layer)));
         Self {
             inference,
-            between_layers: Some(Change::new(between, config)),
-            kinds: largest_first(pair_groups(&base.kinds, &new.kinds), config),
-            backends: largest_first(pair_groups(&base.backends, &new.backends), config),
-            layers: largest_first(layers, config),
+            between_layers: Some(Change::new(between, threshold)),
+            kinds: largest_first(pair_by_name(kinds), threshold),
+            backends: largest_first(pair_by_name(backends), threshold),
+            layers: largest_first(layers, threshold),
         }
     }
 }
 
-impl Change {
-    /// The new median less the base's. A side that lacks the thing counts as zero.
-    pub fn difference_ns(&self) -> i64 {
-        let [base, new] = [&self.base, &self.new].map(|s| s.as_ref().map_or(0, |s| s.median_ns));
-        (i128::from(new) - i128::from(base)).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+/// A network with the floor of each of its parts.
+struct Floors<'a> {
+    network: &'a Network,
+    layers: Vec<Floor>,
+    between_layers: Floor,
+}
+
+impl<'a> Floors<'a> {
+    fn new(network: &'a Network) -> Self {
+        let layers = network.layers.iter().map(|layer| Floor::of(&layer.times)).collect();
+        Self { network, layers, between_layers: Floor::of(&network.between_layers) }
     }
 
-    /// The difference as a fraction of the base: 0.5 is half as long again. `None` unless both
-    /// sides were timed.
-    pub fn fraction(&self) -> Option<f64> {
-        let (base, new) = (self.base.as_ref()?, self.new.as_ref()?);
-        (base.median_ns > 0 && new.count > 0)
-            .then(|| self.difference_ns() as f64 / base.median_ns as f64)
+    fn inference(&self) -> Side {
+        let floor = self.layers.iter().copied().chain([self.between_layers]).sum();
+        (self.network.label(), measurement(self.network.inference.count(), floor))
     }
 
-    /// Whether it is a layer that now runs on another backend.
-    pub fn has_moved(&self) -> bool {
-        let [base, new] = [&self.base, &self.new].map(|side| side.as_ref()?.backend.as_ref());
-        base.zip(new).is_some_and(|(base, new)| base != new)
+    fn between_layers(&self) -> Side {
+        let count = self.network.between_layers.count();
+        ("between layers".into(), measurement(count, self.between_layers))
     }
 
-    /// The test for a gate in CI. Noise passes. With [too few](Verdict::TooFew) durations to tell,
-    /// the medians alone decide, so that a short run cannot hide a regression.
-    pub fn is_slower_by_more_than(&self, fraction: f64) -> bool {
-        matches!(self.verdict, Verdict::Slower | Verdict::TooFew)
-            && self.fraction().is_some_and(|change| change > fraction)
-    }
-
-    fn new([base, new]: [Option<Timed<'_>>; 2], config: &Config) -> Self {
-        let label = new.as_ref().or(base.as_ref()).map(|it| it.label.clone()).unwrap_or_default();
-        let verdict = match (&base, &new) {
-            (Some(base), Some(new)) => judge(base.times, new.times),
-            (None, _) => Verdict::Added,
-            (_, None) => Verdict::Removed,
+    fn groups(
+        &self,
+        groups: &'a [Group],
+        name_of: fn(&Layer) -> Option<&str>,
+    ) -> Vec<(Option<&'a str>, Side)> {
+        let mut sums = BTreeMap::<_, Floor>::new();
+        for (layer, &floor) in self.network.layers.iter().zip(&self.layers) {
+            let sum = sums.entry(name_of(layer)).or_default();
+            *sum = [*sum, floor].into_iter().sum();
+        }
+        let side = |group: &'a Group| {
+            let name = group.name.as_deref();
+            let floor = sums.get(&name).copied().unwrap_or_default();
+            (name, (group.label().into(), measurement(group.per_inference.count(), floor)))
         };
-        let [base, new] = [base, new].map(|side| side.map(Timed::measure));
-        let mut change = Self { label, base, new, verdict };
-        if matches!(verdict, Verdict::Slower | Verdict::Faster)
-            && change.fraction().is_some_and(|fraction| fraction.abs() < config.min_change)
-        {
-            change.verdict = Verdict::Noise;
-        }
-        change
-    }
-
-    fn size(&self) -> u64 {
-        self.difference_ns().unsigned_abs()
+        groups.iter().map(side).collect()
     }
 }
 
-impl<'a> Timed<'a> {
-    fn new(label: String, times: &'a Times) -> Self {
-        Self { label, times, backend: None }
-    }
-
-    fn layer(layer: &'a Layer) -> Self {
-        Self { label: layer.label(), times: &layer.times, backend: layer.backend.clone() }
-    }
-
-    fn measure(self) -> Measurement {
-        let (count, median_ns) = (self.times.count(), self.times.median_ns().unwrap_or(0));
-        Measurement { count, median_ns, backend: self.backend }
-    }
+fn layer(layer: &Layer) -> Side {
+    let measurement = measurement(layer.times.count(), Floor::of(&layer.times));
+    (layer.label(), Measurement { backend: layer.backend.clone(), ..measurement })
 }
 
-fn judge(base: &Times, new: &Times) -> Verdict {
-    match (base.median_range_ns(), new.median_range_ns()) {
-        (Some(base), Some(new)) if new.start() > base.end() => Verdict::Slower,
-        (Some(base), Some(new)) if new.end() < base.start() => Verdict::Faster,
-        (Some(_), Some(_)) => Verdict::Noise,
-        _ => Verdict::TooFew,
-    }
+fn measurement(count: usize, Floor { fastest_ns, low_ns, high_ns }: Floor) -> Measurement {
+    Measurement { count, fastest_ns, range_ns: low_ns..=high_ns, backend: None }
 }
 
-fn pair_groups<'a>(
-    base: &'a [Group],
-    new: &'a [Group],
-) -> impl Iterator<Item = [Option<Timed<'a>>; 2]> {
-    let mut pairs = BTreeMap::<_, [Option<Timed<'a>>; 2]>::new();
-    for (side, groups) in [base, new].into_iter().enumerate() {
-        for group in groups {
-            let timed = Timed::new(group.label().into(), &group.per_inference);
-            pairs.entry(&group.name).or_default()[side] = Some(timed);
-        }
+fn pair_by_name(sides: [Vec<(Option<&str>, Side)>; 2]) -> impl Iterator<Item = [Option<Side>; 2]> {
+    let mut pairs = BTreeMap::<_, [Option<Side>; 2]>::new();
+    for (index, groups) in sides.into_iter().enumerate() {
+        groups
+            .into_iter()
+            .for_each(|(name, side)| pairs.entry(name).or_default()[index] = Some(side));
     }
     pairs.into_values()
 }
 
-fn largest_first<'a>(
-    pairs: impl Iterator<Item = [Option<Timed<'a>>; 2]>,
-    config: &Config,
+fn largest_first(
+    pairs: impl Iterator<Item = [Option<Side>; 2]>,
+    threshold: Threshold,
 ) -> Vec<Change> {
-    let mut changes: Vec<_> = pairs.map(|pair| Change::new(pair, config)).collect();
-    changes.sort_by_key(|change| Reverse(change.size()));
+    let mut changes: Vec<_> = pairs.map(|pair| Change::new(pair, threshold)).collect();
+    changes.sort_by_key(|change| Reverse(size(change)));
     changes
+}
+
+fn size(change: &Change) -> u64 {
+    change.difference_ns().unsigned_abs()
 }

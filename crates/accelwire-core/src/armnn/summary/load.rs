@@ -17,7 +17,7 @@ pub(super) type Signature = Vec<(Name, Name)>;
 pub(super) struct LoadTimes {
     loads: Vec<Load>,
     inference: Vec<u64>,
-    between_layers: Vec<u64>,
+    between_layers: Times,
     layers: Vec<LayerTimes>,
     index_of: BTreeMap<LayerKey, usize>,
     kinds: Groups,
@@ -40,7 +40,7 @@ struct LayerTimes {
     place: usize,
     kind_index: usize,
     backend_index: usize,
-    times: Vec<u64>,
+    times: Times,
 }
 
 /// The time of each kind, or of each backend, in each finished inference.
@@ -64,7 +64,7 @@ impl LoadTimes {
             let index = self.layer_index(place, workload);
             let layer = &mut self.layers[index];
             layer.place = layer.place.max(place);
-            layer.times.extend(workload.duration_ns);
+            layer.times.push(workload.duration_ns);
             between_layers =
                 between_layers.zip(workload.duration_ns).map(|(rest, ns)| rest.saturating_sub(ns));
             if let (Some(ns), Some(_)) = (workload.duration_ns, inference.duration_ns) {
@@ -72,7 +72,7 @@ impl LoadTimes {
                 self.backends.add(layer.backend_index, self.inference.len(), ns);
             }
         }
-        self.between_layers.extend(between_layers);
+        self.between_layers.push(between_layers);
     }
 
     /// Without one, the load may have shown only the first of its layers.
@@ -90,11 +90,13 @@ impl LoadTimes {
 
     /// Takes over another load, whose signature is that of this one or the start of it.
     pub(super) fn absorb(&mut self, other: Self) {
+        let recording = |loads: &[Load]| loads.last().map(|load| load.recording);
+        let is_next_recording = recording(&self.loads) != recording(&other.loads);
         self.loads.extend(other.loads);
         self.inference.extend(other.inference);
-        self.between_layers.extend(other.between_layers);
+        self.between_layers.append(other.between_layers, is_next_recording);
         for (ours, theirs) in self.layers.iter_mut().zip(other.layers) {
-            ours.times.extend(theirs.times);
+            ours.times.append(theirs.times, is_next_recording);
         }
         self.kinds.absorb(other.kinds);
         self.backends.absorb(other.backends);
@@ -111,7 +113,7 @@ impl LoadTimes {
             name,
             position: index + 1,
             backend,
-            times: Times::new(times),
+            times,
             share: 0.0,
         };
         let mut layers: Vec<Layer> = self.layers.into_iter().enumerate().map(finish).collect();
@@ -120,7 +122,7 @@ impl LoadTimes {
         Network {
             loads: self.loads,
             inference: Times::new(self.inference),
-            between_layers: Times::new(self.between_layers),
+            between_layers: self.between_layers,
             kinds: self.kinds.finish(&layers, |layer| layer.kind().map(Arc::from)),
             backends: self.backends.finish(&layers, |layer| layer.backend.clone()),
             layers,
@@ -136,7 +138,7 @@ impl LoadTimes {
             let (name, backend) = (workload.layer.clone(), workload.backend.clone());
             let kind_index = self.kinds.index(name.as_deref().map(|name| kind_of(name).into()));
             let backend_index = self.backends.index(backend.clone());
-            let times = Vec::new();
+            let times = Times::default();
             self.layers.push(LayerTimes {
                 key,
                 name,

@@ -2,35 +2,19 @@
 
 use alloc::vec::Vec;
 use core::fmt;
-use core::ops::RangeInclusive;
-
-/// A series is cut into this many stretches, to see how far its median wanders.
-const STRETCHES: usize = 10;
-
-/// The range of fewer medians than this misses the true one too often: that of five does in 6%.
-const MIN_STRETCHES: usize = 5;
-
-/// From this many stretches on, the fastest and the slowest can be ignored at no greater risk.
-const MIN_STRETCHES_TO_TRIM: usize = 8;
-
-/// A stretch is an outlier if it lies this many median absolute deviations from the middle one,
-/// which for a normal distribution is 3.4 standard deviations. So few values can make that
-/// deviation tiny by chance, so it must also be off by a quarter.
-const OUTLIER_DEVIATIONS: u64 = 5;
-
-/// Of ten stretches, at most this many at each end are outliers. More are the machine's other speed.
-const MAX_OUTLIERS: usize = 3;
 
 /// The durations of something that ran many times. It keeps them all, at 8 bytes each.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Times {
     in_order: Vec<u64>,
+    /// Where in `in_order` each recording but the first starts.
+    starts: Vec<usize>,
 }
 
 impl Times {
     /// Takes nanoseconds, in the order in which they were measured.
     pub fn new(in_order: Vec<u64>) -> Self {
-        Self { in_order }
+        Self { in_order, starts: Vec::new() }
     }
 
     /// How many there are.
@@ -56,38 +40,31 @@ impl Times {
     /// The shortest one that `percent` of them do not exceed (the nearest rank). 0 gives the
     /// minimum, and 100 or more the maximum. It takes time in proportion to their number.
     pub fn percentile_ns(&self, percent: u8) -> Option<u64> {
-        percentile(&self.in_order, percent)
-    }
-
-    /// Where the median of a longer run would probably lie. `None` with fewer than five durations.
-    ///
-    /// The series is cut into ten stretches, and this is the range of their medians without the
-    /// lowest and the highest, or without up to three at an end if they lie far out. Unlike an
-    /// interval from single durations, it stays wide when the machine's speed drifts.
-    pub fn median_range_ns(&self) -> Option<RangeInclusive<u64>> {
-        let (count, stretches) = (self.count(), self.count().min(STRETCHES));
-        if stretches < MIN_STRETCHES {
-            return None;
-        }
-        let stretch = |n: usize| &self.in_order[n * count / stretches..(n + 1) * count / stretches];
-        let mut medians: Vec<_> =
-            (0..stretches).filter_map(|n| percentile(stretch(n), 50)).collect();
-        medians.sort_unstable();
-        let middle = medians[(stretches - 1) / 2];
-        let deviations: Vec<_> = medians.iter().map(|median| median.abs_diff(middle)).collect();
-        let limit = percentile(&deviations, 50)?.saturating_mul(OUTLIER_DEVIATIONS).max(middle / 4);
-        let [low, high] =
-            [&deviations[..stretches / 2], &deviations[stretches / 2..]].map(|half| {
-                let outliers = half.iter().filter(|&&deviation| deviation > limit).count();
-                let at_least = usize::from(stretches >= MIN_STRETCHES_TO_TRIM);
-                outliers.clamp(at_least, stretches * MAX_OUTLIERS / STRETCHES)
-            });
-        Some(medians[low]..=medians[stretches - 1 - high])
+        let rank = (self.count() as u64 * u64::from(percent)).div_ceil(100) as usize;
+        let index = rank.saturating_sub(1).min(self.count().checked_sub(1)?);
+        Some(*self.in_order.clone().select_nth_unstable(index).1)
     }
 
     /// The nanoseconds, in the order in which they were measured.
     pub fn as_slice(&self) -> &[u64] {
         &self.in_order
+    }
+
+    /// The durations from each recording.
+    pub(in crate::armnn) fn by_recording(&self) -> impl Iterator<Item = &[u64]> {
+        let starts = self.starts.iter().copied();
+        let bounds = [0].into_iter().chain(starts.clone()).zip(starts.chain([self.count()]));
+        bounds.map(|(start, end)| &self.in_order[start..end])
+    }
+
+    pub(super) fn push(&mut self, nanoseconds: Option<u64>) {
+        self.in_order.extend(nanoseconds);
+    }
+
+    /// Adds those of one later load.
+    pub(super) fn append(&mut self, load: Self, is_next_recording: bool) {
+        self.starts.extend(is_next_recording.then_some(self.count()));
+        self.in_order.extend(load.in_order);
     }
 
     pub(super) fn into_vec(self) -> Vec<u64> {
@@ -104,10 +81,4 @@ impl fmt::Debug for Times {
         let mut fields = f.debug_struct("Times");
         fields.field("count", &self.count()).field("mean_ns", &self.mean_ns()).finish()
     }
-}
-
-fn percentile(durations: &[u64], percent: u8) -> Option<u64> {
-    let rank = (durations.len() as u64 * u64::from(percent)).div_ceil(100) as usize;
-    let index = rank.saturating_sub(1).min(durations.len().checked_sub(1)?);
-    Some(*durations.to_vec().select_nth_unstable(index).1)
 }
