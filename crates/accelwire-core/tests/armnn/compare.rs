@@ -137,6 +137,16 @@ fn a_layer_that_was_never_left_alone_bounds_the_change_on_one_side_only() {
 }
 
 #[test]
+fn a_layer_that_outlasts_a_time_slice_needs_more_than_three_close_times() {
+    let run = |milliseconds: [u64; 8]| run_of(&milliseconds.map(|ms| ms * 1_000_000));
+    let [quiet, held_up] =
+        [[90, 50, 50, 50, 50, 50, 50, 50], [70, 70, 71, 80, 85, 90, 95, 99]].map(run);
+    assert_eq!(gate(&[&quiet], &[&held_up]), Gate::CannotTell);
+    assert_eq!(gate(&[&quiet], &[&quiet]), Gate::Pass);
+    assert_eq!(gate(&[&quiet], &[&run([60; 8])]), Gate::Fail);
+}
+
+#[test]
 fn one_run_on_a_faster_machine_decides_nothing_if_its_twins_disagree() {
     let [lucky, usual, slow] = [9_000, 10_000, 13_000].map(|ns| run_of(&[ns; 5]));
     assert_eq!(gate(&[&lucky], &[&usual]), Gate::Fail);

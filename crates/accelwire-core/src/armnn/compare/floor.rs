@@ -11,7 +11,12 @@ use crate::armnn::summary::Times;
 
 /// The gap is measured from the fastest execution to this one, counting from 1. The second is too
 /// often close by chance, and later ones leave a short run on a busy machine without an answer.
-const WITNESS: usize = 3;
+const MIN_WITNESS: usize = 3;
+
+/// A layer that outlasts the scheduler's time slice may be held up every time, and a few executions
+/// by the same amount. So for each slice of its length, the next slower execution is the witness.
+const TIME_SLICE_NS: u64 = 3_000_000;
+const MAX_WITNESS: usize = 15;
 
 /// The doubt grows with the square of the gap, and is twice the gap at this fraction.
 const DOUBLING_GAP: f64 = 0.03;
@@ -45,8 +50,12 @@ impl Floor {
     fn of_run(durations: &[u64]) -> Self {
         let fastest_ns = durations.iter().copied().min().unwrap_or(0);
         let mut low_ns = 0;
-        if durations.len() >= WITNESS && fastest_ns > 0 {
-            let witness_ns = *durations.to_vec().select_nth_unstable(WITNESS - 1).1;
+        if durations.len() >= MIN_WITNESS && fastest_ns > 0 {
+            let slices = (fastest_ns / TIME_SLICE_NS).min(MAX_WITNESS as u64) as usize;
+            // The slowest is often the warm-up.
+            let last = (durations.len() - 1).clamp(MIN_WITNESS, MAX_WITNESS);
+            let witness = (MIN_WITNESS + slices).min(last);
+            let witness_ns = *durations.to_vec().select_nth_unstable(witness - 1).1;
             let gap = (witness_ns - fastest_ns) as f64 / fastest_ns as f64;
             let factor = 1.0 + gap + gap * gap / DOUBLING_GAP;
             low_ns = fastest_ns.min((fastest_ns as f64 / factor) as u64);
