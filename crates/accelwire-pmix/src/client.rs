@@ -1,31 +1,24 @@
-//! The few calls that we make into `libpmix`. Layouts and numbers are those of `pmix_common.h`.
+//! The few calls that we make into `libpmix`.
 
 #![allow(unsafe_code, reason = "this is the boundary with a C library")]
 
-use std::error::Error as _;
-use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsString, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
-use std::{ptr, slice};
 
 use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::mca::Fence;
-use libloading::Library;
+use nix::libc::_exit;
 
-use crate::{Error, library};
-
-const SUCCESS: c_int = 0;
-const TYPE_MISMATCH: c_int = -18;
-/// A non-blocking call has finished at once, and will not call back.
-const OPERATION_SUCCEEDED: c_int = -157;
-const RANK_WILDCARD: u32 = u32::MAX - 1;
-const SCOPE_GLOBAL: u8 = 3;
-const TYPE_BOOL: u16 = 1;
-const TYPE_STRING: u16 = 3;
-const TYPE_INT: u16 = 6;
-const TYPE_UINT32: u16 = 14;
-const TYPE_BYTE_OBJECT: u16 = 27;
+use crate::ffi::{
+    BAD_PARAMETER, ByteObject, Functions, Info, MAX_KEY_LEN, OPERATION_SUCCEEDED, OwnedValue, Proc,
+    RANK_WILDCARD, SUCCESS, TYPE_BYTE_OBJECT, TYPE_INT, TYPE_MISMATCH, TYPE_STRING, Value,
+};
+use crate::{Error, environment};
 
 /// For a value that exists already, though perhaps on another host.
 pub(crate) const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,79 +26,29 @@ pub(crate) const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
 /// A second membership would put this process's fences out of step with the job's.
 static CONNECTED: AtomicBool = AtomicBool::new(false);
 
-/// `pmix_proc_t`.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-struct Proc {
-    namespace: [u8; 256],
-    rank: u32,
-}
-
-/// `pmix_value_t`.
-#[repr(C)]
-struct Value {
-    kind: u16,
-    data: Data,
-}
-
-#[repr(C)]
-union Data {
-    flag: bool,
-    int: c_int,
-    number: u32,
-    string: *const c_char,
-    bytes: ByteObject,
-    /// The members that set the union's size and alignment: `pmix_envar_t` and `uint64_t`.
-    widest: [usize; 3],
-    wide: u64,
-}
-
-/// `pmix_byte_object_t`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct ByteObject {
-    start: *const u8,
-    len: usize,
-}
-
-/// `pmix_info_t`.
-#[repr(C)]
-struct Info {
-    key: [u8; 512],
-    flags: u32,
-    value: Value,
-}
-
-/// A loaded `libpmix`.
-#[derive(Debug)]
-pub(crate) struct Functions {
-    init: unsafe extern "C" fn(*mut Proc, *const Info, usize) -> c_int,
-    put: unsafe extern "C" fn(u8, *const c_char, *const Value) -> c_int,
-    commit: unsafe extern "C" fn() -> c_int,
-    start_fence: unsafe extern "C" fn(
-        *const Proc,
-        usize,
-        *const Info,
-        usize,
-        extern "C" fn(c_int, *mut c_void),
-        *mut c_void,
-    ) -> c_int,
-    get: unsafe extern "C" fn(
-        *const Proc,
-        *const c_char,
-        *const Info,
-        usize,
-        *mut *mut Value,
-    ) -> c_int,
-    finalize: unsafe extern "C" fn(*const Info, usize) -> c_int,
-    error_string: unsafe extern "C" fn(c_int) -> *const c_char,
-}
-
 /// A connection to the launcher.
 #[derive(Debug)]
 pub(crate) struct Client {
     functions: Functions,
     us: Proc,
+}
+
+/// Who may read a published value.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Scope {
+    ThisHost = 1,
+    Job = 3,
+}
+
+/// How far to look for a value.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Search {
+    /// In what this process has fetched. Fetching one of a rank's keys brings them all.
+    Fetched,
+    /// In what this host's launcher has.
+    ThisHost,
+    /// On the rank's host. A key that is not there is waited for, this long.
+    Anywhere(Duration),
 }
 
 /// What a fence needs until the library calls back.
@@ -115,23 +58,43 @@ struct PendingFence {
     status: Sender<c_int>,
 }
 
-/// A value that the library allocated for us.
-struct OwnedValue(*mut Value);
-
-unsafe extern "C" {
-    fn free(pointer: *mut c_void);
-}
-
 impl Client {
+    /// Connects through the first of `libraries` that can be loaded. The library sees the variables
+    /// of `defaults` too, where the environment lacks them.
+    pub(crate) fn connect(
+        libraries: &[OsString],
+        defaults: &[(&str, &str)],
+    ) -> Result<Self, Error> {
+        let mut reasons = Vec::new();
+        let mut load = |name| Functions::load(name).map_err(|reason| reasons.push(reason)).ok();
+        let functions = libraries.iter().find_map(|name| load(name));
+        let functions = functions.ok_or_else(|| Error::NoLibrary { reason: reasons.join("; ") })?;
+        if CONNECTED.swap(true, Ordering::Relaxed) {
+            return Err(Error::AlreadyJoined);
+        }
+        // SAFETY: `load` has loaded it as this asks, and nobody has called it yet.
+        unsafe { environment::isolate(functions.init as *const c_void, defaults) }.map_err(
+            |why| Error::NoLibrary {
+                reason: format!("it cannot be kept off the environment: {why}"),
+            },
+        )?;
+        let mut client = Self { functions, us: Proc { namespace: [0; 256], rank: 0 } };
+        // SAFETY: it fills in one `pmix_proc_t`, and an empty list of options may be null.
+        let status = unsafe { (client.functions.init)(&raw mut client.us, ptr::null(), 0) };
+        client.check("PMIx_Init", status)?;
+        Ok(client)
+    }
+
     pub(crate) fn rank(&self) -> Rank {
         Rank(self.us.rank)
     }
 
-    pub(crate) fn put(&self, key: &CStr, bytes: &[u8]) -> Result<(), Error> {
+    pub(crate) fn put(&self, key: &str, bytes: &[u8], scope: Scope) -> Result<(), Error> {
+        let key = c_key(key).ok_or_else(|| self.error("PMIx_Put", BAD_PARAMETER))?;
         let mut value = Value::new(TYPE_BYTE_OBJECT);
         value.data.bytes = ByteObject { start: bytes.as_ptr(), len: bytes.len() };
         // SAFETY: the key and the bytes outlive the call, which copies them.
-        let status = unsafe { (self.functions.put)(SCOPE_GLOBAL, key.as_ptr(), &raw const value) };
+        let status = unsafe { (self.functions.put)(scope as u8, key.as_ptr(), &raw const value) };
         self.check("PMIx_Put", status)
     }
 
@@ -143,8 +106,7 @@ impl Client {
     /// Enters a fence of the whole job. Its status arrives once every rank has, for [`Self::check`].
     pub(crate) fn start_fence(&self, fence: Fence) -> Receiver<c_int> {
         let (status, receiver) = mpsc::channel();
-        let mut option = Info::new(c"pmix.collect", TYPE_BOOL);
-        option.value.data.flag = fence == Fence::Collect;
+        let option = Info::flag(c"pmix.collect", fence == Fence::Collect);
         let ranks = Proc { rank: RANK_WILDCARD, ..self.us };
         let pending = Box::into_raw(Box::new(PendingFence { ranks, option, status }));
         // SAFETY: each list has the one element that its count says, and lives until the callback.
@@ -165,20 +127,54 @@ impl Client {
         self.fact(RANK_WILDCARD, key, OwnedValue::number)
     }
 
+    /// A text that the launcher gives for the whole job.
+    pub(crate) fn job_text(&self, key: &CStr) -> Result<CString, Error> {
+        self.fact(RANK_WILDCARD, key, |value| value.string().map(CStr::to_owned))
+    }
+
+    /// As [`job_text`](Self::job_text), for one that the launcher may have left out.
+    pub(crate) fn optional_job_text(&self, key: &CStr) -> Option<CString> {
+        self.get(RANK_WILDCARD, key, Search::Fetched).ok()?.string().map(CStr::to_owned)
+    }
+
     /// The name of `rank`'s host. `pmix.nodeid` would be simpler, but a 4.2 library cannot get that
     /// from a 5.0 launcher for ranks on other hosts.
     pub(crate) fn host_name(&self, rank: Rank) -> Result<CString, Error> {
         self.fact(rank.0, c"pmix.hname", |value| value.string().map(CStr::to_owned))
     }
 
-    /// What `rank` published under `key`. The launcher may have to ask another host, and waits for
-    /// up to `timeout` for what has not been published.
-    pub(crate) fn bytes(&self, rank: Rank, key: &CStr, timeout: Duration) -> Option<Vec<u8>> {
-        Some(self.get(rank.0, key, timeout).ok()?.bytes()?.to_vec())
+    /// The number of `rank` among those of its host.
+    pub(crate) fn local_index(&self, rank: Rank) -> Result<u32, Error> {
+        self.fact(rank.0, c"pmix.lrank", OwnedValue::number)
     }
 
-    pub(crate) fn finalize(self) -> Result<(), Error> {
-        // SAFETY: an empty list of options may be null, and no call can follow this one.
+    /// Asks the launcher to delete a file once this process has ended. Not every launcher will.
+    pub(crate) fn delete_at_end(&self, path: &Path) {
+        let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return };
+        let mut option = Info::new(c"pmix.reg.cleanup", TYPE_STRING);
+        option.value.data.string = path.as_ptr();
+        let (mut results, mut count) = (ptr::null_mut(), 0);
+        // SAFETY: each list has the one element that its count says, and all outlive the call.
+        unsafe {
+            let (us, option) = (&raw const self.us, &raw const option);
+            (self.functions.control)(us, 1, option, 1, &raw mut results, &raw mut count);
+        }
+    }
+
+    /// What `rank` published under `key`.
+    pub(crate) fn bytes(&self, rank: Rank, key: &str, search: Search) -> Option<Vec<u8>> {
+        Some(self.get(rank.0, &c_key(key)?, search).ok()?.bytes()?.to_vec())
+    }
+
+    /// Has the launcher end every rank of the job. It returns before that has happened.
+    pub(crate) fn abort(&self, status: i32) {
+        // SAFETY: the text is a C string, and an empty list of ranks, which means all, may be null.
+        unsafe { (self.functions.abort)(status, c"accelwire".as_ptr(), ptr::null(), 0) };
+    }
+
+    /// The library answers any later call with an error.
+    pub(crate) fn finalize(&self) -> Result<(), Error> {
+        // SAFETY: an empty list of options may be null.
         self.check("PMIx_Finalize", unsafe { (self.functions.finalize)(ptr::null(), 0) })
     }
 
@@ -189,14 +185,21 @@ impl Client {
         key: &CStr,
         read: impl FnOnce(&OwnedValue) -> Option<T>,
     ) -> Result<T, Error> {
-        let value = self.get(rank, key, LOOKUP_TIMEOUT);
+        let value = self.get(rank, key, Search::Anywhere(LOOKUP_TIMEOUT));
         let value = value.map_err(|status| self.error("PMIx_Get", status))?;
         read(&value).ok_or_else(|| self.error("PMIx_Get", TYPE_MISMATCH))
     }
 
-    fn get(&self, rank: u32, key: &CStr, timeout: Duration) -> Result<OwnedValue, c_int> {
-        let mut option = Info::new(c"pmix.timeout", TYPE_INT);
-        option.value.data.int = timeout.as_secs().max(1).try_into().unwrap_or(c_int::MAX);
+    fn get(&self, rank: u32, key: &CStr, search: Search) -> Result<OwnedValue, c_int> {
+        let option = match search {
+            Search::Fetched => Info::flag(c"pmix.optional", true),
+            Search::ThisHost => Info::flag(c"pmix.immediate", true),
+            Search::Anywhere(timeout) => {
+                let mut option = Info::new(c"pmix.timeout", TYPE_INT);
+                option.value.data.int = timeout.as_secs().max(1).try_into().unwrap_or(c_int::MAX);
+                option
+            }
+        };
         let (whose, mut value) = (Proc { rank, ..self.us }, ptr::null_mut());
         // SAFETY: all four pointers are to live values of the declared types.
         let status = unsafe {
@@ -222,109 +225,14 @@ impl Client {
     }
 }
 
-impl Functions {
-    /// Loads the first of `libraries` that can be loaded.
-    pub(crate) fn load_first(libraries: &[OsString]) -> Result<Self, Error> {
-        let mut reasons = Vec::new();
-        let mut load = |name| Self::load(name).map_err(|reason| reasons.push(reason)).ok();
-        let functions = libraries.iter().find_map(|name| load(name));
-        functions.ok_or_else(|| Error::NoLibrary { reason: reasons.join("; ") })
-    }
-
-    pub(crate) fn connect(self) -> Result<Client, Error> {
-        if CONNECTED.swap(true, Ordering::Relaxed) {
-            return Err(Error::AlreadyJoined);
-        }
-        let mut client = Client { functions: self, us: Proc { namespace: [0; 256], rank: 0 } };
-        // SAFETY: it fills in one `pmix_proc_t`, and an empty list of options may be null.
-        let status = unsafe { (client.functions.init)(&raw mut client.us, ptr::null(), 0) };
-        client.check("PMIx_Init", status)?;
-        Ok(client)
-    }
-
-    /// The error is the reason, with the library's name in it.
-    fn load(name: &OsStr) -> Result<Self, String> {
-        library::check(name)
-            .map_err(|why| format!("{}: {why}", name.to_string_lossy().escape_debug()))?;
-        // SAFETY: we have just checked that.
-        let loaded = unsafe { Self::load_unchecked(name) };
-        loaded.map_err(|error| error.source().map_or(error.to_string(), ToString::to_string))
-    }
-
-    /// # Safety
-    ///
-    /// `name` must be a `libpmix.so.2`.
-    unsafe fn load_unchecked(name: &OsStr) -> Result<Self, libloading::Error> {
-        // SAFETY: its initialisers are harmless and its functions have these signatures. It is
-        // never unloaded, so the pointers and its thread stay valid.
-        unsafe {
-            let library = Box::leak(Box::new(Library::new(name)?));
-            Ok(Self {
-                init: *library.get("PMIx_Init")?,
-                put: *library.get("PMIx_Put")?,
-                commit: *library.get("PMIx_Commit")?,
-                start_fence: *library.get("PMIx_Fence_nb")?,
-                get: *library.get("PMIx_Get")?,
-                finalize: *library.get("PMIx_Finalize")?,
-                error_string: *library.get("PMIx_Error_string")?,
-            })
-        }
-    }
+/// Ends the process as `MPI_Abort` does, with no exit handler that could wait for another rank.
+pub(crate) fn exit_at_once(status: i32) -> ! {
+    // SAFETY: it takes no pointer.
+    unsafe { _exit(status) }
 }
 
-impl Value {
-    fn new(kind: u16) -> Self {
-        Self { kind, data: Data { widest: [0; 3] } }
-    }
-}
-
-impl Info {
-    fn new(key: &CStr, kind: u16) -> Self {
-        let mut info = Self { key: [0; 512], flags: 0, value: Value::new(kind) };
-        info.key[..key.count_bytes()].copy_from_slice(key.to_bytes());
-        info
-    }
-}
-
-impl OwnedValue {
-    fn value(&self) -> &Value {
-        // SAFETY: `PMIx_Get` gave us this value, and it lives until we drop it.
-        unsafe { &*self.0 }
-    }
-
-    fn number(&self) -> Option<u32> {
-        // SAFETY: the type says which member of the union is set.
-        (self.value().kind == TYPE_UINT32).then(|| unsafe { self.value().data.number })
-    }
-
-    fn string(&self) -> Option<&CStr> {
-        // SAFETY: the type says which member of the union is set.
-        let start = (self.value().kind == TYPE_STRING).then(|| unsafe { self.value().data.string });
-        // SAFETY: the value owns this C string until we drop it.
-        Some(unsafe { CStr::from_ptr(start.filter(|start| !start.is_null())?) })
-    }
-
-    fn bytes(&self) -> Option<&[u8]> {
-        // SAFETY: the type says which member of the union is set.
-        let object =
-            (self.value().kind == TYPE_BYTE_OBJECT).then(|| unsafe { self.value().data.bytes });
-        let ByteObject { start, len } = object.filter(|object| !object.start.is_null())?;
-        // SAFETY: a byte object owns `len` bytes at `start`, until we drop the value.
-        Some(unsafe { slice::from_raw_parts(start, len) })
-    }
-}
-
-impl Drop for OwnedValue {
-    fn drop(&mut self) {
-        let contents = self.bytes().or_else(|| self.string().map(CStr::to_bytes));
-        let contents = contents.map_or(ptr::null(), <[u8]>::as_ptr);
-        // SAFETY: both came from `malloc`, and this is what `PMIX_VALUE_RELEASE` does with them.
-        // Older libraries have that only as a macro.
-        unsafe {
-            free(contents.cast_mut().cast());
-            free(self.0.cast());
-        }
-    }
+fn c_key(key: &str) -> Option<CString> {
+    CString::new(key).ok().filter(|_| key.len() < MAX_KEY_LEN)
 }
 
 /// Runs once for each fence, usually on the library's thread.

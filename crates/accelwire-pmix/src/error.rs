@@ -1,21 +1,28 @@
 //! What can go wrong in joining or leaving a job.
 
-use std::io;
+use std::error::Error as _;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{fmt, io};
 
 use accelwire_core::ompi::{Rank, mca, wire};
 
-/// Why a job cannot be joined or left.
-#[derive(Debug, thiserror::Error)]
+/// Why a job cannot be joined or left. `Debug` gives the sentence too, since `main` prints that.
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// No PMIx launcher started this process.
-    #[error("no launcher started this process (PMIX_NAMESPACE is not set); run it under mpirun")]
+    /// This process is one of several tasks, whose launcher offers no PMIx.
+    #[error(
+        "this process is one of several tasks, but their launcher offers no PMIx; \
+         give srun --mpi=pmix, or use Open MPI's mpirun"
+    )]
     NoLauncher,
     /// The launcher is not one whose jobs we know how to name.
-    #[error("the job {namespace:?} was not started by the mpirun of Open MPI 4.1 or 5.0")]
+    #[error(
+        "the job {namespace:?} was started neither by the mpirun of Open MPI 4.1 or 5.0 nor by srun"
+    )]
     #[non_exhaustive]
     UnknownLauncher {
         /// The job's PMIx namespace.
@@ -30,12 +37,26 @@ pub enum Error {
         /// What the loader said.
         reason: String,
     },
+    /// The job has a real rank, and we cannot learn its installation's settings.
+    #[error(
+        "rank {rank} is Open MPI's, whose settings we must learn from {program:?}, but {reason}; \
+         put the job's own ompi_info on PATH"
+    )]
+    #[non_exhaustive]
+    NoOmpiInfo {
+        /// The real rank.
+        rank: Rank,
+        /// The program that was run.
+        program: PathBuf,
+        /// What is wrong with it.
+        reason: String,
+    },
     /// This process has joined before.
     #[error("this process has already joined its job")]
     AlreadyJoined,
     /// A PMIx call failed.
     #[error(
-        "{call} failed with {text} ({status}); check that mpirun and its other ranks still run"
+        "{call} failed with {text} ({status}); check that the launcher and its other ranks still run"
     )]
     #[non_exhaustive]
     Call {
@@ -60,8 +81,7 @@ pub enum Error {
     NoUsableAddress,
     /// A rank published no TCP address.
     #[error(
-        "rank {rank} published no TCP address ({key}); give mpirun --mca pml ob1, \
-         and --mca btl_tcp_if_include lo if the host has only loopback"
+        "rank {rank} published no TCP address ({key}); if its host has only loopback, {remedy}"
     )]
     #[non_exhaustive]
     NoPeerAddress {
@@ -69,6 +89,8 @@ pub enum Error {
         rank: Rank,
         /// The PMIx key that is missing.
         key: String,
+        /// The setting that lets it use loopback.
+        remedy: String,
     },
     /// A rank's addresses cannot be decoded.
     #[error("cannot read the addresses of rank {rank}")]
@@ -79,21 +101,19 @@ pub enum Error {
         /// Why not.
         source: wire::Error,
     },
-    /// The job's release or one of its MCA parameters rules our rank out.
+    /// The job's release, one of its MCA parameters or a choice of its real ranks rules our rank out.
     #[error(transparent)]
     #[non_exhaustive]
     Refused {
         /// Which, and what makes the job work.
         source: mca::Error,
     },
-    /// The real ranks have chosen another messaging layer, as they do on some networks by default.
-    #[error("rank {rank} chose the pml {name:?}, and we speak only ob1; give mpirun --mca pml ob1")]
+    /// The [`LocalTransport`](crate::LocalTransport) has failed.
+    #[error("cannot attach to the other ranks of this host")]
     #[non_exhaustive]
-    OtherPml {
-        /// The rank.
-        rank: Rank,
-        /// Its choice, such as `ucx`.
-        name: String,
+    Attach {
+        /// Why not.
+        source: io::Error,
     },
     /// None of the job's ports can be bound.
     #[error(
@@ -112,6 +132,9 @@ pub enum Error {
         /// Why the last one that was tried failed.
         source: io::Error,
     },
+    /// In a job [in one process](crate::Job::in_process), a rank was dropped.
+    #[error("another rank of the job has ended without finalizing")]
+    RankLeft,
     /// [`Config::timeout`](crate::Config::timeout) has passed.
     #[error(
         "waited {waited:?} for the job's other ranks to reach {call}; check that each calls it"
@@ -128,5 +151,12 @@ pub enum Error {
 impl Error {
     pub(crate) fn refused(source: mca::Error) -> Self {
         Self::Refused { source }
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self}")?;
+        self.source().map_or(Ok(()), |source| write!(f, ": {source}"))
     }
 }

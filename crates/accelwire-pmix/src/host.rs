@@ -1,27 +1,14 @@
-//! Fetches what the core decides on: this host's interfaces, environment and Open MPI installation.
+//! Fetches what the core decides on: this host's interfaces, devices and environment.
 
 use std::ffi::OsString;
-use std::io::{self, Read};
 use std::net::IpAddr;
-use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
-use std::{env, fs, iter};
+use std::path::Path;
+use std::{env, fs, io};
 
 use accelwire_core::ompi::mca::{Installation, Interface, Params};
-use accelwire_os::{Clock, Watch};
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use nix::net::if_::{InterfaceFlags, if_nametoindex};
 use nix::sys::socket::SockaddrStorage;
-
-use crate::library::SONAME;
-
-/// The programs that start ranks: `mpirun` and its daemon on other hosts, in 4.1 and in 5.0.
-const LAUNCHERS: [&str; 5] = ["orterun", "orted", "mpirun", "prte", "prted"];
-
-/// `ompi_info` takes a fraction of a second, unless it is on a file system that hangs.
-const OMPI_INFO_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The addresses of the interfaces that are up.
 pub(crate) fn interfaces() -> io::Result<Vec<Interface>> {
@@ -49,89 +36,31 @@ pub(crate) fn params(installation: &Installation) -> Params {
     params
 }
 
-/// Asks the job's `ompi_info`. Nothing else knows where the site's files are, or 4.1's release.
-pub(crate) fn installation() -> Installation {
-    let program = find_ompi_info();
-    run_ompi_info(&program).unwrap_or_else(|error| {
-        log::warn!(
-            "{program:?} failed ({error}), so the site's parameter files are not read; \
-             put the job's ompi_info on PATH"
-        );
-        Installation::default()
-    })
+/// Whether a launcher's variables say that it has started other tasks beside this one.
+pub(crate) fn is_one_of_several_tasks() -> bool {
+    // Not `SLURM_NTASKS`, which a batch script has too, and hands to a program that it runs alone.
+    let counts = ["SLURM_STEP_NUM_TASKS", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"];
+    let count = |name| env::var(name).ok()?.parse::<u32>().ok();
+    // A launcher that speaks PMI over a port gives each task its number, but not the count.
+    let numbers = ["SLURM_PROCID", "PMI_RANK", "PMI_ID"];
+    counts.into_iter().any(|name| count(name) > Some(1))
+        || numbers.into_iter().any(|name| count(name) > Some(0))
 }
 
-/// The one beside the launcher that started us comes first, since `PATH` may lead to another.
-fn find_ompi_info() -> PathBuf {
-    let beside_launcher = launcher().map(|(_, program)| program.with_file_name("ompi_info"));
-    let in_prefix = env::var_os("OPAL_PREFIX").map(|path| Path::new(&path).join("bin/ompi_info"));
-    let near_library =
-        env::var_os("OMPI_LIBDIR_LOC").map(|path| Path::new(&path).join("../bin/ompi_info"));
-    let mut candidates = [near_library, beside_launcher, in_prefix].into_iter().flatten();
-    candidates.find(|path| path.is_file()).unwrap_or("ompi_info".into())
+/// The drivers of the InfiniBand and RoCE devices, such as `mlx5_core`.
+pub(crate) fn infiniband_drivers() -> Vec<String> {
+    let devices = fs::read_dir("/sys/class/infiniband").into_iter().flatten().flatten();
+    let drivers = devices.filter_map(|each| fs::read_link(each.path().join("device/driver")).ok());
+    drivers.filter_map(|path| Some(path.file_name()?.to_str()?.into())).collect()
 }
 
-/// The libraries to try when the caller has named none, the best first.
-///
-/// The launcher's own is best. When a 4.2 library connects to a 5.0 launcher, that at times gives
-/// the real ranks job data which they cannot read, and their `MPI_Init` fails.
-pub(crate) fn pmix_libraries(installation: &Installation) -> Vec<OsString> {
-    let loaded_by_launcher = launcher().and_then(|(process, _)| {
-        let maps = fs::read_to_string(process.join("maps")).ok()?;
-        let mut paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
-        paths.find(|path| path.contains("/libpmix.so.2")).map(PathBuf::from)
-    });
-    let bundled = installation.library_folder.as_ref().map(|folder| Path::new(folder).join(SONAME));
-    let paths = [loaded_by_launcher, bundled].into_iter().flatten().filter(|path| path.exists());
-    paths.map(OsString::from).chain([SONAME.into()]).collect()
+/// Whether CUDA can reach a GPU from here.
+pub(crate) fn has_gpu() -> bool {
+    Path::new("/dev/nvidiactl").exists()
 }
 
-/// The folder in `/proc` and the program of the nearest of our ancestors that is a launcher. A
-/// script or a debugger may lie between.
-fn launcher() -> Option<(PathBuf, PathBuf)> {
-    let parent_of = |process: &PathBuf| {
-        let status = fs::read_to_string(process.join("status")).ok()?;
-        let id = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
-        Some(Path::new("/proc").join(id.trim()))
-    };
-    iter::successors(Some("/proc/self".into()), parent_of).find_map(|process| {
-        let program = fs::read_link(process.join("exe")).ok()?;
-        LAUNCHERS.iter().any(|name| program.ends_with(name)).then_some((process, program))
-    })
-}
-
-fn run_ompi_info(program: &Path) -> io::Result<Installation> {
-    let mut command = Command::new(program);
-    // We want all that is installed, and a bad parameter must not stop it.
-    let is_param = |name: &OsString| name.as_encoded_bytes().starts_with(b"OMPI_MCA_");
-    for name in env::vars_os().map(|(name, _)| name).filter(is_param) {
-        command.env_remove(name);
-    }
-    command.env("OMPI_MCA_mca_base_param_files", "none").args(["--all", "--parsable"]);
-    let mut child =
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let output = read_output(&mut child);
-    _ = child.kill();
-    _ = child.wait();
-    Installation::from_ompi_info(&String::from_utf8_lossy(&output?))
-        .ok_or_else(|| io::Error::other("it printed no version"))
-}
-
-fn read_output(child: &mut Child) -> io::Result<Vec<u8>> {
-    let mut pipe = child.stdout.take().expect("it was piped");
-    let clock = Clock::new();
-    let deadline = clock.now() + OMPI_INFO_TIMEOUT;
-    let (mut output, mut chunk) = (Vec::new(), [0; 16 << 10]);
-    loop {
-        let mut watch = [Watch::new(pipe.as_fd(), true, false)];
-        if accelwire_os::poll(&mut watch, &clock, Some(deadline))? == 0 {
-            return Err(io::ErrorKind::TimedOut.into());
-        }
-        match pipe.read(&mut chunk)? {
-            0 => return Ok(output),
-            len => output.extend(&chunk[..len]),
-        }
-    }
+pub(crate) fn has_xpmem() -> bool {
+    Path::new("/dev/xpmem").exists()
 }
 
 fn ip_of(address: SockaddrStorage) -> Option<IpAddr> {

@@ -1,169 +1,218 @@
-//! The conversation with `mpirun`: what `MPI_Init` and `MPI_Finalize` do through PMIx.
+//! The first half of `MPI_Init`: what a rank can learn before it waits for the others.
 
-use std::collections::HashMap;
 use std::env;
-use std::ffi::CStr;
-use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Write};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
 
-use accelwire_core::ompi::mca::{Fence, Site};
-use accelwire_core::ompi::wire::ByteOrder;
-use accelwire_core::ompi::wire::modex::{Address, Release};
+use accelwire_core::ompi::mca::{Installation, Params, Site};
+use accelwire_core::ompi::wire::modex::{self, Address, Release};
 use accelwire_core::ompi::{Name, Rank};
 
-use crate::client::{Client, Functions, LOOKUP_TIMEOUT};
-use crate::{Config, Error, host, library};
+use crate::client::Client;
+use crate::open_mpi::OpenMpi;
+use crate::start_up::StartUp;
+use crate::{Config, Error, Job, LocalTransport, host, library};
 
-/// Under this key a rank names its messaging layer, which the others compare with their own.
-const PML_KEY: &CStr = c"pml.base.2.0";
-const OUR_PML: &[u8] = b"ob1\0";
+/// Slurm's PMIx gives all ranks of a host one form of job data, and 4.1's own PMIx 3.2 knows only
+/// these.
+const OLD_FORMATS: (&str, &str) = ("PMIX_MCA_bfrops", "v3,v21,v20");
 
-/// When a wait for the other ranks is first logged. Each later report comes after twice as long.
-const FIRST_REPORT: Duration = Duration::from_secs(30);
-
-/// A connection to the launcher, and what is known of the job before any rank has published.
+/// A rank that has met its launcher, but not yet the other ranks.
 #[derive(Debug)]
 pub(crate) struct Launcher {
+    pub server: Server,
+    pub place: Place,
+    pub timeout: Option<Duration>,
+}
+
+/// Whom a rank meets the others through.
+#[derive(Debug)]
+pub(crate) enum Server {
+    Pmix(Box<Client>),
+    /// The whole job is in this process.
+    Threads(Arc<Roll>),
+}
+
+/// How the ranks of a job in this process have ended.
+#[derive(Debug, Default)]
+pub(crate) struct Roll {
+    /// How many have reached `MPI_Finalize`.
+    pub finished: AtomicU32,
+    /// Whether one never will.
+    pub is_broken: AtomicBool,
+}
+
+/// What is known of the job before any rank has published.
+#[derive(Debug)]
+pub(crate) struct Place {
     pub site: Site,
     pub name: Name,
     pub size: u32,
-    /// This host's addresses that the job may use. There is at least one.
+    pub local_ranks: Vec<Rank>,
+    /// The job's session folder on this host.
+    pub folder: Option<PathBuf>,
+    /// This host's addresses that the job may use. Under a launcher there is at least one.
     pub usable_addresses: Vec<Address>,
-    client: Client,
-    release: Release,
-    one_host: bool,
-    timeout: Option<Duration>,
+    pub open_mpi: OpenMpi,
+    pub is_slurm: bool,
 }
 
 impl Launcher {
+    /// Connects to the launcher, and reads the job's MCA parameters. A process can do so only once.
+    ///
+    /// With no launcher, each call starts a job of one rank.
     pub(crate) fn connect(config: Config) -> Result<Self, Error> {
-        let namespace = env::var("PMIX_NAMESPACE").map_err(|_| Error::NoLauncher)?;
-        let known = Release::of_namespace(&namespace);
-        let (release, job) = known.ok_or(Error::UnknownLauncher { namespace })?;
-        let installation = host::installation();
-        let libraries = if config.library == library::SONAME {
-            host::pmix_libraries(&installation)
-        } else {
-            vec![config.library]
+        let Some(namespace) = env::var_os("PMIX_NAMESPACE") else {
+            if host::is_one_of_several_tasks() {
+                return Err(refuse(None, Error::NoLauncher));
+            }
+            let launcher = Self::in_process(1).next().expect("there is one");
+            return Ok(Self { timeout: config.timeout, ..launcher });
         };
-        let pmix = Functions::load_first(&libraries)?;
+        let namespace = namespace.to_string_lossy();
+        let is_slurm = modex::is_slurm(&namespace);
+        let open_mpi =
+            if is_slurm { OpenMpi::of_srun(config.timeout) } else { OpenMpi::of_mpirun() };
+        let is_named = config.library != library::SONAME;
+        let libraries = if is_named { vec![config.library] } else { open_mpi.pmix_libraries() };
+        let has_old_pmix = is_slurm && open_mpi.installation.has("pmix", "pmix3x");
+        let client = Client::connect(&libraries, has_old_pmix.then_some(OLD_FORMATS).as_slice());
+        let client = client.map_err(|error| refuse(None, error))?;
+        let place = Place::learn(&client, &namespace, open_mpi);
+        let place = place.map_err(|error| refuse(Some(&client), error))?;
+        Ok(Self { server: Server::Pmix(Box::new(client)), place, timeout: config.timeout })
+    }
 
-        let site = Site::new(release, host::params(&installation), installation);
+    /// Each rank of a new job that lies wholly in this process.
+    pub(crate) fn in_process(size: u32) -> impl Iterator<Item = Self> {
+        // The number keeps out a rank of an earlier job that had one of our ports.
+        let (job, roll) = (accelwire_os::random_key() as u32, Arc::<Roll>::default());
+        let site = Site::new(Release::V5_0, Params::default(), Installation::default());
+        let site = site.expect("no default is refused");
+        (0..size).map(move |rank| Self {
+            server: Server::Threads(roll.clone()),
+            place: Place {
+                site: site.clone(),
+                name: Name { job, rank: Rank(rank) },
+                size,
+                local_ranks: (0..size).map(Rank).collect(),
+                folder: None,
+                usable_addresses: Vec::new(),
+                open_mpi: OpenMpi::default(),
+                is_slurm: false,
+            },
+            timeout: None,
+        })
+    }
+
+    /// Listens on the first free port that the job's parameters allow. Gives the address too.
+    pub(crate) fn listen(&self) -> Result<(TcpListener, SocketAddr), Error> {
+        let usable = &self.place.usable_addresses;
+        let ip: IpAddr = match self.server {
+            Server::Threads(_) => Ipv4Addr::LOCALHOST.into(),
+            _ if usable.iter().any(|each| each.socket.is_ipv4()) => Ipv4Addr::UNSPECIFIED.into(),
+            _ => Ipv6Addr::UNSPECIFIED.into(),
+        };
+        let ports = if self.client().is_some() { self.place.site.ports(ip) } else { 0..=0 };
+        let mut source = ErrorKind::AddrInUse.into();
+        for port in ports.clone() {
+            match TcpListener::bind((ip, port)).and_then(|it| Ok((it.local_addr()?, it))) {
+                Ok((address, listener)) => return Ok((listener, address)),
+                Err(error) => source = error,
+            }
+            if !matches!(source.kind(), ErrorKind::AddrInUse | ErrorKind::PermissionDenied) {
+                break;
+            }
+        }
+        Err(refuse(self.client(), Error::NoFreePort { ip, ports, source }))
+    }
+
+    pub(crate) fn join(
+        self,
+        listening: &[SocketAddr],
+        local: &mut dyn LocalTransport,
+    ) -> Result<Job, Error> {
+        let Some(client) = self.client() else {
+            return Ok(Job::of_ours(self, vec![listening.to_vec()]));
+        };
+        let peers = StartUp::new(client, &self.place, self.timeout).run(listening, local);
+        let peers = peers.map_err(|error| refuse(Some(client), error))?;
+        Ok(Job::new(self, peers))
+    }
+
+    pub(crate) fn client(&self) -> Option<&Client> {
+        match &self.server {
+            Server::Pmix(client) => Some(client),
+            Server::Threads(_) => None,
+        }
+    }
+}
+
+impl Place {
+    pub(crate) fn is_one_host(&self) -> bool {
+        self.local_ranks.len() == self.size as usize
+    }
+
+    pub(crate) fn is_local(&self, rank: Rank) -> bool {
+        self.local_ranks.binary_search(&rank).is_ok()
+    }
+
+    fn learn(client: &Client, namespace: &str, open_mpi: OpenMpi) -> Result<Self, Error> {
+        let (installation, is_slurm) = (&open_mpi.installation, modex::is_slurm(namespace));
+        let (series, job) = if is_slurm {
+            let series = installation.series().unwrap_or(Release::V5_0);
+            (series, series.job_under_slurm(namespace))
+        } else {
+            let unknown = || Error::UnknownLauncher { namespace: namespace.into() };
+            Release::of_namespace(namespace).ok_or_else(unknown)?
+        };
+        let site = Site::new(series, host::params(installation), installation.clone());
         let site = site.map_err(Error::refused)?;
-        let client = pmix.connect()?;
         let size = client.job_number(c"pmix.job.size")?;
-        let one_host = client.job_number(c"pmix.local.size")? == size;
+        let list = client.job_text(c"pmix.lpeers")?;
+        let list = list.to_string_lossy();
+        let mut local_ranks: Vec<_> = list.split(',').flat_map(str::parse).map(Rank).collect();
+        local_ranks.sort();
+
         let interfaces = host::interfaces().map_err(|source| Error::Interfaces { source })?;
         let usable_addresses =
-            site.usable_addresses(&interfaces, one_host).map_err(Error::refused)?;
+            site.usable_addresses(&interfaces, local_ranks.len() == size as usize);
+        let usable_addresses = usable_addresses.map_err(Error::refused)?;
         if usable_addresses.is_empty() {
             return Err(Error::NoUsableAddress);
         }
-        // A real rank would abort the job before our own error could name the flag.
-        let chooses = |name| site.params().get(name).is_some();
-        if size > 1
-            && usable_addresses.iter().all(|address| address.socket.ip().is_loopback())
-            && !["btl_tcp_if_include", "btl_tcp_if_exclude"].into_iter().any(chooses)
-        {
-            log::warn!(
-                "this host has only loopback, which real ranks leave out; \
-                 if the job has any, give mpirun --mca btl_tcp_if_include lo"
-            );
-        }
-        let (name, timeout) = (Name { job, rank: client.rank() }, config.timeout);
-        Ok(Self { site, name, size, usable_addresses, client, release, one_host, timeout })
-    }
-
-    /// Publishes our addresses, goes through the fences of `MPI_Init`, and gives each rank's.
-    #[doc(alias = "modex")]
-    pub(crate) fn exchange_addresses(
-        &self,
-        listening: &[SocketAddr],
-    ) -> Result<Vec<Vec<SocketAddr>>, Error> {
-        let ours = self.site.addresses_to_publish(listening, &self.usable_addresses);
-        if ours.is_empty() {
-            return Err(Error::NoUsableAddress);
-        }
-        log::debug!("rank {} publishes {ours:?}", self.name.rank);
-        let mut value = Vec::new();
-        ours.iter().for_each(|address| address.encode(self.release, ByteOrder::NATIVE, &mut value));
-        self.client.put(self.address_key(), &value)?;
-        self.client.put(PML_KEY, OUR_PML)?;
-        self.client.commit()?;
-
-        // We look the others up straight after the first fence. One that we cannot talk to may
-        // never reach the second.
-        let mut fences = self.site.init_fences().into_iter();
-        let lookup_timeout = match fences.next() {
-            Some(fence) => self.fence(fence, "MPI_Init").map(|()| LOOKUP_TIMEOUT)?,
-            None => self.timeout.unwrap_or(Duration::MAX),
+        let folder = match env::var_os("OMPI_MCA_orte_jobfam_session_dir") {
+            Some(family) if series == Release::V4_1 && !is_slurm => {
+                Some(Path::new(&family).join((job & 0xffff).to_string()))
+            }
+            _ => client
+                .optional_job_text(c"pmix.nsdir")
+                .map(|path| OsString::from_vec(path.into_bytes()).into()),
         };
-        self.check_pml(lookup_timeout)?;
-        let dialing_order =
-            |rank| Ok(Site::dialing_order(&self.addresses_of(Rank(rank), lookup_timeout)?, &ours));
-        let addresses = (0..self.size).map(dialing_order).collect::<Result<_, Error>>()?;
-        fences.try_for_each(|fence| self.fence(fence, "MPI_Init"))?;
-        Ok(addresses)
+        let name = Name { job, rank: client.rank() };
+        Ok(Self { site, name, size, local_ranks, folder, usable_addresses, open_mpi, is_slurm })
     }
+}
 
-    /// For each rank, the lowest rank on its host. Only 5.0's collectives depend on that.
-    pub(crate) fn hosts(&self) -> Result<Vec<u32>, Error> {
-        if self.one_host || self.release == Release::V4_1 {
-            return Ok(Vec::new());
-        }
-        let mut lowest = HashMap::new();
-        let host = |rank| Ok(*lowest.entry(self.client.host_name(Rank(rank))?).or_insert(rank));
-        (0..self.size).map(host).collect()
+/// Says why we will not join, and ends the job. That may end this process before its caller has
+/// seen the error, and many programs have no logger.
+fn refuse(client: Option<&Client>, error: Error) -> Error {
+    // After these two the caller may well go on.
+    if !matches!(error, Error::AlreadyJoined | Error::TimedOut { .. }) {
+        let who = client.map_or("this process".into(), |client| format!("rank {}", client.rank()));
+        say(&format!("{who} cannot join the job: {error:?}"));
+        client.inspect(|client| client.abort(1));
     }
+    error
+}
 
-    pub(crate) fn finalize(self) -> Result<(), Error> {
-        if let Some(fence) = self.site.finalize_fence() {
-            self.fence(fence, "MPI_Finalize")?;
-        }
-        self.client.finalize()
-    }
-
-    fn address_key(&self) -> &'static CStr {
-        match self.release {
-            Release::V4_1 => c"btl.tcp.4.1",
-            _ => c"btl.tcp.5.0",
-        }
-    }
-
-    fn addresses_of(&self, rank: Rank, timeout: Duration) -> Result<Vec<Address>, Error> {
-        let key = self.address_key();
-        let missing = || Error::NoPeerAddress { rank, key: key.to_string_lossy().into() };
-        let value = self.client.bytes(rank, key, timeout).ok_or_else(missing)?;
-        Address::decode_all(&value, self.release, ByteOrder::NATIVE)
-            .map_err(|source| Error::BadPeerAddress { rank, source })
-    }
-
-    /// Only rank 0 always publishes its choice. If that is us, the real ranks do the comparing.
-    fn check_pml(&self, timeout: Duration) -> Result<(), Error> {
-        match self.client.bytes(Rank(0), PML_KEY, timeout) {
-            Some(name) if name != OUR_PML => {
-                let name = String::from_utf8_lossy(&name).trim_end_matches('\0').into();
-                Err(Error::OtherPml { rank: Rank(0), name })
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Waits until every rank has reached this fence of the MPI function `call`.
-    fn fence(&self, fence: Fence, call: &'static str) -> Result<(), Error> {
-        let (ended, start) = (self.client.start_fence(fence), Instant::now());
-        let timeout = self.timeout.unwrap_or(Duration::MAX);
-        let mut waited = FIRST_REPORT.min(timeout);
-        loop {
-            if let Ok(status) = ended.recv_timeout(waited.saturating_sub(start.elapsed())) {
-                return self.client.check("PMIx_Fence", status);
-            }
-            if waited == timeout {
-                return Err(Error::TimedOut { call, waited });
-            }
-            let rank = self.name.rank;
-            log::warn!("rank {rank} has waited {waited:?} for the other ranks to reach {call}");
-            waited = waited.saturating_mul(2).min(timeout);
-        }
-    }
+/// Writes a line to standard error in one piece, so that no other rank's gets between its words.
+pub(crate) fn say(line: &str) {
+    _ = io::stderr().write_all(format!("accelwire: {line}\n").as_bytes());
 }

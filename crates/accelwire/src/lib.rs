@@ -54,6 +54,8 @@
 
 #[cfg(feature = "ompi")]
 pub mod ompi;
+#[cfg(feature = "ompi")]
+mod threads;
 #[cfg(feature = "tokio")]
 pub mod tokio;
 

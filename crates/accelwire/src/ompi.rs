@@ -1,7 +1,7 @@
 //! A rank of an Open MPI 4.1 or 5.0 job, with no MPI library.
 //!
-//! [`join`] takes this process's place in a job that `mpirun` started. Ranks of our own need no
-//! launcher: see [`Endpoint::bind`].
+//! [`join`] takes this process's place in a job that `mpirun` or `srun` started. Ranks of our own
+//! need no launcher: see [`run_on_threads`] and [`Endpoint::bind`].
 //!
 //! ```no_run
 //! use accelwire::ompi::{self, Pattern};
@@ -13,7 +13,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+use std::error::Error as _;
+use std::fmt;
+use std::net::TcpListener;
 use std::ops::{Deref, DerefMut};
+use std::time::Duration;
 
 pub use accelwire_core::ompi::collective::Op;
 pub use accelwire_core::ompi::endpoint::{Request, Status};
@@ -21,9 +25,17 @@ pub use accelwire_core::ompi::*;
 pub use accelwire_pmix as pmix;
 pub use accelwire_socket::ompi::*;
 
-/// This process as a rank of an `mpirun` job. It has all the methods of its [`Endpoint`].
+pub use crate::threads::run_on_threads;
+
+/// How long `finalize` runs the endpoint before it looks again whether the other ranks have come.
+pub(crate) const FENCE_INTERVAL: Duration = Duration::from_millis(5);
+
+/// No communicator gets this number.
+pub(crate) const UNUSED_CONTEXT: Context = Context(u16::MAX as u32);
+
+/// This process as a rank of a job. It has all the methods of its [`Endpoint`].
 ///
-/// End with [`finalize`](Self::finalize). If the process ends without, `mpirun` aborts the job.
+/// End with [`finalize`](Self::finalize). If the process ends without, the launcher aborts the job.
 #[derive(Debug)]
 #[must_use = "mpirun aborts the job unless you call `finalize`"]
 pub struct Member<E = Endpoint> {
@@ -31,11 +43,11 @@ pub struct Member<E = Endpoint> {
     pub(crate) job: pmix::Job,
 }
 
-/// Why a job cannot be joined or left.
-#[derive(Debug, thiserror::Error)]
+/// Why a job cannot be joined or left. `Debug` gives the sentence too, since `main` prints that.
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum JobError {
-    /// There is no launcher, it has failed, or the job's settings rule our rank out.
+    /// The launcher has failed, or the job's settings rule our rank out.
     #[error(transparent)]
     #[non_exhaustive]
     Launcher {
@@ -51,39 +63,75 @@ pub enum JobError {
         #[from]
         source: Error,
     },
+    /// A rank of [`run_on_threads`] has failed.
+    #[error("rank {rank} failed")]
+    #[non_exhaustive]
+    Rank {
+        /// The first that did.
+        rank: Rank,
+        /// What it gave.
+        #[source]
+        error: Box<dyn std::error::Error + Send + Sync>,
+    },
 }
 
-/// Joins the job that `mpirun` started, and returns once every rank has: `MPI_Init`.
+impl fmt::Debug for JobError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self}")?;
+        let mut causes = std::iter::successors(self.source(), |&error| error.source());
+        causes.try_for_each(|cause| write!(f, ": {cause}"))
+    }
+}
+
+/// Joins the job that `mpirun` or `srun --mpi=pmix` started, and returns once every rank has:
+/// `MPI_Init`. With no launcher, it starts a job of one rank.
 ///
 /// It reads the job's MCA parameters as Open MPI does, from the environment and the parameter
 /// files. Each that bears on us is obeyed, or refused with the flag that makes the job work. One
 /// that only bears on collectives is refused by the first collective. See [`mca`].
+///
+/// A refusal is written to standard error, and ends the job.
 #[doc(alias = "MPI_Init")]
 pub fn join() -> Result<Member, JobError> {
     join_with(Config::default(), pmix::Config::default())
 }
 
 /// [`join`], with settings of your own. Where the job has a setting, the job's wins.
-pub fn join_with(mut config: Config, launcher: pmix::Config) -> Result<Member, JobError> {
+pub fn join_with(config: Config, launcher: pmix::Config) -> Result<Member, JobError> {
     let timeout = launcher.timeout;
     let (job, listener) = pmix::Job::listen_and_join(launcher)?;
-    job.configure(&mut config.endpoint);
-    config.dial_from_listed_address = true;
-    let mut endpoint = Endpoint::new(job.name(), vec![listener], job.addresses().to_vec(), config)?;
-    for (to, from) in job.site().preconnections(job.name().rank, job.size()) {
-        let send = endpoint.start_send(to, vec![0]);
-        endpoint.receive(from.into(), vec![0], timeout)?;
-        endpoint.wait(send, timeout)?;
+    let mut member = Member::new(job, listener, config)?;
+    for (to, from) in member.job.site().preconnections(member.rank(), member.size()) {
+        let send = member.start_send(to, vec![0]);
+        member.receive(from.into(), vec![0], timeout)?;
+        member.wait(send, timeout)?;
     }
-    Ok(Member { endpoint, job })
+    Ok(member)
 }
 
 impl Member {
-    /// [Closes](Endpoint::close) the endpoint, and waits for every rank to finish: `MPI_Finalize`.
+    /// Waits for every rank to finish, and then [closes](Endpoint::close) the endpoint.
     #[doc(alias = "MPI_Finalize")]
-    pub fn finalize(mut self) -> Result<(), JobError> {
-        self.endpoint.close(None)?;
-        Ok(self.job.finalize()?)
+    pub fn finalize(self) -> Result<(), JobError> {
+        let Self { mut endpoint, mut job } = self;
+        while !job.poll_finalize()? {
+            endpoint.progress()?;
+            std::thread::sleep(FENCE_INTERVAL);
+        }
+        let closed = endpoint.close(None);
+        job.finalize()?;
+        Ok(closed?)
+    }
+
+    pub(crate) fn new(
+        job: pmix::Job,
+        listener: TcpListener,
+        mut config: Config,
+    ) -> Result<Self, Error> {
+        job.configure(&mut config.endpoint);
+        config.dial_from_listed_address = true;
+        let endpoint = Endpoint::new(job.name(), vec![listener], job.addresses().to_vec(), config)?;
+        Ok(Self { endpoint, job })
     }
 }
 
@@ -99,7 +147,19 @@ impl<E> Member<E> {
         &self.job
     }
 
-    /// Takes it apart. Close the endpoint, and then [finalize](pmix::Job::finalize) the job.
+    /// Ends every rank of the job, this process too, with the status 1.
+    pub fn abort(&self) -> ! {
+        self.abort_with(1)
+    }
+
+    /// Ends every rank of the job, this process too. The launcher exits with `status`. No
+    /// destructor runs, and messages on their way are lost.
+    #[doc(alias = "MPI_Abort")]
+    pub fn abort_with(&self, status: i32) -> ! {
+        self.job.abort(status)
+    }
+
+    /// Takes it apart. To end, see [`poll_finalize`](pmix::Job::poll_finalize).
     pub fn into_parts(self) -> (E, pmix::Job) {
         (self.endpoint, self.job)
     }

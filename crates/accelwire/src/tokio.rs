@@ -28,43 +28,78 @@ pub use accelwire_tokio::netlink;
 /// ```
 #[cfg(feature = "ompi")]
 pub mod ompi {
-    use std::panic::resume_unwind;
+    use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+    use std::thread;
 
     pub use accelwire_tokio::ompi::*;
+    use tokio::sync::{Mutex, oneshot};
     use tokio::task::{JoinError, JoinHandle, spawn, spawn_blocking};
 
     use crate::ompi as blocking;
     pub use crate::ompi::{Communicator, Envelope, JobError, Op, Pattern, Rank, Status, Tag, pmix};
 
-    /// This process as a rank of an `mpirun` job. It has all the methods of its [`Endpoint`], and
+    /// This process as a rank of a job. It has all the methods of its [`Endpoint`], and
     /// `clone` gives you one of those for another task.
     pub type Member = blocking::Member<Endpoint>;
 
-    /// Joins the job that `mpirun` started, as the [blocking call](blocking::join) does.
+    /// The join that is under way, or whose future was dropped.
+    static JOINING: Mutex<Option<oneshot::Receiver<Joined>>> = Mutex::const_new(None);
+
+    type Joined = thread::Result<Result<blocking::Member, JobError>>;
+
+    /// Joins the job, as the [blocking call](blocking::join) does.
     ///
-    /// It waits for the other ranks in the runtime's pool for blocking work. A process can try only
-    /// once, so limit the wait with [`pmix::Config::timeout`] and do not drop the future.
+    /// # Cancel safety
+    ///
+    /// It is safe to cancel. Joining goes on in a thread of its own, and the next call, on any
+    /// runtime, takes it up where it is.
     #[doc(alias = "MPI_Init")]
     pub async fn join() -> Result<Member, JobError> {
         join_with(Config::default(), pmix::Config::default()).await
     }
 
     /// [`join`], with settings of your own. Where the job has a setting, the job's wins.
+    ///
+    /// # Cancel safety
+    ///
+    /// As for [`join`]. A join that is taken up keeps the settings that it began with.
     pub async fn join_with(config: Config, launcher: pmix::Config) -> Result<Member, JobError> {
-        let joined = spawn_blocking(|| blocking::join_with(config, launcher));
-        let (endpoint, job) = outcome(joined).await?.into_parts();
+        let mut joining = JOINING.lock().await;
+        let joined = match &mut *joining {
+            Some(joined) => joined,
+            none => {
+                let (result, joined) = oneshot::channel();
+                let join = AssertUnwindSafe(|| blocking::join_with(config, launcher));
+                // A runtime's shutdown would wait for one of its own threads, perhaps for ever.
+                let thread = thread::Builder::new().name("accelwire-join".into());
+                thread.spawn(|| drop(result.send(catch_unwind(join)))).map_err(Error::from)?;
+                none.insert(joined)
+            }
+        };
+        let joined = joined.await.expect("the thread always answers");
+        *joining = None;
+        let (endpoint, job) = joined.unwrap_or_else(|panic| resume_unwind(panic))?.into_parts();
         Ok(Member { endpoint: Endpoint::from_blocking(endpoint)?, job })
     }
 
     impl Member {
-        /// [Closes](Endpoint::close) the endpoint, and waits for every rank to finish. If the
-        /// future is dropped, that goes on for as long as the runtime does.
+        /// Waits for every rank to finish, and then [closes](Endpoint::close) the endpoint, as the
+        /// [blocking call](blocking::Member::finalize) does.
+        ///
+        /// # Cancel safety
+        ///
+        /// Once the future has been polled, all of that goes on for as long as the runtime does,
+        /// and only the result is lost. If the process ends first, the launcher aborts the job.
         #[doc(alias = "MPI_Finalize")]
         pub async fn finalize(self) -> Result<(), JobError> {
-            let (endpoint, job) = self.into_parts();
+            let (endpoint, mut job) = self.into_parts();
             let leaving = spawn(async move {
-                endpoint.close().await?;
-                Ok(outcome(spawn_blocking(|| job.finalize())).await?)
+                while !job.poll_finalize()? {
+                    tokio::time::sleep(blocking::FENCE_INTERVAL).await;
+                }
+                let closed = endpoint.close().await;
+                outcome(spawn_blocking(|| job.finalize())).await?;
+                Ok(closed?)
             });
             outcome(leaving).await
         }

@@ -165,7 +165,7 @@ fn a_refusal_gives_the_flag_that_helps() {
 
     let forced = read(&[], &[("/etc/openmpi/openmpi-mca-params-override.conf", "pml=ucx")]);
     let error = Site::new(Release::V4_1, forced, Installation::default()).unwrap_err();
-    assert!(error.to_string().ends_with("set it to ob1 in that file"));
+    assert!(error.to_string().contains("; set pml to ob1 in \"/etc/openmpi/"));
 }
 
 #[test]
@@ -265,7 +265,7 @@ fn collectives_follow_the_component_that_the_real_ranks_choose() {
 #[test]
 fn other_collectives_are_refused_only_when_called() {
     let mut installation = Installation::default();
-    installation.collective_components.extend(["hcoll", "ucc"].map(String::from));
+    installation.components.extend(["coll_hcoll", "coll_ucc"].map(String::from));
     for (flags, words) in [
         (
             "coll_tuned_use_dynamic_rules=1 coll_tuned_bcast_algorithm=3",
@@ -285,4 +285,69 @@ fn other_collectives_are_refused_only_when_called() {
         let refusal = configured(&site, &[0, 1]).collective.refusal.expect(flags);
         assert!(refusal.contains(words), "{refusal}");
     }
+}
+
+/// A site whose Open MPI has UCX, libfabric and `smcuda`, with `flags` as in [`site_with`].
+fn site_with_rivals(flags: &str) -> Site {
+    let mut installation = Installation::default();
+    for file in ["mca_pml_ucx.so", "mca_pml_cm.so", "mca_mtl_ofi.so", "mca_btl_smcuda.so", "x.la"] {
+        installation.add_component_file(file);
+    }
+    site_with(Release::V5_0, flags, installation).unwrap()
+}
+
+#[test]
+fn another_pml_is_known_by_what_a_real_rank_has_started() {
+    for (flags, key, driver, outcome) in [
+        ("", "btl.tcp.5.0", "mlx5_core", "Ok(None)"),
+        ("", "pml.ucx.5.0", "mlx5_core", "name: \"ucx\""),
+        ("", "pml.ucx.5.0", "hfi1", "should lose to ob1"),
+        ("pml_ucx_devices=efa,hfi*", "pml.ucx.5.0", "hfi1", "name: \"ucx\""),
+        ("pml_ucx_priority=5", "pml.ucx.5.0", "mlx5_core", "should lose to ob1"),
+        ("", "mtl.ofi.5.0", "", "name: \"cm\""),
+        ("pml_ob1_priority=26", "mtl.ofi.5.0", "", "Ok(None)"),
+        ("", "pml.base.2.0", "", "name: \"yalla\""),
+    ] {
+        let published = |asked: &str| (asked == key).then(|| b"yalla\0".to_vec());
+        let checked = site_with_rivals(flags).check_pml(Rank(1), published, &[driver.into()]);
+        assert!(format!("{checked:?}").contains(outcome), "{flags} {key}: {checked:?}");
+    }
+    for (flags, may) in [("", true), ("pml=ob1,ucx", false), ("pml=^ucx mtl=^ofi", false)] {
+        assert_eq!(site_with_rivals(flags).may_choose_another_pml(), may, "{flags}");
+    }
+    let error = site_with(Release::V5_0, "pml=ucx,ob1", Installation::default()).unwrap_err();
+    assert!(error.to_string().ends_with("--mca pml ob1"), "{error}");
+}
+
+#[test]
+fn advice_keeps_the_rest_of_a_choice_and_fits_the_launcher() {
+    for (flags, advice) in [
+        ("", "--mca btl ^smcuda,"),
+        ("btl=^openib", "--mca btl ^smcuda,openib,"),
+        ("btl=self,smcuda,tcp", "--mca btl self,tcp,"),
+    ] {
+        let refusal = site_with_rivals(flags).smcuda_refusal(Rank(0)).to_string();
+        assert!(refusal.contains(advice), "{refusal}");
+    }
+    let under_srun = read(&[("PMIX_NAMESPACE", "slurm.pmix.2.0")], &[]);
+    assert_eq!(under_srun.advice("pml", "ob1"), "set OMPI_MCA_pml=ob1 for srun");
+}
+
+#[test]
+fn job_numbers_under_slurm_are_those_of_real_ranks() {
+    let numbers = [Release::V4_1, Release::V5_0].map(|it| it.job_under_slurm("slurm.pmix.2.0"));
+    assert_eq!(numbers, [0x8dc2_4f0b, 0x42c9_0000]);
+}
+
+#[test]
+fn a_job_keeps_our_own_settings_for_collectives() {
+    let mut site = site(Release::V5_0, "coll_tuned_use_dynamic_rules=1");
+    let mut config = endpoint::Config::default();
+    config.collective.max_kept_bytes = 7;
+    site.configure(&mut config, &[0, 0, 2]);
+    assert!(config.collective.refusal.is_some() && config.collective.max_kept_bytes == 7);
+
+    site.set_real_ranks(false);
+    let alone = configured(&site, &[0, 0, 2]).collective;
+    assert!(alone.refusal.is_none() && !alone.avx_reductions);
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
@@ -11,6 +12,14 @@ use accelwire_testkit::process::{self, Finished};
 
 /// What `echo_client.c` checks for each echo, besides the small messages.
 const FIXED_MESSAGES: usize = 13 * 4 + 8;
+
+/// Calls whose messages depend on the exact release, or on the real ranks' components.
+const SCRIPT: &str = "allreduce u8 100 0 sum
+dup u8 1 0 sum
+alltoallv i32 1 0 sum
+split u8 2 0 sum
+allreduce f64 100000 0 sum
+";
 
 /// One release of Open MPI on hosts of its own.
 pub struct Cluster {
@@ -25,10 +34,12 @@ pub type Program = Vec<OsString>;
 impl Cluster {
     /// A cluster of `hosts` hosts for each release in turn.
     pub fn each(hosts: usize) -> impl Iterator<Item = Self> {
-        OpenMpi::both().into_iter().zip([false, true]).map(move |(open_mpi, is_v5)| {
-            println!("with {open_mpi:?}");
-            Self { open_mpi, hosts: Hosts::new(hosts), is_v5 }
-        })
+        OpenMpi::both().into_iter().map(move |open_mpi| Self::of(open_mpi, hosts))
+    }
+
+    pub fn of(open_mpi: OpenMpi, hosts: usize) -> Self {
+        println!("with {open_mpi:?}");
+        Self { is_v5: open_mpi.is_v5(), open_mpi, hosts: Hosts::new(hosts) }
     }
 
     /// A path in the hosts' home folder.
@@ -79,6 +90,26 @@ impl Cluster {
         assert!(job.code != Some(0) && !job.stderr.contains("time limit"), "{}", job.stderr);
     }
 
+    /// What each rank writes when `start` runs a job of the two `scripted_rank`s on [`SCRIPT`].
+    pub fn script_results(
+        &self,
+        size: usize,
+        start: impl FnOnce([&Program; 2]) -> Finished,
+    ) -> Vec<String> {
+        let folder = tempfile::tempdir_in(self.hosts.folder()).unwrap();
+        let [script, out] =
+            ["script", "out"].map(|name| format!("{}/{name}", folder.path().display()));
+        fs::write(&script, SCRIPT).unwrap();
+        let arguments = [script.as_str(), &out];
+        let job =
+            start([&self.c("scripted_rank", &arguments), &example("scripted_rank", &arguments)]);
+        assert_eq!(job.code, Some(0), "{}", job.stderr);
+        let read = |rank| fs::read_to_string(format!("{out}.{rank}")).unwrap();
+        let results: Vec<_> = (0..size).map(read).collect();
+        assert!(results.iter().all(|file| file.lines().count() == SCRIPT.lines().count()));
+        results
+    }
+
     /// The C ranks dial `echo_rank` and check what it returns, from 0 B to 24 MiB.
     pub fn echo(&self, options: &str, layout: &str, small_messages: usize) -> Finished {
         let kinds = layout.replace(' ', "");
@@ -116,7 +147,7 @@ pub fn is_a_rank() -> bool {
 }
 
 /// Open MPI's complaints about a parameter file can have any bytes in them.
-fn finish(mut mpirun: Command) -> Finished {
+pub fn finish(mut mpirun: Command) -> Finished {
     let output = mpirun.output().expect("nsenter runs");
     let [stdout, stderr] =
         [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into());

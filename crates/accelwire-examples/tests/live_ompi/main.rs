@@ -3,7 +3,9 @@
 mod corners;
 mod heat;
 mod job;
+mod launchers;
 mod messages;
 mod params;
+mod releases;
 mod scripts;
 mod site;

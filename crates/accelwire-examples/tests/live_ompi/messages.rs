@@ -1,7 +1,6 @@
 //! Point-to-point messages with real ranks.
 
 use std::net::TcpListener;
-use std::process::Command;
 use std::time::Duration;
 
 use accelwire::ompi::{self, Config, Endpoint, Envelope, Rank, Tag, pmix};
@@ -93,10 +92,14 @@ fn the_tokio_endpoint_meets_real_ranks() -> anyhow::Result<()> {
 fn joins_with_a_listener_of_the_callers() -> anyhow::Result<()> {
     if is_a_rank() {
         let listener = TcpListener::bind("0.0.0.0:0")?;
-        let job = pmix::Job::join(&[listener.local_addr()?], pmix::Config::default())?;
+        let mut job = pmix::Job::join(&[listener.local_addr()?], pmix::Config::default())?;
         let addresses = job.addresses().to_vec();
         let mut endpoint = Endpoint::new(job.name(), vec![listener], addresses, Config::default())?;
         exchange(&mut endpoint)?;
+        while !job.poll_finalize()? {
+            endpoint.progress()?;
+            std::thread::sleep(Duration::from_millis(1));
+        }
         endpoint.close(None)?;
         return Ok(job.finalize()?);
     }
@@ -178,13 +181,4 @@ fn over_two_interfaces() {
         cluster.echo("", "r c", PAST_THE_WRAP);
         cluster.echo("", "cr", 500);
     }
-}
-
-#[test]
-#[ignore = "needs Open MPI"]
-fn without_a_launcher_it_says_so() {
-    let echo_rank = example("echo_rank", &[]);
-    let output = Command::new("unshare").arg("-Urn").args(echo_rank).output().unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("run it under mpirun"));
 }

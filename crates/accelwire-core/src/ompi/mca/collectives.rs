@@ -25,33 +25,27 @@ const OTHER_COMPONENT: &str = "this rank follows only the components tuned and b
 const OTHER_ALGORITHM: &str = "this rank follows only Open MPI's default choice of algorithms";
 
 impl Site {
-    pub(super) fn collectives(&self, hosts: &[u32]) -> Config {
+    pub(super) fn configure_collectives(&self, config: &mut Config, hosts: &[u32]) {
+        if !self.has_real_ranks {
+            return;
+        }
         let spans_hosts = hosts.iter().any(|host| Some(host) != hosts.first());
-        let mut config = Config {
-            release: self.release,
-            component: if self.uses("tuned") { Component::Tuned } else { Component::Basic },
-            avx_reductions: self.installation.avx_reductions
-                && self.params.allows("op", "avx")
-                && self.params.get("op_avx_support").is_none_or(|flags| flags.value.trim() != "0"),
-            han_hosts: (self.uses_han() && spans_hosts).then(|| hosts.to_vec()),
-            ..Config::default()
-        };
+        config.release = self.release;
+        config.component =
+            if self.uses("coll", "tuned") { Component::Tuned } else { Component::Basic };
+        config.avx_reductions = self.installation.avx_reductions
+            && self.params.allows("op", "avx")
+            && self.params.get("op_avx_support").is_none_or(|flags| flags.value.trim() != "0");
+        config.han_hosts = (self.uses_han() && spans_hosts).then(|| hosts.to_vec());
 
         let mut settings = self.params.iter().filter(|param| param.name.starts_with("coll"));
-        let refused = settings.find_map(|param| self.check(param, &config).err());
+        let refused = settings.find_map(|param| self.check(param, config).err());
         config.refusal = refused.map(|error| error.to_string()).or_else(|| self.hcoll_refusal());
-        config
-    }
-
-    /// Whether `component` is installed, and the `coll` parameter leaves it in.
-    fn uses(&self, component: &str) -> bool {
-        self.installation.collective_components.iter().any(|name| name == component)
-            && self.params.allows("coll", component)
     }
 
     fn uses_han(&self) -> bool {
         let priority = self.params.number("coll_han_priority").unwrap_or(self.han_priority());
-        self.uses("han") && priority >= BASIC_PRIORITY
+        self.uses("coll", "han") && priority >= BASIC_PRIORITY
     }
 
     fn han_priority(&self) -> i64 {
@@ -65,11 +59,11 @@ impl Site {
         }
         let parts = param.name.strip_prefix("coll_").and_then(|name| name.split_once('_'));
         let Some((component, setting)) = parts else { return Ok(()) };
-        if !self.uses(component) {
+        if !self.uses("coll", component) {
             return Ok(());
         }
         let number = param.number();
-        let refuse = |reason, value| Err(Error::refused(param, reason, value));
+        let refuse = |reason, value| Err(self.params.refusal(param, reason, value));
         match (component, setting) {
             // `ucc` is off until it is enabled, whatever its priority.
             ("ucc", "priority") => Ok(()),
@@ -94,7 +88,7 @@ impl Site {
                 Err(Error::with_remedy(
                     param,
                     "this rank follows only han's defaults",
-                    self.without("han"),
+                    self.without("coll", "han"),
                 ))
             }
             _ => Ok(()),
@@ -108,7 +102,7 @@ impl Site {
         };
         let adds_another = !choice.value.starts_with('^') && !choice.list().all(is_known);
         if adds_another || !choice.allows("basic") || !choice.allows("libnbc") {
-            return Err(Error::refused(choice, OTHER_COMPONENT, "tuned,basic,libnbc,self"));
+            return Err(self.params.refusal(choice, OTHER_COMPONENT, "tuned,basic,libnbc,self"));
         }
         Ok(())
     }
@@ -117,7 +111,7 @@ impl Site {
         let priority = param.number();
         match FOLLOWED.iter().find(|each| each.0 == component) {
             Some(&(_, default)) if priority == default => Ok(()),
-            Some((_, default)) => Err(Error::refused(
+            Some((_, default)) => Err(self.params.refusal(
                 param,
                 "this rank follows only the default order of components",
                 &default.to_string(),
@@ -129,7 +123,7 @@ impl Site {
             {
                 Ok(())
             }
-            None => Err(Error::refused(param, OTHER_COMPONENT, "0")),
+            None => Err(self.params.refusal(param, OTHER_COMPONENT, "0")),
         }
     }
 
@@ -140,7 +134,7 @@ impl Site {
                 && (name.ends_with("_algorithm") || name.ends_with("_filename"))
         };
         let rules: Vec<_> = self.params.iter().map(|param| &*param.name).filter(is_rule).collect();
-        let mut error = Error::refused(switch, OTHER_ALGORITHM, "0");
+        let mut error = self.params.refusal(switch, OTHER_ALGORITHM, "0");
         if let (Error::Refused { remedy, .. }, false) = (&mut error, rules.is_empty()) {
             *remedy += &format!(", which turns off {}", rules.join(" and ").escape_debug());
         }
@@ -151,19 +145,11 @@ impl Site {
     fn hcoll_refusal(&self) -> Option<String> {
         let is_on = self.params.number("coll_hcoll_enable") != Some(0)
             && self.params.number("coll_hcoll_priority").is_none_or(|p| p >= BASIC_PRIORITY);
-        (self.uses("hcoll") && is_on).then(|| {
-            format!("this Open MPI has hcoll, but {OTHER_COMPONENT}; {}", self.without("hcoll"))
+        (self.uses("coll", "hcoll") && is_on).then(|| {
+            format!(
+                "this Open MPI has hcoll, but {OTHER_COMPONENT}; {}",
+                self.without("coll", "hcoll")
+            )
         })
-    }
-
-    /// The flag that leaves `component` out, along with whatever is left out already.
-    fn without(&self, component: &str) -> String {
-        let choice = self.params.get("coll").filter(|choice| choice.pitfall().is_none());
-        match choice.and_then(|choice| choice.value.strip_prefix('^')) {
-            Some(others) => {
-                format!("give mpirun --mca coll ^{component},{}", others.escape_debug())
-            }
-            None => format!("give mpirun --mca coll ^{component}"),
-        }
     }
 }

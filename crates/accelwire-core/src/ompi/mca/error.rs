@@ -1,10 +1,10 @@
 //! What we refuse, and what the user can do about it.
 
 use alloc::boxed::Box;
-use alloc::format;
 use alloc::string::String;
 
-use super::{Origin, Param};
+use super::Param;
+use crate::ompi::Rank;
 
 /// Why our rank cannot take part in a job.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,7 +22,7 @@ pub enum Error {
         remedy: String,
     },
     /// The job is of a release whose start-up and collectives we do not know.
-    #[error("this is a job of Open MPI {version:?}; use the mpirun of Open MPI 4.1 or 5.0")]
+    #[error("this is a job of Open MPI {version:?}; use Open MPI 4.1 or 5.0")]
     #[non_exhaustive]
     UnknownRelease {
         /// The release, from `OMPI_VERSION` or `ompi_info`.
@@ -31,19 +31,32 @@ pub enum Error {
     /// The job's Open MPI puts its handshake and headers in another form.
     #[error("this Open MPI was built with --enable-heterogeneous; use one that was not")]
     HeterogeneousBuild,
+    /// The real ranks have chosen another messaging layer, as they do on some networks by default.
+    #[error("rank {rank} chose the pml {name:?}, and we speak only ob1; {remedy}")]
+    #[non_exhaustive]
+    OtherPml {
+        /// The rank.
+        rank: Rank,
+        /// Its choice, such as `ucx`.
+        name: String,
+        /// What makes the job work.
+        remedy: String,
+    },
+    /// The real ranks of this host use `smcuda`, which needs every rank of the host to take part.
+    #[error(
+        "rank {rank} would wait for us in the transport smcuda; {remedy}, \
+         which gives up CUDA's direct transfers within a host"
+    )]
+    #[non_exhaustive]
+    CudaTransport {
+        /// One of them.
+        rank: Rank,
+        /// What makes the job work.
+        remedy: String,
+    },
 }
 
 impl Error {
-    /// A refusal of `param`, which would work if it were `value`.
-    pub(super) fn refused(param: &Param, reason: &'static str, value: &str) -> Self {
-        let name = param.name.escape_debug();
-        let remedy = match param.origin {
-            Origin::File { is_override: true, .. } => format!("set it to {value} in that file"),
-            _ => format!("give mpirun --mca {name} {value}"),
-        };
-        Self::with_remedy(param, reason, remedy)
-    }
-
     pub(super) fn with_remedy(param: &Param, reason: &'static str, remedy: String) -> Self {
         Self::Refused { param: Box::new(param.clone()), reason, remedy }
     }

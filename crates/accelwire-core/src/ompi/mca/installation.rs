@@ -4,6 +4,8 @@ use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
+use crate::ompi::wire::modex::Release;
+
 /// The components for collectives that every build has, and that a parameter can bring into play.
 const STOCK_COMPONENTS: [&str; 8] =
     ["adapt", "basic", "han", "libnbc", "self", "sm", "sync", "tuned"];
@@ -24,8 +26,11 @@ pub struct Installation {
     /// Its library folder, which may have a `libpmix` of its own.
     #[doc(alias = "libdir")]
     pub library_folder: Option<String>,
-    /// Its components for collectives, such as `tuned` and `han`.
-    pub collective_components: Vec<String>,
+    /// The folder of the components that are not built in.
+    #[doc(alias = "pkglibdir")]
+    pub component_folder: Option<String>,
+    /// Its components, such as `coll_tuned` and `btl_smcuda`.
+    pub components: Vec<String>,
     /// Whether it has the component `op/avx`, and this processor can run that.
     pub avx_reductions: bool,
     /// Whether it was built with `--enable-debug`.
@@ -40,8 +45,8 @@ impl Installation {
         let field = |key: &str| output.lines().find_map(|line| line.strip_prefix(key));
         let text = |key| field(key).map(|value| value.trim_matches('"').into());
         let component = |line: &str| {
-            let (name, _) = line.strip_prefix("mca:coll:")?.split_once(":version:\"component:")?;
-            Some(name.into())
+            let (name, _) = line.strip_prefix("mca:")?.split_once(":version:\"component:")?;
+            Some(name.replace(':', "_"))
         };
         let instructions = field("mca:op:avx:param:op_avx_capabilities:value:");
         Some(Self {
@@ -49,11 +54,32 @@ impl Installation {
             config_folder: text("path:sysconfdir:"),
             data_folder: text("path:pkgdatadir:"),
             library_folder: text("path:libdir:"),
-            collective_components: output.lines().filter_map(component).collect(),
+            component_folder: text("path:pkglibdir:"),
+            components: output.lines().filter_map(component).collect(),
             avx_reductions: instructions.is_some_and(|names| names.contains("AVX")),
             debug: field("option:debug:") == Some("yes"),
             heterogeneous: field("options:heterogeneous:") == Some("yes"),
         })
+    }
+
+    /// Adds the component in a file of the [`component_folder`](Self::component_folder), if any.
+    pub fn add_component_file(&mut self, name: &str) {
+        let component = name.strip_prefix("mca_").and_then(|name| name.strip_suffix(".so"));
+        self.components.extend(component.map(String::from));
+    }
+
+    /// Whether it has a component, such as `tuned` of the framework `coll`.
+    pub fn has(&self, framework: &str, component: &str) -> bool {
+        self.components.iter().any(|name| name.split_once('_') == Some((framework, component)))
+    }
+
+    /// The series of its version, if that is one that we know.
+    pub fn series(&self) -> Option<Release> {
+        match self.version.as_deref()?.trim_start_matches('v').get(..4)? {
+            "4.1." => Some(Release::V4_1),
+            "5.0." => Some(Release::V5_0),
+            _ => None,
+        }
     }
 
     pub(super) fn config_file(&self, name: &str) -> Option<String> {
@@ -68,7 +94,8 @@ impl Default for Installation {
             config_folder: None,
             data_folder: None,
             library_folder: None,
-            collective_components: STOCK_COMPONENTS.map(Into::into).into(),
+            component_folder: None,
+            components: STOCK_COMPONENTS.map(|name| format!("coll_{name}")).into(),
             avx_reductions: cfg!(target_arch = "x86_64"),
             debug: false,
             heterogeneous: false,

@@ -26,6 +26,7 @@ mod installation;
 mod network;
 mod param;
 mod params;
+mod rivals;
 mod site;
 
 pub use self::error::Error;

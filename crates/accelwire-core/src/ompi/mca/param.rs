@@ -69,6 +69,11 @@ impl Param {
         self.value.split(',').filter(|entry| !entry.is_empty())
     }
 
+    /// The first name of a choice of components, unless that only leaves some out.
+    pub(super) fn first(&self) -> Option<&str> {
+        self.list().next().filter(|name| !name.starts_with('^'))
+    }
+
     /// Whether a choice of components, `a,b` or `^a,b`, lets Open MPI use `component`.
     pub(super) fn allows(&self, component: &str) -> bool {
         let names = self.value.trim_start_matches('^');

@@ -6,7 +6,8 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 
 use super::file::{self, Item};
-use super::{Installation, Origin, Param};
+use super::{Error, Installation, Origin, Param};
+use crate::ompi::wire::modex;
 
 /// All the MCA parameters that are set for this process.
 ///
@@ -24,6 +25,8 @@ pub struct Params {
     skipped_text: BTreeMap<String, usize>,
     /// `$OMPI_VERSION`, which 5.0's `mpirun` sets.
     pub(super) version: Option<String>,
+    /// `srun` has no `--mca`.
+    is_under_srun: bool,
 }
 
 impl Params {
@@ -37,8 +40,11 @@ impl Params {
     ) -> Self {
         let environment: BTreeMap<String, String> =
             environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let mut params =
-            Self { version: environment.get("OMPI_VERSION").cloned(), ..Self::default() };
+        let mut params = Self {
+            version: environment.get("OMPI_VERSION").cloned(),
+            is_under_srun: environment.get("PMIX_NAMESPACE").is_some_and(|it| modex::is_slurm(it)),
+            ..Self::default()
+        };
         for (variable, value) in &environment {
             if let Some(name) = variable.strip_prefix("OMPI_MCA_") {
                 params.set(name, value, Origin::Environment);
@@ -85,6 +91,23 @@ impl Params {
         };
         let misread = self.iter().filter(affects_us).filter(|param| param.pitfall().is_some());
         skipped.chain(misread.map(Param::to_string))
+    }
+
+    /// How the user of this job's launcher sets `name` to `value`, in words for an error.
+    pub fn advice(&self, name: &str, value: &str) -> String {
+        let (shown, value) = (name.escape_debug(), value.escape_debug());
+        match self.get(name).map(|param| &param.origin) {
+            Some(Origin::File { is_override: true, path, .. }) => {
+                format!("set {shown} to {value} in {path:?}")
+            }
+            _ if self.is_under_srun => format!("set OMPI_MCA_{shown}={value} for srun"),
+            _ => format!("give mpirun --mca {shown} {value}"),
+        }
+    }
+
+    /// A refusal of `param`, which would work if it were `value`.
+    pub(super) fn refusal(&self, param: &Param, reason: &'static str, value: &str) -> Error {
+        Error::with_remedy(param, reason, self.advice(&param.name, value))
     }
 
     /// The parameter `name`, if it is a flag that is on.

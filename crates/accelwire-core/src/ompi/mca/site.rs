@@ -1,5 +1,6 @@
 //! Turns the parameters into what a joining rank must do: its PMIx fences and its endpoint's limits.
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -17,6 +18,7 @@ pub struct Site {
     pub(super) release: collective::Release,
     pub(super) params: Params,
     pub(super) installation: Installation,
+    pub(super) has_real_ranks: bool,
 }
 
 /// A `PMIx_Fence` over the whole job. All ranks must make the same ones, or the job hangs.
@@ -42,7 +44,7 @@ impl Site {
         if installation.heterogeneous {
             return Err(Error::HeterogeneousBuild);
         }
-        let site = Self { series, release, params, installation };
+        let site = Self { series, release, params, installation, has_real_ranks: true };
         site.check_transport()?;
         site.check_start_up()?;
         Ok(site)
@@ -53,11 +55,37 @@ impl Site {
         &self.params
     }
 
+    /// The series of the job's Open MPI.
+    pub fn series(&self) -> modex::Release {
+        self.series
+    }
+
+    /// The installation that it was made from.
+    pub fn installation(&self) -> &Installation {
+        &self.installation
+    }
+
+    /// Whether `component` is installed, and the parameter `framework` leaves it in.
+    pub fn uses(&self, framework: &str, component: &str) -> bool {
+        self.installation.has(framework, component) && self.params.allows(framework, component)
+    }
+
+    /// Says whether any rank of the job is Open MPI's own, as is assumed at first. If none is,
+    /// collectives need not copy its ways.
+    pub fn set_real_ranks(&mut self, any: bool) {
+        self.has_real_ranks = any;
+    }
+
+    /// Whether the real ranks set up their transports without waiting for the others in a fence.
+    pub fn has_async_modex(&self) -> bool {
+        self.params.enabled("pmix_base_async_modex").is_some()
+    }
+
     /// The fences of `MPI_Init`, in order. They follow `PMIx_Commit`.
     pub fn init_fences(&self) -> Vec<Fence> {
         let is_on = |name| self.params.enabled(name).is_some();
         let collects = self.collects_addresses();
-        let round: &[Fence] = match (is_on("pmix_base_async_modex"), collects) {
+        let round: &[Fence] = match (self.has_async_modex(), collects) {
             (false, true) => &[Fence::Collect, Fence::Barrier],
             (false, false) => &[Fence::Barrier, Fence::Barrier],
             (true, true) if self.series == modex::Release::V4_1 => &[Fence::Collect],
@@ -91,7 +119,7 @@ impl Site {
     }
 
     /// Makes `config` fit the job. `hosts` has, for each rank, a number that stands for its host.
-    /// It may be empty in a job on one host, and in a job of 4.1.
+    /// It may be empty in a job on one host.
     ///
     /// It sets the wire layout, how collectives run, and each size limit that the job sets.
     pub fn configure(&self, config: &mut endpoint::Config, hosts: &[u32]) {
@@ -107,7 +135,22 @@ impl Site {
                 *limit = usize::try_from(bytes).unwrap_or(usize::MAX);
             }
         }
-        config.collective = self.collectives(hosts);
+        self.configure_collectives(&mut config.collective, hosts);
+    }
+
+    /// The advice to leave `component` out, along with whatever is left out already.
+    pub(super) fn without(&self, framework: &str, component: &str) -> String {
+        let choice = self.params.get(framework).filter(|choice| choice.pitfall().is_none());
+        let value = match choice {
+            Some(choice) if choice.first().is_some() => {
+                choice.list().filter(|name| *name != component).collect::<Vec<_>>().join(",")
+            }
+            Some(choice) if choice.value.len() > 1 => {
+                format!("^{component},{}", &choice.value.trim_start_matches('^'))
+            }
+            _ => format!("^{component}"),
+        };
+        self.params.advice(framework, &value)
     }
 
     fn collects_addresses(&self) -> bool {
@@ -115,21 +158,29 @@ impl Site {
     }
 
     fn check_transport(&self) -> Result<(), Error> {
-        if let Some(choice) = self.params.get("pml").filter(|choice| !choice.allows("ob1")) {
-            return Err(Error::refused(choice, "this rank speaks only ob1", "ob1"));
+        // Of a list of PMLs, Open MPI tries only the first.
+        let is_another = |choice: &&super::Param| {
+            !choice.allows("ob1") || choice.first().is_some_and(|name| name != "ob1")
+        };
+        if let Some(choice) = self.params.get("pml").filter(is_another) {
+            return Err(self.params.refusal(choice, "this rank speaks only ob1", "ob1"));
         }
         if let Some(choice) = self.params.get("btl").filter(|choice| !choice.allows("tcp")) {
             let transports = match self.series {
                 modex::Release::V4_1 => "self,vader,tcp",
                 modex::Release::V5_0 => "self,sm,tcp",
             };
-            return Err(Error::refused(choice, "this rank speaks only TCP", transports));
+            return Err(self.params.refusal(choice, "this rank speaks only TCP", transports));
         }
         for (name, default) in [("btl_tcp_eager_limit", "64k"), ("btl_tcp_max_send_size", "128k")] {
             let is_too_small = |bytes| (0..SMALLEST_LIMIT).contains(&bytes);
             if let Some(limit) = self.params.get(name).filter(|limit| is_too_small(limit.number()))
             {
-                return Err(Error::refused(limit, "that leaves no room for a header", default));
+                return Err(self.params.refusal(
+                    limit,
+                    "that leaves no room for a header",
+                    default,
+                ));
             }
         }
         Ok(())
@@ -141,19 +192,19 @@ impl Site {
             && let Some(ulfm) = self.params.enabled("mpi_ft_enable")
         {
             let reason = "this rank takes no part in fault tolerance, so leave out any --with-ft";
-            return Err(Error::refused(ulfm, reason, "0"));
+            return Err(self.params.refusal(ulfm, reason, "0"));
         }
         let logs_messages = |choice: &&super::Param| choice.list().any(|name| name == "pessimist");
         if let Some(choice) = self.params.get("vprotocol").filter(logs_messages) {
-            return Err(Error::refused(choice, NO_FAULT_TOLERANCE, "^pessimist"));
+            return Err(self.params.refusal(choice, NO_FAULT_TOLERANCE, "^pessimist"));
         }
         // A real rank reads its sockets while it waits for the addresses, before it can take a
         // message. Only the barrier that this parameter removes keeps ours from arriving then.
         if let Some(no_barrier) = self.params.enabled("async_mpi_init")
-            && self.params.enabled("pmix_base_async_modex").is_none()
+            && !self.has_async_modex()
         {
             let reason = "our first message could crash a rank that is still in MPI_Init";
-            return Err(Error::refused(no_barrier, reason, "0"));
+            return Err(self.params.refusal(no_barrier, reason, "0"));
         }
         Ok(())
     }

@@ -14,11 +14,19 @@
 //! # Ok::<(), core::net::AddrParseError>(())
 //! ```
 
+use alloc::format;
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};
 
 use super::fields::{Fields, Writer};
 use super::{ByteOrder, Error};
+
+/// Under this key a rank names its messaging layer, which the others compare with their own.
+pub const PML_KEY: &str = "pml.base.2.0";
+
+/// What we publish there.
+pub const OUR_PML: &[u8] = b"ob1\0";
 
 /// The series of Open MPI that started a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,13 +54,28 @@ pub struct Address {
 }
 
 impl Release {
-    /// The release, and the job number for hellos, that a PMIx namespace stands for.
+    /// The release, and the job number for hellos, that a PMIx namespace of `mpirun` stands for.
     pub fn of_namespace(namespace: &str) -> Option<(Self, u32)> {
         let Some((launcher, job)) = namespace.rsplit_once('@') else {
             return Some((Self::V4_1, namespace.parse().ok()?));
         };
-        let (hash, job) = (one_at_a_time(launcher), job.parse::<u32>().ok()?);
-        Some((Self::V5_0, (hash ^ hash >> 16) << 16 | job & 0xffff))
+        Some((Self::V5_0, job_family(launcher) | job.parse::<u32>().ok()? & 0xffff))
+    }
+
+    /// The job number for hellos, in a namespace that [is Slurm's](is_slurm).
+    pub fn job_under_slurm(self, namespace: &str) -> u32 {
+        match self {
+            Self::V4_1 => one_at_a_time(namespace) & !0x8000,
+            Self::V5_0 => job_family(namespace),
+        }
+    }
+
+    /// The key under which a component publishes, such as `btl.tcp.4.1` for `btl.tcp`.
+    pub fn key(self, component: &str) -> String {
+        match self {
+            Self::V4_1 => format!("{component}.4.1"),
+            Self::V5_0 => format!("{component}.5.0"),
+        }
     }
 
     /// The length of an address record, and the offsets of its port and its family.
@@ -105,6 +128,17 @@ impl Address {
             }
         };
     }
+}
+
+/// Whether a PMIx namespace is one of `srun --mpi=pmix`. It is the same for both series.
+pub fn is_slurm(namespace: &str) -> bool {
+    namespace.starts_with("slurm.pmix.")
+}
+
+/// The upper half of a job number in 5.0.
+fn job_family(name: &str) -> u32 {
+    let hash = one_at_a_time(name);
+    (hash ^ hash >> 16) << 16
 }
 
 /// Bob Jenkins's hash.

@@ -8,6 +8,8 @@ use std::process::Command;
 
 pub use hosts::Hosts;
 
+const TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tools");
+
 /// An installation of Open MPI.
 #[derive(Clone, Debug)]
 pub struct OpenMpi {
@@ -23,15 +25,26 @@ impl OpenMpi {
 
     /// The 5.0 whose prefix is `$OPEN_MPI_5`, or else the one that `.ci/install-open-mpi` installs.
     pub fn v5() -> Self {
-        let installed = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/tools/open-mpi-5");
-        let prefix = PathBuf::from(env::var_os("OPEN_MPI_5").unwrap_or(installed.into()));
+        let installed = Path::new(TOOLS).join("open-mpi-5");
+        let prefix = env::var_os("OPEN_MPI_5").map_or(installed, PathBuf::from);
         let prefix = prefix.canonicalize().expect("run .ci/install-open-mpi, or set OPEN_MPI_5");
         Self { prefix: Some(prefix) }
+    }
+
+    /// Another release that `.ci/install-open-mpi` installs, such as `4.1.6`.
+    pub fn installed(release: &str) -> Self {
+        let prefix = Path::new(TOOLS).join(format!("open-mpi-{release}")).canonicalize();
+        Self { prefix: Some(prefix.expect("run .ci/install-open-mpi")) }
     }
 
     /// [`on_path`](Self::on_path) and [`v5`](Self::v5).
     pub fn both() -> [Self; 2] {
         [Self::on_path(), Self::v5()]
+    }
+
+    /// Whether it is of the series 5.0.
+    pub fn is_v5(&self) -> bool {
+        self.prefix.as_ref().is_some_and(|prefix| !prefix.join("bin/orterun").exists())
     }
 
     /// One of its programs, such as `ompi_info`.
