@@ -47,8 +47,8 @@ pub struct Arguments {
     output: PathBuf,
     #[command(flatten)]
     preload: preload::Arguments,
-    /// Also take runtimes of this user: `me`, a numeric id, or `anyone` [default: those that COMMAND
-    /// starts, or without one `me`]
+    /// Whose runtimes to take, besides those that COMMAND starts: `me`, a numeric user id or
+    /// `anyone` [default: nobody's, or without a command `me`]
     #[arg(long, value_name = "USER")]
     from: Option<Peers>,
     #[command(flatten)]
