@@ -73,18 +73,23 @@ fn an_idle_transmitter_outlives_its_receiver() {
 #[test]
 fn what_one_receiver_did_not_confirm_goes_to_the_next() {
     let (mut first, address) = receiver("--json --count 1");
-    let mut tx = Running::start(&mut cdi(&format!("tx {address} --count 3 --size 3000000")));
+    let mut tx = Running::start(&mut cdi(&format!("tx {address} --count 12 --size 3000000")));
     assert_eq!(next_payload(&mut first), payload(0, 3_000_000));
-    assert!(first.wait(PATIENCE).success());
+    let summary = std::iter::repeat_with(|| next(&mut first)).find(|it| it["type"] == "summary");
+    let confirmed = 1 + summary.unwrap()["past_count"].as_u64().unwrap();
+    assert!(first.wait(PATIENCE).success() && confirmed < 12);
     let mut second = Running::start(&mut cdi(&format!("rx {address} --json")));
-    (1..3).for_each(|n| assert_eq!(next_payload(&mut second), payload(n, 3_000_000)));
+    (confirmed..12).for_each(|n| assert_eq!(next_payload(&mut second), payload(n, 3_000_000)));
     assert!(tx.wait(PATIENCE).success());
 }
 
 #[test]
-fn a_payload_over_the_receivers_limit_is_reported() {
+fn a_payload_over_the_receivers_limit_fails_at_both_ends() {
     let (mut rx, address) = receiver("--json --max-payload-bytes 100");
-    assert!(run(&format!("tx {address} --count 1 --size 101")).status.success());
+    let sent = run(&format!("tx {address} --count 1 --size 101"));
+    let [stdout, stderr] = [sent.stdout, sent.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert!(sent.status.code() == Some(1) && stderr.contains("max_payload_bytes"), "{stderr}");
+    assert!(stdout.contains("1 sent, 0 delivered, 1 lost"), "{stdout}");
     let lost =
         std::iter::repeat_with(|| next(&mut rx)).find(|object| object["type"] == "lost").unwrap();
     assert!(lost["reason"].as_str().unwrap().contains("over the limit of 100"));
@@ -94,11 +99,12 @@ fn a_payload_over_the_receivers_limit_is_reported() {
 fn plain_udp_never_claims_a_connection() {
     let (mut rx, address) = receiver("--json --udp --count 2");
     let sent = run(&format!("tx {address} --json --udp --count 2 --size 4000"));
-    assert!(sent.status.success() && sent.stdout.is_empty());
+    let summary: Value = serde_json::from_slice(&sent.stdout).unwrap();
+    assert!(sent.status.success() && summary["written"] == 2 && summary["delivered"].is_null());
     for n in 0..2 {
         assert_eq!(next(&mut rx)["crc32"], payload(n, 4000)[2]);
     }
-    assert!(rx.wait(PATIENCE).success() && rx.line().is_none());
+    assert!(rx.wait(PATIENCE).success() && next(&mut rx)["type"] == "summary");
 }
 
 #[test]

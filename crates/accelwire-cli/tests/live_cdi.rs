@@ -51,7 +51,8 @@ fn a_picture_from_ffmpeg_arrives_unchanged() {
         );
         let mut source = ffmpeg(&format!("{PICTURE} -c:v bitpacked -f rawvideo -"));
         let mut source = source.stdout(Stdio::piped()).spawn().unwrap();
-        let mut tx = cdi(&format!("tx {address} --video - --resolution 1280x720 --rate 25"));
+        let mut tx =
+            cdi(&format!("tx {address} --video - --pix-fmt cdi --resolution 1280x720 --rate 25"));
         let mut tx = Running::start(tx.args(tx_flags).stdin(source.stdout.take().unwrap()));
         assert!(tx.wait(PATIENCE).success() && rx.wait(PATIENCE).success());
         assert!(source.wait().unwrap().success());

@@ -1,21 +1,20 @@
 //! `accelwire cdi`: a transmitter of media files or test payloads, and a receiver.
 
+mod files;
 mod formats;
-mod live_line;
 pub mod pattern;
-mod play;
-mod recording;
+mod progress;
 mod report;
 mod rx;
-mod session;
-mod track;
 mod tx;
+mod wake;
 
 use std::net::{SocketAddr, SocketAddrV4, ToSocketAddrs};
+use std::time::Duration;
 
 use accelwire_core::cdi::endpoint::Config;
 use accelwire_libfabric::Provider;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::output::Output;
 
@@ -27,9 +26,9 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Receive payloads from any number of transmitters
-    Rx(rx::Arguments),
-    /// Connect to a receiver and send video, audio or test payloads
+    /// Receive payloads, and record video, audio or data
+    Rx(Box<rx::Arguments>),
+    /// Connect to a receiver and send video, audio, data or test payloads
     Tx(Box<tx::Arguments>),
 }
 
@@ -49,6 +48,9 @@ struct Mode {
     /// The longest payload to allow, in bytes
     #[arg(long, value_name = "BYTES", default_value_t = Config::default().payload.max_payload_bytes)]
     max_payload_bytes: usize,
+    /// Print the summary at this interval too
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    stats: Option<Duration>,
 }
 
 impl Mode {
@@ -80,4 +82,10 @@ fn parse_address(text: &str) -> Result<SocketAddrV4, String> {
         SocketAddr::V6(_) => None,
     });
     ipv4.ok_or_else(|| "CDI needs an IPv4 address".into())
+}
+
+fn parse_seconds(text: &str) -> Result<Duration> {
+    let duration = Duration::try_from_secs_f64(text.parse()?)?;
+    ensure!(!duration.is_zero(), "expected a number above 0");
+    Ok(duration)
 }

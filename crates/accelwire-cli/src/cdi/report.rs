@@ -49,15 +49,17 @@ pub fn event(output: &mut Output, event: &Event) -> Result<()> {
     }
 }
 
-/// With `avm`, it also gives the stream and the time stamp.
+/// With `avm`, it also gives the stream, the time stamp and whether it is `late`.
 pub fn payload(
     output: &mut Output,
     peer: SocketAddrV4,
     payload: &Payload,
+    data: &[u8],
     avm: bool,
+    late: bool,
 ) -> Result<()> {
-    let (user_data, length) = (payload.metadata.user_data, payload.data.len());
-    let crc32 = crc32fast::hash(&payload.data);
+    let (user_data, length) = (payload.metadata.user_data, data.len());
+    let crc32 = crc32fast::hash(data);
     let stream = payload.stream.as_ref().filter(|_| avm).map(|stream| stream.id.0);
     let place = stream.map(|id| format!(" in stream {id}")).unwrap_or_default();
     output.text(format_args!(
@@ -76,7 +78,7 @@ pub fn payload(
             object["ptp_seconds"] = json!(payload.metadata.ptp_seconds);
             object["ptp_nanoseconds"] = json!(payload.metadata.ptp_nanoseconds);
             object["transfer_us"] = json!(payload.transfer_time.as_micros() as u64);
-            object["late"] = json!(payload.is_late());
+            object["late"] = json!(late);
         }
         object
     })
@@ -126,7 +128,7 @@ pub fn wrong_size(
     })
 }
 
-pub fn loss(output: &mut Output, peer: SocketAddrV4, loss: &Loss) -> Result<()> {
+fn loss(output: &mut Output, peer: SocketAddrV4, loss: &Loss) -> Result<()> {
     let Loss { number, count, error, .. } = loss;
     output.text(format_args!("lost {count} from {peer}, starting at number {number}: {error}"))?;
     output.json(|| {

@@ -51,7 +51,7 @@ pub use pcm::SampleFormat;
 pub use pixels::{Converter, Fields, PixelFormat};
 pub use video::{Colorimetry, Depth, Range, Rectangle, Sampling, Transfer, Video};
 
-use super::wire::AvmConfig;
+use super::wire::{AvmConfig, Metadata};
 use text::{Entries, Writer};
 
 const VIDEO_URI: &str = "https://cdi.elemental.com/specs/baseline-video";
@@ -65,6 +65,13 @@ const MAX_URI_BYTES: usize = 255;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[doc(alias = "stream_identifier")]
 pub struct StreamId(pub u16);
+
+impl Metadata {
+    /// The stream that it names, on an AVM connection.
+    pub fn stream(&self) -> Option<StreamId> {
+        Some(StreamId(u16::from_le_bytes(*self.extra.first_chunk()?)))
+    }
+}
 
 /// What a stream's payloads hold.
 #[derive(Clone, Debug, PartialEq, Eq)]

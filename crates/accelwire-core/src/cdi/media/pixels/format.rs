@@ -88,6 +88,11 @@ impl PixelFormat {
         })
     }
 
+    /// Whether CDI's packing can be converted to it, which is so for all but 4:2:0.
+    pub fn can_unpack(self) -> bool {
+        !self.layout().halves_chroma_lines()
+    }
+
     pub(super) fn layout(self) -> Layout {
         match self {
             Self::Cdi | Self::Uyvy422 | Self::Rgb24 => Layout::Groups,

@@ -167,7 +167,7 @@ impl Converter {
         payload: &[u8],
         planes: &mut [(&mut [u8], usize)],
     ) -> Result<(), Error> {
-        if self.line.layout.halves_chroma_lines() {
+        if !self.format.can_unpack() {
             return Err(Error::invalid("pixel format", self.format, "other than 4:2:0 to unpack"));
         }
         let mut given = planes.iter_mut().map(|(plane, stride)| (&mut **plane, *stride));

@@ -218,6 +218,8 @@ impl<B: AsRef<[u8]> + Clone> Recorder<B> {
         if self.senders.keeper() == Some(peer) {
             self.monitor.settle(&arrival);
         }
+        self.stats.dropped_past_count +=
+            u64::from(self.has_count() && self.slots[0].suits(&arrival));
         let (misfits, mut is_taken) = (self.stats.dropped_wrong_size, false);
         for output in (0..self.slots.len()).map(OutputId) {
             is_taken |= self.offer(now, output, &arrival);
@@ -329,7 +331,10 @@ impl<B: AsRef<[u8]> + Clone> Recorder<B> {
         let is_full =
             self.has_count() && (output.0 == 0 || self.timeline.has_reached(output, OutputId(0)));
         let slot = &mut self.slots[output.0];
-        if is_full || !slot.suits(arrival) || !slot.choose(arrival.stream(), &mut self.notices) {
+        if is_full
+            || !slot.suits(arrival)
+            || !slot.choose(arrival.metadata.stream(), &mut self.notices)
+        {
             return false;
         }
         if matches!(slot.output, Output::Count { .. }) {
@@ -396,7 +401,7 @@ impl Slot {
             Output::Data => matches!(format, Some(Format::Ancillary(_) | Format::Custom(_))),
             _ => self.kind().is_none_or(|kind| format.is_some_and(|it| it.kind() == kind)),
         };
-        is_of_kind && self.wanted.is_none_or(|wanted| arrival.stream() == Some(wanted))
+        is_of_kind && self.wanted.is_none_or(|wanted| arrival.metadata.stream() == Some(wanted))
     }
 
     /// Whether `stream` is the one that this output takes.

@@ -93,7 +93,7 @@ impl Monitor {
         let stamp = Some(arrival.metadata.timestamp()).filter(|stamp| !stamp.0.is_zero())?;
         let timing = arrival.format.as_ref().and_then(|it| it.timing(arrival.data.as_ref().len()));
         let duration = timing.map_or(Duration::ZERO, |(rate, units)| rate.duration_of(units));
-        let key = (sender, arrival.stream());
+        let key = (sender, arrival.metadata.stream());
         if self.streams.len() >= MAX_STREAMS && !self.streams.contains_key(&key) {
             self.streams.pop_first();
         }

@@ -27,11 +27,6 @@ impl<B> Arrival<B> {
     pub fn new(metadata: Metadata, format: Option<Arc<Format>>, data: B) -> Self {
         Self { metadata, format, data }
     }
-
-    /// Its stream, on an AVM connection.
-    pub fn stream(&self) -> Option<StreamId> {
-        Some(StreamId(u16::from_le_bytes(*self.metadata.extra.first_chunk()?)))
-    }
 }
 
 impl<B> fmt::Debug for Arrival<B> {
@@ -195,4 +190,6 @@ pub struct Stats {
     pub dropped_wrong_size: u64,
     /// Payloads of senders that did not have the recording.
     pub dropped_other_senders: u64,
+    /// Payloads for the first output that came after its [`count`](super::Config::count).
+    pub dropped_past_count: u64,
 }

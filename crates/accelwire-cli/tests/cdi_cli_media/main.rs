@@ -1,5 +1,9 @@
 //! `accelwire cdi` with video and audio.
 
+mod files;
+mod recording;
+mod time;
+
 use std::fs;
 use std::io::Read;
 use std::path::Path;
@@ -17,7 +21,8 @@ use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const VIDEO: &str = "--resolution 64x36 --rate 60000/1001";
+const VIDEO: &str = "--pix-fmt cdi --resolution 64x36 --rate 59.94";
+const SOUND: &str = "--sample-fmt cdi --sample-rate 48000";
 const FRAME: usize = 64 / 2 * 5 * 36;
 
 fn cdi(folder: &Path, arguments: &str) -> Command {
@@ -47,6 +52,26 @@ fn next(process: &mut Running, kind: &str) -> Value {
     objects(process).find(|object| object["type"] == kind).expect("there is more")
 }
 
+fn interrupt(process: &Running) {
+    let pid = nix::unistd::Pid::from_raw(process.child.id() as i32);
+    nix::sys::signal::kill(pid, nix::sys::signal::SIGINT).unwrap();
+}
+
+/// A Y4M file of 4x2 frames in 8-bit 4:2:2, each filled with one byte.
+fn y4m(fields: &str, frames: impl IntoIterator<Item = u8>) -> Vec<u8> {
+    let frames = frames.into_iter().flat_map(|byte| [&b"FRAME\n"[..], &[byte; 16]].concat());
+    format!("YUV4MPEG2 W4 H2 {fields}\n").bytes().chain(frames).collect()
+}
+
+/// The fields that `cdi rx` writes for such frames at 25 a second.
+const AS_WRITTEN: &str = "F25:1 Ip A1:1 C422 XCOLORRANGE=LIMITED";
+
+/// The samples of a WAV file, by its header's length.
+fn wav_samples(file: &[u8]) -> &[u8] {
+    let header = waveadapter::header::read_wav_header(std::io::Cursor::new(file)).unwrap();
+    &file[header.data_offset as usize..][..header.data_length as usize]
+}
+
 fn pick(object: &Value, keys: &str) -> Value {
     keys.split(' ').map(|key| object[key].clone()).collect()
 }
@@ -60,8 +85,8 @@ fn stamp(payload: &Value) -> Duration {
 #[test]
 fn video_and_audio_are_paced_stamped_and_written_unchanged() {
     let ((folder, frames), sound) = (folder_with_frames(31), pattern(9, 18 * 1000));
-    let (mut rx, address) = receiver(folder.path(), "--avm --once -o copy");
-    let arguments = format!("tx {address} --video video {VIDEO} --audio - --channels 6");
+    let (mut rx, address) = receiver(folder.path(), "--avm --once --stream video -o copy");
+    let arguments = format!("tx {address} --video video {VIDEO} --audio - {SOUND} --channels 6");
     let (utc, start) = (SystemTime::UNIX_EPOCH.elapsed().unwrap(), Instant::now());
     assert_eq!(Finished::run(&mut cdi(folder.path(), &arguments), &sound).code, Some(0));
     assert!(start.elapsed() > Duration::from_millis(500));
@@ -80,7 +105,9 @@ fn video_and_audio_are_paced_stamped_and_written_unchanged() {
     let stamps = |stream| of("payload", stream).map(stamp).collect::<Vec<_>>();
     let first = stamps(0)[0];
     assert!((utc + Duration::from_secs(37)..utc + 2 * PATIENCE).contains(&first));
-    let frame_times = (0..31).map(|n| first + Duration::from_nanos(n * 1_001_000_000_000 / 60_000));
+    let on_grid = (first.as_nanos() * 60_000).div_ceil(1_001_000_000_000);
+    let frame_times = (on_grid..on_grid + 31)
+        .map(|n| Duration::from_nanos((n * 1_001_000_000_000 / 60_000) as u64));
     assert_eq!(stamps(0), frame_times.collect::<Vec<_>>());
     assert_eq!(stamps(1), [0, 10, 20].map(|ms| first + Duration::from_millis(ms)));
     assert_eq!(
@@ -102,7 +129,8 @@ fn a_chosen_stream_goes_to_a_pipe_with_nothing_else() {
     });
     let address = line.take_while(|&c| c != '\n').collect::<String>().replace("listening on ", "");
     fs::write(folder.path().join("audio"), &sound).unwrap();
-    let arguments = format!("tx {address} --video video {VIDEO} --audio audio");
+    let arguments =
+        format!("tx {address} --video video {VIDEO} --audio audio {SOUND} --channels 2");
     let _tx = Running::start(&mut cdi(folder.path(), &arguments));
     let output = rx.wait_with_output().unwrap();
     assert!(output.status.success() && output.stdout == sound);
@@ -112,7 +140,7 @@ fn a_chosen_stream_goes_to_a_pipe_with_nothing_else() {
 fn a_file_carries_on_with_its_format_after_a_reconnect() {
     let (folder, frames) = folder_with_frames(8);
     let (mut first, address) = receiver(folder.path(), "--count 2 -o first");
-    let arguments = format!("tx {address} --video video --resolution 64x36 --rate 4");
+    let arguments = format!("tx {address} --video video --pix-fmt cdi --resolution 64x36 --rate 4");
     let mut tx = Running::start(&mut cdi(folder.path(), &arguments));
     assert!(first.wait(PATIENCE).success());
     let arguments = format!("rx {address} --json --avm --once -o second");
@@ -185,6 +213,8 @@ fn a_payload_that_is_sent_again_is_counted_and_written_once() {
         for n in numbers {
             tx.send_slice(tagged(n), &pattern(n, 10), Some(PATIENCE)).unwrap();
         }
+        // With no goodbye.
+        drop(tx.into_parts());
     }
     assert_eq!(next(&mut rx, "repeated")["user_data"], 1);
     assert!(rx.wait(PATIENCE).success());
@@ -197,12 +227,11 @@ fn a_payload_that_is_sent_again_is_counted_and_written_once() {
 #[test]
 fn an_old_file_stays_until_a_payload_comes_and_a_signal_keeps_the_new_one() {
     let (folder, frames) = folder_with_frames(1);
-    let (mut rx, address) = receiver(folder.path(), "-o video");
+    let (mut rx, address) = receiver(folder.path(), "-o video --force");
     assert!(fs::read(folder.path().join("video")).unwrap() == frames);
     let _tx = Running::start(&mut cdi(folder.path(), &format!("tx {address} --count 2 --size 5")));
     (0..2).for_each(|n| assert_eq!(next(&mut rx, "payload")["user_data"], n));
-    let pid = nix::unistd::Pid::from_raw(rx.child.id() as i32);
-    nix::sys::signal::kill(pid, nix::sys::signal::SIGINT).unwrap();
+    interrupt(&rx);
     assert!(rx.wait(PATIENCE).success());
     assert_eq!(
         fs::read(folder.path().join("video")).unwrap(),
@@ -219,35 +248,4 @@ fn a_pipe_that_ends_inside_a_frame_fails_after_its_whole_frames() {
     assert!(tx.code == Some(1) && tx.stderr.contains("whole frames of 5760 bytes"), "{tx:?}");
     assert!(rx.wait(PATIENCE).success());
     assert!(fs::read(folder.path().join("copy")).unwrap() == frames[..2 * FRAME]);
-}
-
-#[test]
-fn mistakes_are_named_before_any_connection() {
-    let (folder, _) = folder_with_frames(1);
-    fs::write(folder.path().join("a.wav"), b"RIFF\x24\0\0\0WAVEfmt   ").unwrap();
-    let silent = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
-    for (flags, code, cause) in [
-        ("--video video --resolution 1920x1080 --rate 25", 1, "whole frames of 5184000 bytes"),
-        ("--video video --resolution 64x36 --rate 25 --depth 8 --sampling rgb", 1, "of 6912 bytes"),
-        ("--video video --resolution 64x36 --rate 25 --sampling 4:4:4", 1, "of 8640 bytes"),
-        ("--video - --resolution 64x36 --rate 25", 1, "standard input has 0 bytes"),
-        (
-            "--video video --resolution 64x36 --rate 25 --partial-frame 9x9+60+0",
-            1,
-            "inside the frame",
-        ),
-        ("--video video --resolution 65535x65535 --rate 25", 1, "too large"),
-        ("--video video --resolution 64x36 --rate 59.94", 2, "60000/1001"),
-        ("--video video --rate 25", 2, "--resolution"),
-        ("--video - --audio - --resolution 64x36 --rate 25", 1, "only one"),
-        ("--audio a.wav", 1, "is a WAV file"),
-        ("--audio missing", 1, "cannot open missing"),
-        ("--audio video --channels 3", 2, "--channels"),
-        ("--depth 8", 2, "--video"),
-        ("--provider nonesuch", 1, "libfabric"),
-    ] {
-        let arguments = format!("tx {} --timeout 30 {flags}", silent.local_addr().unwrap());
-        let tx = Finished::run(&mut cdi(folder.path(), &arguments), b"");
-        assert!(tx.code == Some(code) && tx.stderr.contains(cause), "{flags}: {tx:?}");
-    }
 }
