@@ -47,9 +47,11 @@ impl Run {
         // With small limits, short messages take every path that long ones do.
         (config.eager_limit, config.rndv_eager_limit, config.max_send_size) = (100, 8, 120);
         (config.max_unexpected_bytes, config.max_total_unexpected_bytes) = (BUDGET, Some(3000));
-        (config.max_links, config.max_pending_links, config.reassembly.max_gaps) = (2, 2, 3);
+        (config.max_links, config.max_pending_links, config.reassembly.max_gaps) = (2, Some(2), 3);
+        config.max_held_bytes = Some(3000);
         (config.max_resized_bytes, config.reassembly.use_put) = (1000, settings < 128);
-        let harness = Harness::new(u32::from(settings >> 2 & 1), SIZE, config);
+        let mut harness = Harness::new(u32::from(settings >> 2 & 1), SIZE, config);
+        harness.endpoint.keep_results(true);
         let writes_lag = settings & LAGGING_WRITES != 0;
         Self { harness, dialect, piece, writes_lag, requests: Vec::new(), abandoned: Vec::new() }
     }
@@ -93,7 +95,7 @@ impl Run {
             (2 | 3, _) => input = plausible_frame(*dialect, argument, script),
             (4, _) => _ = harness.accept(),
             (5, Some(link)) => harness.wire(link).ended = true,
-            (6, Some(link)) if argument < 128 => endpoint.link_lost(link),
+            (6, Some(link)) if argument < 128 => harness.reset(link),
             (6, Some(link)) => endpoint.failed(link, take(script)),
             (7, _) if argument & 8 == 0 => requests.push(endpoint.send(envelope, buf())),
             (7, _) => requests.push(endpoint.send_shared(envelope, buf())),
@@ -105,12 +107,14 @@ impl Run {
                 _ = request.map(|request| endpoint.cancel(request))
             }
             (11, _) => request.into_iter().for_each(|request| self.abandon(request)),
-            (12, _) => _ = endpoint.probe(Pattern::ANY),
+            (12, _) if argument & 8 == 0 => _ = endpoint.probe(Pattern::ANY),
+            (12, _) => requests.push(endpoint.start_probe(envelope.into())),
             (13, _) => {
                 harness.now = harness.now + Duration::from_millis(u64::from(argument).pow(3))
             }
             (14, _) if argument == 0 => endpoint.shutdown(),
             (14, _) if argument == 1 => endpoint.abort(),
+            (14, _) if argument == 2 => endpoint.stop_waiting(),
             (14, _) if argument < 64 => endpoint.resume(harness.now),
             (14, _) => match *dialect {
                 Dialect::Ob1(layout) => take::<ob1::Frame>(script).encode(layout, &mut input),
@@ -131,11 +135,7 @@ impl Run {
     }
 
     fn abandon(&mut self, request: Request) {
-        let Harness { endpoint, events, .. } = &mut self.harness;
-        match events.iter().position(|event| event.request() == Some(request)) {
-            Some(at) => endpoint.put_back(events.remove(at)),
-            None => assert_ne!(endpoint.abandon(request), self.abandoned.contains(&request)),
-        }
+        assert_ne!(self.harness.endpoint.abandon(request), self.abandoned.contains(&request));
         self.abandoned.push(request);
     }
 
@@ -143,7 +143,11 @@ impl Run {
         let Self { mut harness, requests, abandoned, writes_lag, .. } = self;
         harness.window = usize::MAX;
         harness.endpoint.shutdown();
-        harness.wires.keys().for_each(|&link| harness.endpoint.link_lost(link));
+        harness.endpoint.keep_results(false);
+        Vec::from_iter(harness.wires.keys().copied())
+            .into_iter()
+            .for_each(|link| harness.reset(link));
+        harness.endpoint.stop_waiting();
         harness.run();
         for _ in 0..20 {
             if harness.deadline.is_some() {

@@ -17,6 +17,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod backoff;
 mod clock;
 mod drop_log;
 mod failure;
@@ -28,6 +29,7 @@ mod wake;
 
 use std::hash::{BuildHasher, RandomState};
 
+pub use backoff::Backoff;
 pub use clock::{Clock, earliest};
 pub use drop_log::DropLog;
 pub use failure::failure;

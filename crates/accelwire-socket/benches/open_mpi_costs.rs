@@ -149,7 +149,7 @@ fn paused(peers: u32) -> endpoint::Endpoint {
         let envelope = ob1::Envelope { context, source, tag: Tag(1), sequence: 1 };
         feed(&mut machine, Link((rank - 1).into()), &frame(ob1::Header::Match { envelope }, b""));
     }
-    assert_eq!(machine.paused_ranks().len(), peers as usize);
+    assert_eq!(machine.delay(None).paused.len(), peers as usize);
     machine
 }
 

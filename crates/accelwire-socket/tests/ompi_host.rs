@@ -55,6 +55,7 @@ fn keep_alive_notices_a_host_that_has_vanished() {
         set_loopback("down");
         let error = ranks[1].receive(Pattern::new(Rank(0), Tag(1)), vec![], PATIENCE);
         assert_eq!(error.unwrap_err().to_string(), "rank 0 has gone: its connection failed");
+        ranks[0].abort();
     });
 }
 
@@ -71,7 +72,7 @@ fn running_out_of_descriptors_is_named_and_survived() {
 
         // There is one for the dial, and none for the accept.
         hoard.pop();
-        ranks[0].start_send(TO_1, vec![7]);
+        _ = ranks[0].start_send(TO_1, vec![7]);
         ranks[0].progress().unwrap();
         let error = ranks[1].probe(Pattern::ANY, Some(Duration::from_secs(1))).unwrap_err();
         assert!(error.to_string().contains("; we cannot accept a connection: this process has"));

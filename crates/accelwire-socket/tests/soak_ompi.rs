@@ -20,7 +20,7 @@ fn endpoint(rank: u32, listeners: Vec<TcpListener>, server: SocketAddr) -> Endpo
     let mut addresses = vec![Vec::new(); SIZE as usize];
     addresses[0].push(server);
     let mut config = Config::default();
-    config.endpoint.max_pending_links = 16;
+    config.endpoint.max_pending_links = Some(16);
     Endpoint::new(Name { job: 1, rank: Rank(rank) }, listeners, addresses, config).unwrap()
 }
 
@@ -40,7 +40,7 @@ fn serve(mut server: Endpoint) -> u64 {
                     return failures;
                 }
                 done.buf.truncate(status.len as usize);
-                server.start_send(status.envelope, done.buf);
+                _ = server.start_send(status.envelope, done.buf);
             }
             Err(Error::Failed { .. }) => {
                 failures += 1;

@@ -1,20 +1,11 @@
 //! How long a close may go on once nobody waits for it, like `SO_LINGER`.
 
-#![allow(dead_code, reason = "not every protocol has a close")]
-
 use std::fmt::Display;
-use std::time::Duration;
 
-use accelwire_os::Wake;
+use accelwire_os::{LINGER, Wake};
 use tokio::time::Instant;
 
 use crate::background::Turn;
-
-/// After the last handle is dropped.
-pub(crate) const LINGER: Duration = Duration::from_secs(30);
-
-/// After the runtime has begun to shut down, which this delays.
-pub(crate) const LAST_CHANCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct Linger {

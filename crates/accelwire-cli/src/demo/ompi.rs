@@ -71,6 +71,6 @@ fn echo(mut endpoint: Endpoint) -> Result<()> {
         if next.envelope.tag == GOODBYE {
             return Ok(endpoint.close(PATIENCE)?);
         }
-        endpoint.start_send(next.envelope, message);
+        _ = endpoint.start_send(next.envelope, message);
     }
 }

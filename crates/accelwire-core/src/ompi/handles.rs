@@ -22,11 +22,16 @@ impl<T> HandleTable<T> {
 
     /// The low half of a handle is its slot plus one, because Open MPI gives zero a meaning.
     #[inline]
+    pub(super) fn next_handle(&self) -> Handle {
+        let generation = self.generation.wrapping_add(1);
+        Handle(u64::from(generation) << 32 | (self.slots.vacant_key() as u64 + 1))
+    }
+
+    #[inline]
     pub(super) fn insert(&mut self, value: T) -> Handle {
+        let handle = self.next_handle();
         self.generation = self.generation.wrapping_add(1);
-        let slot = self.slots.vacant_entry();
-        let handle = Handle(u64::from(self.generation) << 32 | (slot.key() as u64 + 1));
-        slot.insert((handle, value));
+        self.slots.insert((handle, value));
         handle
     }
 

@@ -32,7 +32,9 @@ pub mod observer;
 pub mod reassembly;
 pub mod wire;
 
+pub use crate::SendBuf;
 pub use communicator::Communicator;
 pub use dialect::Dialect;
+pub use endpoint::RecvBuf;
 pub use envelope::{Envelope, Pattern};
 pub use ids::{Context, Name, Rank, Tag};

@@ -111,8 +111,12 @@ fn a_freed_communicator_is_refused_even_after_its_id_is_used_again() {
     free(&mut job, &old);
     let request = job.ranks[0].endpoint.send(old[0].envelope(Rank(1), Tag(0)), Vec::new());
     assert!(matches!(job.ranks[0].sent(request).unwrap().1, Err(endpoint::Error::Freed { .. })));
-    assert_eq!(dup(&mut job, &worlds)[0].context(), old[0].context());
+    assert_eq!(dup(&mut job, &worlds)[0].context().id(), old[0].context().id());
     let rank = &mut job.ranks[0];
+    let request = rank.endpoint.send(old[0].envelope(Rank(1), Tag(0)), Vec::new());
+    assert!(matches!(rank.sent(request).unwrap().1, Err(endpoint::Error::Freed { .. })));
+    let probed = rank.endpoint.probe(old[0].pattern(None, None));
+    assert!(matches!(probed, Err(endpoint::Error::Freed { .. })));
     let request = rank.endpoint.collective(old[0], Call::Barrier, Values::default());
     assert_eq!(ended(rank, request).unwrap().1, Err(Error::Freed));
     assert_eq!(rank.endpoint.free(old[0]), Err(Error::Freed));
@@ -130,7 +134,7 @@ fn an_id_is_not_used_again_while_one_rank_has_it_or_receives_in_it() {
     job.ranks[0].endpoint.free(second[0]).unwrap();
     assert_eq!(dup(&mut job, &worlds)[1].context(), Context(5));
     job.ranks[0].endpoint.cancel(receive);
-    assert_eq!(dup(&mut job, &worlds)[1].context(), Context(3));
+    assert_eq!(dup(&mut job, &worlds)[1].context().id(), 3);
 }
 
 #[test]
@@ -163,7 +167,7 @@ fn an_abandoned_dup_frees_what_it_makes() {
             .is_some_and(|end| job.ranks[1].endpoint.free(end.1.unwrap().unwrap()).is_ok())
     );
     let worlds = worlds(&job);
-    assert_eq!(dup(&mut job, &worlds)[0].context(), Context(3));
+    assert_eq!(dup(&mut job, &worlds)[0].context().id(), 3);
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn kill(job: &mut Network, dead: u32, is_reset: bool) {
             _ => None,
         };
         for link in rank.events.iter().filter_map(to_dead).collect::<Vec<Link>>() {
-            if is_reset { rank.endpoint.link_lost(link) } else { rank.end(link) }
+            if is_reset { rank.reset(link) } else { rank.end(link) }
         }
     }
 }
@@ -112,10 +112,11 @@ fn a_stage_names_the_collective_and_each_absent_rank() {
     let queued = start(&mut job.ranks[0], SUM, vec![1]);
     job.settle();
     let endpoint = &job.ranks[0].endpoint;
-    let stages: Vec<_> = endpoint.collective_stages(root).iter().map(ToString::to_string).collect();
+    let stages: Vec<_> =
+        endpoint.delay(Some(root)).stages.iter().map(ToString::to_string).collect();
     assert_eq!(stages, ["MPI_Barrier waits for rank 2", "MPI_Barrier waits for rank 4"]);
-    assert_eq!(endpoint.stage(queued), endpoint.stage(root));
-    assert_eq!(job.ranks[3].endpoint.stage(other).unwrap().peer(), Some(Rank(0)));
+    assert_eq!(endpoint.delay(Some(queued)), endpoint.delay(Some(root)));
+    assert_eq!(job.ranks[3].stage(other).unwrap().peer(), Some(Rank(0)));
 }
 
 #[test]
@@ -209,7 +210,7 @@ fn han_is_followed_where_it_steps_aside_and_refused_elsewhere() {
 }
 
 #[test]
-fn shutdown_and_abort_end_every_collective_before_finished() {
+fn stop_waiting_and_abort_end_every_collective_before_finished() {
     for abort in [false, true] {
         let mut job = connected(2);
         let rank = &mut job.ranks[0];
@@ -217,7 +218,7 @@ fn shutdown_and_abort_end_every_collective_before_finished() {
         if abort {
             rank.endpoint.abort()
         } else {
-            rank.endpoint.shutdown()
+            rank.endpoint.stop_waiting()
         }
         let late = barrier(rank);
         job.settle();
@@ -242,7 +243,7 @@ fn a_collective_that_we_do_not_call_is_reported_once() {
     barrier(&mut job.ranks[1]);
     job.settle();
     let rank = &mut job.ranks[0];
-    assert_eq!(rank.endpoint.strays().len(), 1);
+    assert_eq!(rank.endpoint.delay(None).strays.len(), 1);
     assert!(reported_strays(rank).is_empty());
     rank.wait(Duration::from_secs(1));
     let expected = "rank 1 has sent a message of MPI_Barrier, which this rank has not called";
@@ -257,7 +258,7 @@ fn ranks_in_different_collectives_hear_of_it_after_a_longer_while() {
     start(&mut job.ranks[0], SUM, vec![1_u64]);
     job.settle();
     let rank = &mut job.ranks[0];
-    assert_eq!(rank.endpoint.stages()[0].to_string(), "MPI_Allreduce waits for rank 1");
+    assert_eq!(rank.endpoint.delay(None).stages[0].to_string(), "MPI_Allreduce waits for rank 1");
     let first_report = (1..=40).find(|_| {
         rank.wait(Duration::from_secs(1));
         reported_strays(rank).concat().contains("MPI_Barrier")
@@ -271,7 +272,7 @@ fn a_message_that_is_only_early_is_no_stray() {
     // Ranks 2 and 3 finish the first round, and rank 0 hears from 2 while it waits for 1.
     let [request, ..] = [0, 2, 3].map(|n| start(&mut job.ranks[n], SUM, vec![1_u64; 2]));
     job.settle();
-    assert_eq!(job.ranks[0].endpoint.strays(), []);
+    assert_eq!(job.ranks[0].endpoint.delay(None).strays, []);
     start(&mut job.ranks[1], SUM, vec![1_u64; 2]);
     job.settle();
     assert!(ended(&mut job.ranks[0], request).is_some());

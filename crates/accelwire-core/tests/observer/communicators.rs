@@ -8,17 +8,17 @@ use accelwire_testkit::capture::frames::{envelope, frame};
 use crate::Bench;
 
 fn id(sub: u64, context: u16) -> ExtendedId {
-    ExtendedId { base: 1, sub, context: Context(context), source: Rank(0) }
+    ExtendedId { base: 1, sub, context: context.into(), source: Rank(0) }
 }
 
 /// Sends a message, and gives the second half of the extended id that it was seen with.
 fn send(bench: &mut Bench, from: Side, to: Result<u16, ExtendedId>, sequence: u16) -> Option<u64> {
-    let envelope = Envelope { context: Context(to.unwrap_or(0xffff)), ..envelope(sequence) };
+    let envelope = Envelope { context: to.unwrap_or(0xffff).into(), ..envelope(sequence) };
     let mut bytes = Vec::new();
     Frame { header: Header::Match { envelope }, extended: to.err(), payload_len: 0 }
         .encode(Layout::LITTLE, &mut bytes);
     let (message, _) = bench.feed(from, &bytes).log.messages.pop().unwrap();
-    assert_eq!(message.context, to.ok().map(Context));
+    assert_eq!(message.context, to.ok().map(Context::from));
     message.extended_id.map(|id| id as u64)
 }
 

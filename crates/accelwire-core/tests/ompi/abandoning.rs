@@ -1,18 +1,19 @@
 //! Requests that their caller gives up on, as a dropped future does.
 
 use accelwire_core::ompi::Pattern;
-use accelwire_core::ompi::endpoint::{Cause, Error, Event, Request};
+use accelwire_core::ompi::endpoint::{Cause, Error, Event, Link, Request};
 use accelwire_testkit::ompi::{DIALECTS, Harness, Network, payload};
 
 use crate::script::*;
 
-/// Abandons a request, whether or not the harness has already been given its event.
+fn connected() -> (Harness, Link) {
+    let (mut us, link) = crate::script::connected();
+    us.endpoint.keep_results(true);
+    (us, link)
+}
+
 fn abandon(us: &mut Harness, request: Request) {
-    match us.events.iter().position(|event| event.request() == Some(request)) {
-        Some(at) => us.endpoint.put_back(us.events.remove(at)),
-        None => assert!(us.endpoint.abandon(request)),
-    }
-    assert!(!us.endpoint.abandon(request));
+    assert!(us.endpoint.abandon(request) && !us.endpoint.abandon(request));
 }
 
 fn next(us: &mut Harness) -> Vec<u8> {
@@ -46,7 +47,7 @@ fn a_half_received_message_goes_to_a_receive_that_is_already_posted() {
     abandon(&mut us, second);
     us.feed(link, &frag(ours, 2, b"cd"));
     assert_eq!(us.received(third).unwrap().0, b"abcd");
-    assert!(us.events.iter().all(|event| event.request().is_none()));
+    assert_eq!(us.endpoint.take(None), None);
 }
 
 #[test]
@@ -56,30 +57,54 @@ fn the_next_receive_hears_that_the_sender_failed_half_way() {
     us.feed(link, &rendezvous(1, 0, 4, b"ab"));
     abandon(&mut us, first);
     let second = us.endpoint.receive(Pattern::ANY, vec![0; 4]);
-    us.endpoint.link_lost(link);
+    us.reset(link);
     assert_eq!(blame(us.received(second).unwrap().1), (1, Cause::Lost));
 }
 
 #[test]
-fn a_message_that_was_truncated_stays_so() {
+fn a_short_buffer_leaves_the_whole_message_for_the_next_receive() {
     let (mut us, link) = connected();
-    let short = us.endpoint.receive(Pattern::ANY, vec![0; 2]);
-    us.feed(link, &eager(1, 1, b"abcd"));
-    abandon(&mut us, short);
-    let long = us.endpoint.receive(Pattern::ANY, vec![0; 4]);
-    let (buf, result) = us.received(long).unwrap();
-    assert!(buf == b"ab\0\0" && matches!(result, Err(Error::Truncated { capacity: 2, .. })));
+    let shorts = [0; 2].map(|_| us.endpoint.receive(Pattern::ANY, vec![0; 1]));
+    us.feed(link, &[eager(1, 1, b"abcd"), rendezvous(2, 0, 4, b"ef")].concat());
+    let ours = our_handle(&mut us, link);
+    shorts.into_iter().for_each(|short| abandon(&mut us, short));
+    us.feed(link, &frag(ours, 2, b"gh"));
+    assert_eq!([next(&mut us), next(&mut us)], [b"abcd", b"efgh"]);
 }
 
 #[test]
-fn a_send_goes_on_and_only_its_failure_is_counted() {
+fn a_later_receive_that_has_ended_moves_up_to_the_older_message() {
+    let (mut us, link) = connected();
+    let [older, later] = [0; 2].map(|_| us.endpoint.receive_resized(from(1, 1), vec![]));
+    us.feed(link, &[rendezvous(1, 0, 4, b"ab"), eager(2, 1, b"z")].concat());
+    let ours = our_handle(&mut us, link);
+    abandon(&mut us, older);
+    assert_eq!(us.received(later), None);
+    us.feed(link, &frag(ours, 2, b"cd"));
+    assert_eq!((us.received(later).unwrap().0, next(&mut us)), (b"abcd".into(), b"z".into()));
+}
+
+#[test]
+fn withdrawing_a_receive_copies_the_message_and_not_the_buffer() {
+    let (mut us, link) = connected();
+    let request = us.endpoint.receive(from(1, 1), vec![0; 1 << 24]);
+    us.feed(link, &rendezvous(1, 0, 4, b"ab"));
+    let heap = allocation_counter::measure(|| us.endpoint.interrupt(request));
+    assert!(heap.bytes_total < 10_000, "{heap:?}");
+    let (buf, result) = us.received(request).unwrap();
+    assert_eq!((buf.len(), result), (1 << 24, Err(Error::Cancelled)));
+}
+
+#[test]
+fn a_send_goes_on_and_its_failure_spoils_the_delivery() {
     let (mut us, link) = connected();
     let sends =
-        [us.endpoint.send(to(1, 1), b"a".into()), us.endpoint.send(to(1, 1), vec![0; 99_999])];
+        [us.endpoint.send(to(1, 1), b"a".to_vec()), us.endpoint.send(to(1, 1), vec![0; 99_999])];
     sends.into_iter().for_each(|send| abandon(&mut us, send));
     us.run();
     us.end(link);
-    assert!(us.events.iter().all(|event| event.request().is_none()));
+    assert_eq!(us.endpoint.take(None), None);
+    assert_eq!(blame(us.endpoint.delivery()), (1, Cause::Closed));
     assert_eq!((us.endpoint.stats().messages_sent, us.endpoint.stats().dropped_failures), (1, 1));
 }
 
@@ -112,6 +137,7 @@ fn receives_abandoned_at_any_moment_lose_nothing_and_keep_the_order() {
         }
         let mut job = Network::new(2, &config, seed);
         job.ranks[0].window = 100;
+        job.ranks[1].endpoint.keep_results(true);
         let messages: Vec<_> = (0..20).map(|n| payload(rng.usize(..600), n)).collect();
         for message in &messages {
             job.ranks[0].endpoint.send(to(1, rng.i32(0..3)), message.clone());

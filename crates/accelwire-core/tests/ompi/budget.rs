@@ -61,7 +61,7 @@ fn a_paused_link_that_is_lost_fails_sends_and_keeps_its_input() {
     let (mut us, link) = with_budget(0);
     let send = us.endpoint.send_synchronous(to(1, 1), vec![9]);
     us.feed(link, &rendezvous(1, 0, 2, b"ok"));
-    us.endpoint.link_lost(link);
+    us.reset(link);
     assert_eq!(blame(us.sent(send).unwrap().1), (1, Cause::Lost));
     let (later, receive) =
         (us.endpoint.send(to(1, 1), vec![9]), us.endpoint.receive(Pattern::ANY, vec![0; 2]));
@@ -91,7 +91,7 @@ fn a_peer_that_never_reads_cannot_pile_up_acks() {
     us.window = 0;
     let request = us.endpoint.receive(Pattern::ANY, vec![0; 2]);
     us.feed(link, &rendezvous(1, 0, 2, b"ok"));
-    assert!(matches!(us.endpoint.stage(request), Some(Stage::Writing { .. })));
+    assert!(matches!(us.stage(request), Some(Stage::Writing { .. })));
     us.window = usize::MAX;
     assert_eq!(us.received(request).unwrap().0, b"ok");
 }
@@ -148,10 +148,10 @@ fn all_peers_together_keep_to_the_total_and_lose_nothing() {
     job.settle();
     let us = &mut job.ranks[0];
     assert_eq!(us.endpoint.stats().unexpected_messages, 5);
-    assert_eq!(us.endpoint.paused_ranks(), [1, 2, 3, 4].map(Rank));
+    assert_eq!(us.endpoint.delay(None).paused, [1, 2, 3, 4].map(Rank));
     for (rank, n) in (1..5).flat_map(|rank| (0..10).map(move |n| (rank, n))) {
         let request = us.endpoint.receive(from(rank, 1), vec![0; 100]);
         assert_eq!(us.received(request).unwrap().0, [n; 100]);
     }
-    assert_eq!(us.endpoint.paused_ranks(), []);
+    assert_eq!(us.endpoint.delay(None).paused, []);
 }

@@ -15,7 +15,7 @@ fn a_shutdown_says_whom_it_waits_for_and_an_abort_ends_it() {
     let sends = [1, 2].map(|rank| us.endpoint.send(to(rank, 1), vec![2; 100_000]));
     us.endpoint.shutdown();
     us.run();
-    let stages: Vec<_> = us.endpoint.stages().iter().map(ToString::to_string).collect();
+    let stages: Vec<_> = us.endpoint.delay(None).stages.iter().map(ToString::to_string).collect();
     assert_eq!(
         stages,
         ["rank 1 has posted no matching receive", "rank 2 has not answered our dial"]

@@ -44,7 +44,7 @@ fn a_loser_that_is_taken_for_a_second_link_closes_harmlessly() {
     let (mut us, ours) = dialing(0, 1, 2);
     us.feed(ours, &us.hello(1));
     let late = us.connect(1);
-    us.endpoint.link_lost(late);
+    us.reset(late);
     assert!(carries_the_send(&mut us, ours));
     assert_eq!((gone(&us, 1), &us.closed[..]), (None, &[late][..]));
 }
@@ -71,7 +71,7 @@ fn the_higher_ranks_dial_serves_if_ours_fails() {
     let (mut us, ours) = dialing(0, 1, 1);
     let theirs = us.accept();
     us.feed(theirs, &us.hello(1));
-    us.endpoint.link_lost(ours);
+    us.reset(ours);
     assert!(us.output(theirs).ends_with(b"queued"));
 }
 
@@ -112,7 +112,12 @@ fn failed_dials_are_repeated_for_a_while() {
 }
 
 #[test]
-fn a_dial_that_is_never_answered_fails_the_peer() {
+fn a_dial_that_is_never_answered_fails_the_peer_only_with_a_hello_timeout() {
+    let mut patient = Harness::new(0, 2, Default::default());
+    patient.endpoint.send(to(1, 1), vec![]);
+    patient.wait(Duration::from_secs(1));
+    assert_eq!((patient.dials.len(), patient.deadline), (1, None));
+
     let (mut us, link) = dialing(0, 1, 1);
     assert_eq!(us.deadline, Some(Time(0) + Duration::from_secs(600)));
     us.wait(Duration::from_secs(600));
@@ -122,7 +127,7 @@ fn a_dial_that_is_never_answered_fails_the_peer() {
 #[test]
 fn strangers_affect_only_their_own_links() {
     let mut config = config(OB1);
-    config.max_pending_links = 2;
+    config.max_pending_links = Some(2);
     let (mut us, good) = connected_with(config);
     let mut visit = |bytes: &[u8]| {
         let link = us.accept();

@@ -104,7 +104,7 @@ fn a_waiting_send_says_why_the_last_dial_failed() {
     let link = last_dial(&us);
     failing(FailureKind::Refused)(&mut us, link);
     us.run();
-    let text = us.endpoint.stage(send).unwrap().to_string();
+    let text = us.stage(send).unwrap().to_string();
     assert_eq!(text, "our last dial to rank 1 failed: cannot connect: nothing listens there");
 }
 

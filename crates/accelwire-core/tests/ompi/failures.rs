@@ -45,7 +45,7 @@ fn everything_that_waits_on_a_failed_peer_ends_with_its_name() {
     assert_eq!(us.received(whole).unwrap().0, b"whole");
     let text = us.endpoint.probe(from(1, 3)).unwrap_err().to_string();
     assert_eq!(text, "rank 1 has gone: its connection ended in the middle of a frame");
-    assert!(others.iter().all(|&request| us.endpoint.stage(request).is_some()));
+    assert!(others.iter().all(|&request| us.stage(request).is_some()));
     assert_eq!(us.endpoint.stats().dropped_unreceived_messages, 1);
 
     let again = us.accept();
@@ -69,7 +69,7 @@ fn a_rank_outside_the_job_is_refused() {
     let (mut us, _) = connected();
     let (send, receive) =
         (us.endpoint.send(to(3, 1), vec![]), us.endpoint.receive(from(3, 1), vec![]));
-    assert_eq!(us.endpoint.stage(send), None);
+    assert_eq!(us.stage(send), None);
     assert_eq!(
         us.sent(send).unwrap().1.unwrap_err().to_string(),
         "there is no rank 3 in a job of 3"
@@ -205,7 +205,7 @@ fn a_whole_message_is_delivered_even_if_its_ack_can_never_be() {
     // The first ack is in a blocked write, and the second is queued behind it.
     us.feed(link, &rendezvous(1, 0, 1, b"a"));
     us.feed(link, &rendezvous(2, 0, 1, b"b"));
-    us.endpoint.link_lost(link);
+    us.reset(link);
     for (request, message) in requests.into_iter().zip([b"a", b"b"]) {
         assert!(matches!(us.received(request), Some((buf, Ok(_))) if buf == message));
     }

@@ -102,15 +102,15 @@ fn a_synchronous_send_waits_for_its_receive() {
         let mut network = Network::new(2, &config(dialect), 1);
         network.ranks.iter_mut().for_each(|rank| rank.piece = 1);
         let send = network.ranks[0].endpoint.send_synchronous(to(1, 4), b"abc".to_vec());
-        assert!(matches!(network.ranks[0].endpoint.stage(send), Some(Stage::Connecting { .. })));
+        assert!(matches!(network.ranks[0].stage(send), Some(Stage::Connecting { .. })));
         network.settle();
-        let stage = network.ranks[0].endpoint.stage(send).unwrap();
+        let stage = network.ranks[0].stage(send).unwrap();
         assert_eq!(stage.to_string(), "rank 1 has posted no matching receive");
         assert_eq!(network.ranks[1].endpoint.probe(Pattern::ANY).unwrap().unwrap().len, 3);
         network.ranks[1].endpoint.receive(Pattern::ANY, vec![0; 3]);
         network.settle();
         assert_eq!(network.ranks[0].sent(send), Some((b"abc".to_vec(), Ok(()))));
-        assert_eq!(network.ranks[0].endpoint.stage(send), None);
+        assert_eq!(network.ranks[0].stage(send), None);
     }
 }
 

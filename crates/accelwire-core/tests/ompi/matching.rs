@@ -28,7 +28,7 @@ fn only_an_unmatched_receive_can_be_cancelled() {
     let later = us.endpoint.receive(from(1, 2), Vec::new());
     us.feed(link, &rendezvous(1, 0, 4, b""));
     assert!(![cancelled, matched, send].into_iter().any(|request| us.endpoint.cancel(request)));
-    assert_eq!(us.endpoint.stage(later), Some(Stage::AwaitingMessage));
+    assert_eq!(us.stage(later), Some(Stage::AwaitingMessage));
 }
 
 #[test]

@@ -9,9 +9,12 @@ use accelwire_testkit::ompi::{Harness, OB1, frame, frames};
 /// The peer's handle for whatever it sends.
 pub const THEIRS: Handle = Handle(0x5555_0000_1234);
 
+/// With the timers that by default never end.
 pub fn config(dialect: Dialect) -> Config {
     let mut config = Config::default();
     config.dialect = dialect;
+    config.hello_timeout = std::time::Duration::from_secs(600);
+    config.linger_timeout = config.hello_timeout;
     config
 }
 

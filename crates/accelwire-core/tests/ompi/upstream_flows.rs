@@ -40,7 +40,7 @@ fn fragments_complete_a_message_in_any_order_over_several_links() {
     us.feed(first, &last[..41]);
     us.feed(second, &[frag(ours, 4, b"ef"), frag(ours, 2, b"cd")].concat());
     assert_eq!(
-        us.endpoint.stage(request).unwrap().to_string(),
+        us.stage(request).unwrap().to_string(),
         "rank 1 has not sent the rest of the message"
     );
     us.feed(first, &last[41..]);

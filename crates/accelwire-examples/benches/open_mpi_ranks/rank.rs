@@ -154,7 +154,7 @@ impl Bench {
         while self.posted < count - 1 {
             let source = (self.posted % 2 == 0).then_some(self.me);
             let pattern = Pattern { source, ..Pattern::new(self.me, Tag(10 + self.posted)) };
-            self.endpoint.start_receive(pattern, vec![0; 8]);
+            _ = self.endpoint.start_receive(pattern, vec![0; 8]);
             self.posted += 1;
         }
         let mut buf = vec![0; 8];

@@ -31,7 +31,12 @@ pub fn endpoint(cell: &mut Cell) -> Result<(), Outcome> {
         let send = rank.start_send(PEER, vec![7; length]);
         rank.progress().unwrap();
         // Only a healthy peer lets the transfer begin.
-        while !cell.has_struck && matches!(rank.stage(send), Some(Stage::AwaitingReceive { .. })) {
+        while !cell.has_struck
+            && matches!(
+                rank.timeout_error(Some(send)),
+                Error::TimedOut { stage: Some(Stage::AwaitingReceive { .. }), .. }
+            )
+        {
             rank.progress().unwrap();
         }
         cell.reach(state);

@@ -339,7 +339,7 @@ impl<E: Role> Owned<E> {
         else {
             return None;
         };
-        let (listeners, streams) = links.into_parts();
+        let (listeners, streams) = { links }.take_sockets();
         let listeners = (listeners.into_iter())
             .map(|(token, socket)| (Link::from_token(token), LinkSocket::Listener(socket)));
         let streams = streams.into_iter().map(|(link, socket)| (link, LinkSocket::Stream(socket)));

@@ -7,9 +7,9 @@ mod queue;
 mod stream;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::net::{IpAddr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
+use std::{io, mem};
 
 use accelwire_core::{Driven, Operation, Time};
 use accelwire_os::{DropLog, Interest, Reactor, Token, earliest};
@@ -47,7 +47,7 @@ pub(crate) struct Links<L> {
     listeners: BTreeMap<Token, TcpListener>,
     /// The listeners that are out of the reactor after a failed accept, and until when.
     resting: Option<(Time, Vec<Token>)>,
-    /// The half-closed links whose output the peer's kernel has yet to acknowledge.
+    /// The half-closed links whose delivery is watched.
     undelivered: BTreeSet<L>,
     next_delivery_check: Option<Time>,
     failed_accepts: DropLog,
@@ -152,8 +152,7 @@ impl<L: LinkId> Links<L> {
         }
     }
 
-    /// Has [`take_delivered`](Self::take_delivered) name this link once the peer's kernel has
-    /// acknowledged all that was written to it.
+    /// Has [`check_deliveries`](Self::check_deliveries) tell of this link until it is closed.
     pub(crate) fn watch_delivery(&mut self, link: L) {
         if self.streams.contains_key(&link) {
             self.undelivered.insert(link);
@@ -161,17 +160,22 @@ impl<L: LinkId> Links<L> {
         }
     }
 
+    /// If it is time to look: each watched link, with how much is unacknowledged.
     #[inline]
-    pub(crate) fn take_delivered(&mut self) -> Vec<L> {
+    pub(crate) fn check_deliveries(&mut self) -> Vec<(L, usize)> {
         let Some(due) = self.next_delivery_check else { return Vec::new() };
         let now = self.reactor.clock().now();
         if now < due {
             return Vec::new();
         }
-        let is_delivered = |link: &L| queue::is_delivered(&self.streams[link].socket);
-        let delivered = self.undelivered.extract_if(.., is_delivered).collect();
         self.next_delivery_check = (!self.undelivered.is_empty()).then(|| now + DELIVERY_INTERVAL);
-        delivered
+        let counted = |&link: &L| Some((link, self.unacknowledged(link)?));
+        self.undelivered.iter().filter_map(counted).collect()
+    }
+
+    /// How much of a link's output the peer's kernel has not acknowledged.
+    pub(crate) fn unacknowledged(&self, link: L) -> Option<usize> {
+        queue::unacknowledged(&self.streams.get(&link)?.socket)
     }
 
     pub(crate) fn close(&mut self, link: L) {
@@ -226,11 +230,15 @@ impl<L: LinkId> Links<L> {
         self.streams.get(&link).map(|stream| stream.address)
     }
 
-    /// The listeners and the links, each in order.
+    /// Takes the listeners and the links, each in order.
     #[expect(clippy::type_complexity, reason = "it is only two lists of pairs")]
-    pub(crate) fn into_parts(self) -> (Vec<(Token, TcpListener)>, Vec<(L, TcpStream)>) {
-        let streams = self.streams.into_iter().map(|(link, stream)| (link, stream.socket));
-        (self.listeners.into_iter().collect(), streams.collect())
+    pub(crate) fn take_sockets(&mut self) -> (Vec<(Token, TcpListener)>, Vec<(L, TcpStream)>) {
+        self.undelivered.clear();
+        // It fails only for a socket that is not watched.
+        self.listeners.values().for_each(|listener| _ = self.reactor.remove(listener));
+        self.streams.values().for_each(|stream| _ = self.reactor.remove(&stream.socket));
+        let streams = mem::take(&mut self.streams).into_iter().map(|(link, s)| (link, s.socket));
+        (mem::take(&mut self.listeners).into_iter().collect(), streams.collect())
     }
 
     fn insert<M>(&mut self, machine: &mut M, link: L, made_by: Operation, made: io::Result<Stream>)

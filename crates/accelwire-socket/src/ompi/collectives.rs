@@ -3,13 +3,10 @@
 use std::time::Duration;
 
 use accelwire_core::ompi::collective::{self, Buffer, Call, Element, Op, Values};
-use accelwire_core::ompi::endpoint::Request;
+use accelwire_core::ompi::endpoint::{self, Request};
 use accelwire_core::ompi::{Communicator, Context, Rank};
 
 use super::{Done, Endpoint, Error};
-
-/// A collective without a timeout that takes this long says in the log whom it waits for.
-const SLOW_COLLECTIVE: Duration = Duration::from_secs(30);
 
 /// The collectives of one communicator, from [`Endpoint::world`] or [`Endpoint::on`].
 ///
@@ -70,198 +67,69 @@ impl Endpoint {
     }
 
     /// Starts a collective. Give a `Vec` with `into()`, which copies nothing.
+    #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
     pub fn start_collective(
         &mut self,
         communicator: Communicator,
         call: Call<'_>,
         values: Values,
     ) -> Request {
-        self.driver.start().collective(communicator, call, values)
+        self.start_now(|machine| machine.collective(communicator, call, values))
     }
 
     /// Starts a [`dup`](Collectives::dup). If you abandon it, the new communicator is freed.
+    #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
     pub fn start_dup(&mut self, parent: Communicator) -> Request {
-        self.driver.start().dup(parent)
+        self.start_now(|machine| machine.dup(parent))
     }
 
     /// Starts a [`split`](Collectives::split). If you abandon it, the new communicator is freed.
+    #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
     pub fn start_split(&mut self, parent: Communicator, colour: Option<u32>, key: i32) -> Request {
-        self.driver.start().split(parent, colour, key)
+        self.start_now(|machine| machine.split(parent, colour, key))
+    }
+
+    /// The oldest collective of a communicator whose wait was [interrupted](Self::interrupt).
+    pub fn interrupted(&self, communicator: Communicator) -> Option<Request> {
+        self.driver.machine.interrupted(communicator)
+    }
+
+    /// Its first messages leave at once, since the caller may now compute for long.
+    #[inline]
+    fn start_now(&mut self, start: impl FnOnce(&mut endpoint::Endpoint) -> Request) -> Request {
+        let request = start(self.driver.command());
+        self.driver.work();
+        request
     }
 }
 
 impl Collectives<'_> {
     /// Limits how long each call waits. The default, `None`, is for ever.
     ///
-    /// After a timeout the collective goes on, and a `Vec` that was given to it is empty. Wait for the
-    /// error's `request` to get the result, or abandon it.
+    /// After a timeout the collective goes on, and a `Vec` that was given to it is empty. The communicator
+    /// refuses the next one until you [`resume`](Self::resume) or [`abandon`](Self::abandon) this one.
     #[must_use]
     pub fn timeout(self, timeout: Option<Duration>) -> Self {
         Self { timeout, ..self }
     }
 
-    /// The communicator, which also addresses sends and receives to its ranks.
-    pub fn communicator(&self) -> Communicator {
-        self.communicator
-    }
+    crate::typed_collectives!(mut;);
 
-    /// Our rank in the communicator.
-    pub fn rank(&self) -> Rank {
-        self.communicator.rank()
-    }
-
-    /// How many ranks the communicator has.
-    pub fn size(&self) -> u32 {
-        self.communicator.size()
-    }
-
-    /// The id that the communicator's messages carry.
-    pub fn context(&self) -> Context {
-        self.communicator.context()
-    }
-
-    /// Returns once every rank has called it.
-    #[doc(alias = "MPI_Barrier")]
-    pub fn barrier(&mut self) -> Result<(), Error> {
-        self.run(Call::Barrier, &mut Vec::<u8>::new())
-    }
-
-    /// Gives every rank the root's values. Each must bring as many.
-    #[doc(alias("MPI_Bcast", "broadcast"))]
-    pub fn bcast(&mut self, values: &mut (impl Buffer + ?Sized), root: Rank) -> Result<(), Error> {
-        self.run(Call::Bcast { root }, values)
-    }
-
-    /// Gives the root all ranks' values, combined element by element.
-    #[doc(alias = "MPI_Reduce")]
-    pub fn reduce(
-        &mut self,
-        values: &mut (impl Buffer + ?Sized),
-        op: Op,
-        root: Rank,
-    ) -> Result<(), Error> {
-        self.run(Call::Reduce { op, root }, values)
-    }
-
-    /// As [`reduce`](Self::reduce), and every rank gets the result.
-    #[doc(alias = "MPI_Allreduce")]
-    pub fn allreduce(&mut self, values: &mut (impl Buffer + ?Sized), op: Op) -> Result<(), Error> {
-        self.run(Call::Allreduce { op }, values)
-    }
-
-    /// Gives the root all ranks' values, which are equally many.
-    #[doc(alias = "MPI_Gather")]
-    pub fn gather<T: Element>(&mut self, values: &mut Vec<T>, root: Rank) -> Result<(), Error> {
-        self.run(Call::Gather { root }, values)
-    }
-
-    /// As [`gather`](Self::gather), with `counts[n]` values from rank `n`. Only the root needs `counts`.
-    #[doc(alias = "MPI_Gatherv")]
-    pub fn gatherv<T: Element>(
-        &mut self,
-        values: &mut Vec<T>,
-        counts: &[usize],
-        root: Rank,
-    ) -> Result<(), Error> {
-        self.run(Call::Gatherv { counts, root }, values)
-    }
-
-    /// Gives each rank its `count` of the root's values. The other ranks need bring none.
-    #[doc(alias = "MPI_Scatter")]
-    pub fn scatter<T: Element>(
-        &mut self,
-        values: &mut Vec<T>,
-        count: usize,
-        root: Rank,
-    ) -> Result<(), Error> {
-        self.run(Call::Scatter { count, root }, values)
-    }
-
-    /// As [`scatter`](Self::scatter), with `counts[n]` values for rank `n`. Only the root needs
-    /// `counts`, and `count` is this rank's own.
-    #[doc(alias = "MPI_Scatterv")]
-    pub fn scatterv<T: Element>(
-        &mut self,
-        values: &mut Vec<T>,
-        counts: &[usize],
-        count: usize,
-        root: Rank,
-    ) -> Result<(), Error> {
-        self.run(Call::Scatterv { counts, count, root }, values)
-    }
-
-    /// Gives every rank all ranks' values, which are equally many.
-    #[doc(alias = "MPI_Allgather")]
-    pub fn allgather<T: Element>(&mut self, values: &mut Vec<T>) -> Result<(), Error> {
-        self.run(Call::Allgather, values)
-    }
-
-    /// As [`allgather`](Self::allgather), with `counts[n]` values from rank `n`.
-    #[doc(alias = "MPI_Allgatherv")]
-    pub fn allgatherv<T: Element>(
-        &mut self,
-        values: &mut Vec<T>,
-        counts: &[usize],
-    ) -> Result<(), Error> {
-        self.run(Call::Allgatherv { counts }, values)
-    }
-
-    /// Gives each rank an equal share of the values, and gets one from each.
-    #[doc(alias = "MPI_Alltoall")]
-    pub fn alltoall<T: Element>(&mut self, values: &mut Vec<T>) -> Result<(), Error> {
-        self.run(Call::Alltoall, values)
-    }
-
-    /// Gives rank `n` a share of `send_counts[n]` values, and gets `receive_counts[n]` from it.
-    #[doc(alias = "MPI_Alltoallv")]
-    pub fn alltoallv<T: Element>(
-        &mut self,
-        values: &mut Vec<T>,
-        send_counts: &[usize],
-        receive_counts: &[usize],
-    ) -> Result<(), Error> {
-        self.run(Call::Alltoallv { send_counts, receive_counts }, values)
-    }
-
-    /// Makes a communicator with the same ranks, whose messages match only each other.
-    #[doc(alias = "MPI_Comm_dup")]
-    pub fn dup(&mut self) -> Result<Communicator, Error> {
-        let request = self.endpoint.start_dup(self.communicator);
-        Ok(self.wait(request)?.communicator.expect("every rank is in a duplicate"))
-    }
-
-    /// Makes a communicator of the ranks that give the same `colour`, in order of `key` and then of
-    /// their present rank. With no colour, as with `MPI_UNDEFINED`, we get none.
-    #[doc(alias = "MPI_Comm_split")]
-    pub fn split(&mut self, colour: Option<u32>, key: i32) -> Result<Option<Communicator>, Error> {
-        let request = self.endpoint.start_split(self.communicator, colour, key);
-        Ok(self.wait(request)?.communicator)
-    }
-
-    /// The same as [`Endpoint::free`].
-    pub fn free(self) -> Result<(), collective::Error> {
-        self.endpoint.free(self.communicator)
-    }
-
-    fn run<B: Buffer + ?Sized>(&mut self, call: Call<'_>, buffer: &mut B) -> Result<(), Error> {
-        let values = buffer.lend(self.endpoint.spares.of_type());
-        let request = self.endpoint.start_collective(self.communicator, call, values.into());
-        let mut ended = self.wait(request);
-        if let Ok(Done { values, .. }) | Err(Error::Collective { values, .. }) = &mut ended {
-            let result = std::mem::take(values).into_vec().expect("values keep their type");
-            self.endpoint.spares.restore(buffer, result);
-        }
-        ended.map(drop)
+    fn with<T>(&mut self, call: impl FnOnce(&mut Endpoint) -> T) -> T {
+        call(self.endpoint)
     }
 
     fn wait(&mut self, request: Request) -> Result<Done, Error> {
-        if self.timeout.is_none() {
-            if let Some(done) = self.endpoint.claim(request, Some(SLOW_COLLECTIVE))? {
-                return Ok(done);
-            }
-            log::warn!("still waiting: {}", self.endpoint.timeout_error(Some(request)).waits_for());
+        self.endpoint.wait_or_interrupt(request, self.timeout)
+    }
+
+    fn with_spare<T: Element, R>(&mut self, call: impl FnOnce(&mut Vec<T>) -> R) -> R {
+        let (max_bytes, spare) = (self.endpoint.spares.max_bytes, self.endpoint.spares.of_type());
+        let output = call(spare);
+        if size_of_val(&spare[..]) > max_bytes {
+            *spare = Vec::new();
         }
-        self.endpoint.wait(request, self.timeout)
+        output
     }
 }
 
@@ -275,13 +143,5 @@ impl Spares {
             self.vectors.push(Vec::<T>::new().into());
         }
         self.vectors.iter_mut().find_map(Values::get_mut).expect("there is one now")
-    }
-
-    fn restore<B: Buffer + ?Sized>(&mut self, buffer: &mut B, result: Vec<B::Element>) {
-        let (max_bytes, spare) = (self.max_bytes, self.of_type());
-        buffer.restore(result, spare);
-        if size_of_val(&spare[..]) > max_bytes {
-            *spare = Vec::new();
-        }
     }
 }

@@ -1,43 +1,62 @@
 //! The loop that every blocking call runs: poll the machine, do as it says, wait on the sockets.
 
-use std::io;
 use std::time::Duration;
+use std::{io, mem};
 
 use accelwire_core::Time;
-use accelwire_core::ompi::endpoint::{Cause, Endpoint, Event, Request, Step};
-use accelwire_os::Clock;
+use accelwire_core::ompi::Rank;
+use accelwire_core::ompi::endpoint::{Cause, Config, Endpoint, Event, Step};
+use accelwire_os::{Clock, earliest};
 
-use super::ended::Ended;
+use super::long_wait::LongWait;
 use super::sockets::Sockets;
 
 /// A call that needs no input still looks at the sockets this often. Otherwise a rank that only
 /// sends would answer no hello.
 const LOOK_INTERVAL: Duration = Duration::from_millis(1);
 
+/// Sends that are started within this time of one that left at once are queued behind it.
+const BURST: Duration = Duration::from_micros(100);
+
 #[derive(Debug)]
 pub(super) struct Driver {
     pub machine: Endpoint,
     pub sockets: Sockets,
-    pub ended: Ended,
+    pub is_closing: bool,
     pub finished: bool,
-    pub clock: Clock,
-    pub signals_commands: bool,
-    /// The machine has had a command since it last said to wait.
+    /// Commands and new results make the lent descriptor signal.
+    pub signals: bool,
+    clock: Clock,
+    /// The machine has had a command since the last call that waits.
     commanded: bool,
     next_look: Time,
+    /// The ranks to which a send has left at once since then, and when that burst ends.
+    burst: Vec<Rank>,
+    burst_end: Time,
+    /// How many requests had ended, and how many messages had found no receive, at the last signal.
+    signalled: (u64, u64),
+    /// A peer has gone or been paused since then, which a probe would show.
+    has_peer_news: bool,
+    long_wait: LongWait,
 }
 
 impl Driver {
-    pub(super) fn new(machine: Endpoint, sockets: Sockets) -> Self {
+    pub(super) fn new(mut machine: Endpoint, sockets: Sockets) -> Self {
+        machine.keep_results(true);
         Self {
             clock: *sockets.links.reactor.clock(),
             machine,
             sockets,
-            ended: Ended::default(),
+            is_closing: false,
             finished: false,
-            signals_commands: true,
+            signals: true,
             commanded: false,
             next_look: Time(0),
+            burst: Vec::new(),
+            burst_end: Time(0),
+            signalled: (0, 0),
+            has_peer_news: false,
+            long_wait: LongWait::default(),
         }
     }
 
@@ -45,17 +64,32 @@ impl Driver {
     #[inline]
     pub(super) fn command(&mut self) -> &mut Endpoint {
         self.commanded = true;
-        if self.signals_commands {
+        if self.signals {
             self.sockets.links.reactor.wake();
         }
         &mut self.machine
     }
 
-    /// The machine, for a command that starts a request.
+    /// Writes the send that was just started if it is the first on its link, since the caller may
+    /// now compute for long. Those that follow it closely wait, and share one write.
     #[inline]
-    pub(super) fn start(&mut self) -> &mut Endpoint {
-        self.ended.expect_one();
-        self.command()
+    pub(super) fn write_if_first(&mut self) {
+        let Some(rank) = self.machine.idle_destination() else { return };
+        if !self.burst.is_empty() && self.clock.now() > self.burst_end {
+            self.burst.clear();
+        }
+        if !self.burst.contains(&rank) {
+            self.burst.push(rank);
+            self.burst_end = self.work() + BURST;
+        }
+    }
+
+    /// Takes the machine, and leaves one that has aborted.
+    pub(super) fn take_machine(&mut self) -> Endpoint {
+        let mut spent =
+            Endpoint::new(self.machine.name(), self.machine.size(), 0, Config::default());
+        spent.abort();
+        mem::replace(&mut self.machine, spent)
     }
 
     /// Runs until `goal` gives something, or the time is up and the sockets have been looked at.
@@ -70,16 +104,12 @@ impl Driver {
         {
             return Ok(Some(reached));
         }
-        let mut now = self.work();
+        let mut now = self.start_waiting()?;
         let (deadline, mut late) = (timeout.map(|timeout| now + timeout), false);
-        if now >= self.next_look {
-            self.next_look = now + LOOK_INTERVAL;
-            self.sockets.transfer(&mut self.machine, now, Some(now))?;
-            self.run_steps(now);
-        }
         loop {
             let reached = goal(self);
             if reached.is_some() || late {
+                self.signal_news();
                 return Ok(reached);
             }
             let any_ready = self.sockets.transfer(&mut self.machine, now, deadline)?;
@@ -94,36 +124,43 @@ impl Driver {
         }
     }
 
-    /// The end of `request` if a wait has nothing to do, as most have when many were started together.
-    #[inline]
-    pub(super) fn take_at_once(&mut self, request: Request) -> Option<Event> {
-        if self.commanded { None } else { self.ended.take_next(request) }
-    }
-
-    /// Says whether it ended in time.
-    pub(super) fn run_until_ended(
-        &mut self,
-        request: Request,
-        timeout: Option<Duration>,
-    ) -> io::Result<bool> {
-        let ended = |driver: &mut Self| driver.machine.stage(request).is_none().then_some(());
-        Ok(self.run(timeout, ended)?.is_some())
-    }
-
-    /// Does all that needs no input, at the start of a call, and gives the time.
+    /// Does all that needs no input, and gives the time.
     pub(super) fn work(&mut self) -> Time {
         let now = self.clock.now();
-        self.commanded = false;
         self.machine.resume(now);
         self.run_steps(now);
         now
+    }
+
+    fn start_waiting(&mut self) -> io::Result<Time> {
+        self.commanded = false;
+        self.burst.clear();
+        let now = self.work();
+        if now >= self.next_look {
+            self.next_look = now + LOOK_INTERVAL;
+            self.sockets.transfer(&mut self.machine, now, Some(now))?;
+            self.run_steps(now);
+        }
+        Ok(now)
+    }
+
+    /// Whichever call has read the input, a loop around the lent descriptor must hear of it.
+    #[inline]
+    fn signal_news(&mut self) {
+        let stats = self.machine.stats();
+        let (ended, held) =
+            mem::replace(&mut self.signalled, (stats.requests_ended, stats.unexpected_messages));
+        let has_results = stats.results_waiting > 0 && stats.requests_ended != ended;
+        let has_peer_news = mem::take(&mut self.has_peer_news);
+        if self.signals && (has_results || has_peer_news || stats.unexpected_messages != held) {
+            self.sockets.links.reactor.wake();
+        }
     }
 
     fn run_steps(&mut self, now: Time) {
         loop {
             let links = &mut self.sockets.links;
             match self.machine.poll(now) {
-                Step::Event(event) if event.request().is_some() => self.ended.add(event),
                 Step::Event(event) => self.note(event),
                 Step::Write(link) => self.sockets.write(&mut self.machine, link),
                 Step::Dial { link, peer, attempt } => {
@@ -134,14 +171,24 @@ impl Driver {
                     links.resume_reading(&mut self.machine, link);
                     links.watch_delivery(link);
                 }
-                Step::Close(link) => links.close(link),
-                Step::Wait(deadline) => return links.set_deadline(deadline),
+                Step::Close(link) => {
+                    if let Some(len) = links.unacknowledged(link) {
+                        self.machine.unacknowledged(link, len);
+                    }
+                    links.close(link);
+                }
+                Step::Wait(deadline) => {
+                    let is_closing = self.is_closing && !self.finished;
+                    let report = self.long_wait.watch(now, &self.machine, is_closing);
+                    return links.set_deadline(earliest(deadline, report));
+                }
             }
         }
     }
 
     #[cold]
     fn note(&mut self, event: Event) {
+        self.has_peer_news |= matches!(event, Event::Paused { .. } | Event::Disconnected { .. });
         match event {
             Event::Paused { peer, .. } => {
                 log::debug!("rank {peer} is not being read until its messages are received");
@@ -157,7 +204,11 @@ impl Driver {
                 log::info!("dropped {}: {reason}", self.sockets.describe(link));
             }
             Event::Stray { stray, .. } => log::warn!("{stray}; it may be waiting for us"),
-            Event::Finished => self.finished = true,
+            Event::Finished => {
+                self.finished = true;
+                // Frees the ports now, and not when the last handle goes.
+                self.sockets.take();
+            }
             _ => {}
         }
     }

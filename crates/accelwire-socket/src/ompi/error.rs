@@ -6,13 +6,13 @@ use std::{fmt, io};
 use accelwire_core::Failure;
 use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::collective::{self, Kind, Values};
-use accelwire_core::ompi::endpoint::{self, Request, Stage, Status, Stray};
+use accelwire_core::ompi::endpoint::{self, Delay, Request, Stage};
 
 /// Why a call on an [`Endpoint`](super::Endpoint) failed.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A send or a receive has ended badly.
+    /// A send, a receive or a probe has ended badly.
     #[error("{error}")]
     #[non_exhaustive]
     Failed {
@@ -20,10 +20,12 @@ pub enum Error {
         error: endpoint::Error,
         /// Which one.
         request: Request,
-        /// Its buffer. After a truncation it holds the front of the message.
+        /// Its buffer, if that was a `Vec<u8>`. After a truncation it holds the front of the message.
         buf: Vec<u8>,
+        /// Its buffer, if that was a `Vec` of another type.
+        values: Values,
     },
-    /// No message can come that a probe would find.
+    /// No message can come that a [`try_probe`](super::Endpoint::try_probe) would find.
     #[error("{error}")]
     #[non_exhaustive]
     Probe {
@@ -31,38 +33,33 @@ pub enum Error {
         error: endpoint::Error,
     },
     /// The time ran out.
-    #[error("timed out: {}", self.waits_for())]
+    #[error("timed out: {delay}{}", accept_failure.map_or(String::new(), |why| format!("; we {why}")))]
     #[non_exhaustive]
     TimedOut {
-        /// What the call waited for, if for one thing.
+        /// What the call waited for, if for one request. It is the first of the `delay`'s stages.
         stage: Option<Stage>,
-        /// The ranks that we have stopped reading, because their unreceived messages fill
-        /// [`max_unexpected_bytes`](endpoint::Config::max_unexpected_bytes) or the total.
-        paused: Vec<Rank>,
+        /// All that may explain the wait.
+        delay: Box<Delay>,
+        /// Why a connection is waiting that we cannot accept, such as for want of descriptors.
+        accept_failure: Option<Failure>,
         /// The request, if it goes on. Wait for it again to get its buffer back.
         request: Option<Request>,
         /// The buffer, if the timeout cancelled a receive.
         buf: Option<Vec<u8>>,
-        /// What else may explain the wait.
-        details: Box<TimeoutDetails>,
     },
-    /// The message is not a whole number of the values asked for. It can still be received.
-    #[error(
-        "rank {} sent {} bytes, which is not a whole number of {size}-byte values",
-        status.envelope.rank, status.len
-    )]
+    /// The close has ended, but something that was sent may not have arrived.
+    #[error("not everything was delivered: {error}")]
     #[non_exhaustive]
-    Uneven {
-        /// The message.
-        status: Status,
-        /// The size of one value.
-        size: usize,
+    Undelivered {
+        /// [`Unconfirmed`](endpoint::Error::Unconfirmed) for sends that had succeeded, or else the
+        /// failure of one whose result nobody took.
+        error: endpoint::Error,
     },
     /// The request's end was already reported.
     #[error("that request has already been waited for or cancelled")]
     UnknownRequest,
     /// There is nothing to wait for.
-    #[error("no request is under way; start one before waiting for any")]
+    #[error("no request is under way; start one before you wait or resume")]
     NoRequests,
     /// The list of addresses is too short.
     #[error("the list of addresses has no entry for this rank, {rank}")]
@@ -105,60 +102,6 @@ pub enum Error {
 
 // From this size on, Clippy warns about every function of a user's that returns it.
 const _: () = assert!(size_of::<Error>() < 128);
-
-/// The rarer reasons for an [`Error::TimedOut`]. Its message gives them too.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct TimeoutDetails {
-    /// If the call waited for many ranks, as `close` and collectives do: what holds up each.
-    pub stages: Vec<Stage>,
-    /// The messages of collectives that other ranks have called, and this one has not.
-    pub strays: Vec<Stray>,
-    /// Why a connection is waiting that we cannot accept, such as for want of descriptors.
-    pub accept_failure: Option<Failure>,
-}
-
-impl Error {
-    /// How many values of type `T` a message has, or else [`Error::Uneven`].
-    #[doc(hidden)]
-    pub fn check_count<T>(status: Status) -> Result<usize, Self> {
-        status.count::<T>().ok_or(Self::Uneven { status, size: size_of::<T>() })
-    }
-
-    /// What a call that timed out was waiting for, in words.
-    pub(super) fn waits_for(&self) -> String {
-        let Self::TimedOut { stage, paused, details, .. } = self else {
-            return String::new();
-        };
-        let TimeoutDetails { stages, strays, accept_failure } = &**details;
-        let mut text = match (stage, &stages[..]) {
-            (Some(stage), []) => stage.to_string(),
-            (None, []) => "no more requests have ended".into(),
-            (_, stages) => list(stages, "; "),
-        };
-        if !paused.is_empty() {
-            let ranks: Vec<_> = paused.iter().map(|rank| format!("rank {rank}")).collect();
-            text += &format!(
-                "; reading from {} is paused, so receive its earlier messages or raise \
-                 `max_unexpected_bytes` and `max_total_unexpected_bytes`",
-                list(&ranks, " and ")
-            );
-        }
-        if !strays.is_empty() {
-            text += &format!("; {}", list(strays, "; "));
-        }
-        text.extend(accept_failure.map(|failure| format!("; we {failure}")));
-        text
-    }
-}
-
-/// A large job could fill pages, so it stops after the first few.
-fn list(items: &[impl ToString], separator: &str) -> String {
-    const SHOWN: usize = 8;
-    let mut shown: Vec<String> = items.iter().take(SHOWN).map(ToString::to_string).collect();
-    shown.extend((items.len() > SHOWN).then(|| format!("{} more", items.len() - SHOWN)));
-    shown.join(separator)
-}
 
 /// Leaves out the buffer, which can be megabytes long.
 impl fmt::Debug for Error {

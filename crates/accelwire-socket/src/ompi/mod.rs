@@ -1,7 +1,6 @@
 //! A blocking Open MPI rank over TCP, for IPv4 and IPv6.
 //!
-//! It runs in the caller's thread, so messages move only during a call. The `start_` methods
-//! just queue, which lets many small sends share one write. To join an `mpirun` job, get
+//! It runs in the caller's thread, so messages move only during a call. To join an `mpirun` job, get
 //! the name and the addresses from `accelwire-pmix`. Ranks of our own need no launcher:
 //!
 //! ```
@@ -27,31 +26,32 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod closing;
 mod collectives;
+mod done;
 mod driver;
-mod ended;
 mod error;
+mod long_wait;
 mod nonblocking;
 mod slices;
 mod sockets;
 mod spin;
+mod typed;
 
-use std::fmt;
+use std::fs;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
-use accelwire_core::ompi::collective::Values;
-use accelwire_core::ompi::endpoint::{self, Event, Link, Request, Stage, Stats, Status};
-use accelwire_core::ompi::{Communicator, Envelope, Name, Pattern, Rank};
+use accelwire_core::ompi::endpoint::{self, Link, Request, Stats, Status};
+use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, RecvBuf, SendBuf};
+use bytemuck::Pod;
 
 pub use self::collectives::Collectives;
 use self::collectives::Spares;
+pub use self::done::Done;
 use self::driver::Driver;
-pub use self::error::{Error, TimeoutDetails};
+pub use self::error::Error;
 use self::sockets::Sockets;
-
-/// A close that takes longer says in the log whom it waits for.
-const SLOW_CLOSE: Duration = Duration::from_secs(10);
 
 /// The settings of an [`Endpoint`].
 #[derive(Clone, Debug)]
@@ -85,61 +85,26 @@ impl Default for Config {
 
 /// One rank of a job, with its sockets. A timeout of `None` means "for ever".
 ///
-/// End with [`close`](Self::close). Open MPI 5.0 takes a mere drop for a crash, and aborts the job.
+/// End with [`close`](Self::close), which says whether everything has arrived. A drop waits up to
+/// 30 s for the sends that have succeeded, and logs what it could not finish.
 #[derive(Debug)]
 pub struct Endpoint {
     driver: Driver,
-    max_resized_bytes: u64,
     spares: Spares,
-}
-
-/// A request that has succeeded.
-#[derive(Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Done {
-    /// Which one.
-    pub request: Request,
-    /// Its buffer, at its full length.
-    pub buf: Vec<u8>,
-    /// For a receive, the message that is at the front of `buf`. For a send, `None`.
-    pub status: Option<Status>,
-    /// For a collective, its result.
-    pub values: Values,
-    /// For a `dup` or a `split`, the new communicator, if we are in it.
-    pub communicator: Option<Communicator>,
-}
-
-#[cfg(feature = "test-util")]
-impl Done {
-    /// The end of a send or, with a `status`, of a receive, for testing a handler without a peer.
-    pub fn new(request: Request, buf: Vec<u8>, status: Option<Status>) -> Self {
-        Self { request, buf, status, values: Values::default(), communicator: None }
-    }
-}
-
-/// Gives the buffer's length, since its contents can be gigabytes long.
-impl fmt::Debug for Done {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Done")
-            .field("request", &self.request)
-            .field("buf", &format_args!("[{} bytes]", self.buf.len()))
-            .field("status", &self.status)
-            .finish()
-    }
+    /// The caller has been told whether everything has arrived.
+    has_given_verdict: bool,
 }
 
 /// What an [`Endpoint`] is made of, for an event loop to take over. The sockets are non-blocking.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Parts {
-    /// The machine. Its links may have output waiting.
+    /// The machine. Its links may have output waiting, and it gives the results that nobody took.
     pub machine: endpoint::Endpoint,
     /// The listeners.
     pub listeners: Vec<TcpListener>,
     /// The connections.
     pub links: Vec<(Link, TcpStream)>,
-    /// The ends of requests for which nobody had waited.
-    pub unclaimed: Vec<Event>,
 }
 
 impl Endpoint {
@@ -148,18 +113,18 @@ impl Endpoint {
         name: Name,
         listeners: Vec<TcpListener>,
         addresses: Vec<Vec<SocketAddr>>,
-        config: Config,
+        mut config: Config,
     ) -> Result<Self, Error> {
         let size = u32::try_from(addresses.len()).unwrap_or(u32::MAX);
         if name.rank.0 >= size {
             return Err(Error::NoAddress { rank: name.rank });
         }
         let sockets = Sockets::new(name.rank, listeners, addresses, &config)?;
-        let max_resized_bytes = config.endpoint.max_resized_bytes;
+        config.endpoint.max_held_bytes = config.endpoint.max_held_bytes.or_else(most_of_the_memory);
         let spares = Spares::new(&config.endpoint.collective);
         let machine =
             endpoint::Endpoint::new(name, size, accelwire_os::random_key(), config.endpoint);
-        Ok(Self { driver: Driver::new(machine, sockets), max_resized_bytes, spares })
+        Ok(Self { driver: Driver::new(machine, sockets), spares, has_given_verdict: false })
     }
 
     /// Listens on `addresses[rank]`, in a job with no launcher and the number 0.
@@ -176,124 +141,99 @@ impl Endpoint {
 
     /// Sends all of `buf`, and gives it back once it is written.
     ///
-    /// More than about 64 KiB waits for a matching receive. After a timeout the send goes on.
+    /// More than about 64 KiB waits for a matching receive. After a timeout the send goes on, so do
+    /// not repeat it.
+    #[inline]
     #[doc(alias = "MPI_Send")]
-    pub fn send(
+    pub fn send<T: 'static>(
         &mut self,
         to: Envelope,
-        buf: Vec<u8>,
+        buf: impl Into<SendBuf<T>>,
         timeout: Option<Duration>,
-    ) -> Result<Vec<u8>, Error> {
-        let request = self.start_send(to, buf);
-        Ok(self.wait(request, timeout)?.buf)
+    ) -> Result<Vec<T>, Error> {
+        let request = self.driver.command().send(to, buf);
+        self.wait_or_interrupt(request, timeout).map(Done::into_vec)
     }
 
     /// As [`send`](Self::send), but it always waits for a matching receive.
     #[doc(alias = "MPI_Ssend")]
-    pub fn send_synchronous(
+    pub fn send_synchronous<T: 'static>(
         &mut self,
         to: Envelope,
-        buf: Vec<u8>,
+        buf: impl Into<SendBuf<T>>,
         timeout: Option<Duration>,
-    ) -> Result<Vec<u8>, Error> {
-        let request = self.start_send_synchronous(to, buf);
-        Ok(self.wait(request, timeout)?.buf)
+    ) -> Result<Vec<T>, Error> {
+        let request = self.driver.command().send_synchronous(to, buf);
+        self.wait_or_interrupt(request, timeout).map(Done::into_vec)
     }
 
-    /// As [`send`](Self::send), from any buffer: an `Arc<[u8]>`, a `Bytes`, a mapped file. It is
-    /// not copied, and is dropped when the send ends.
+    /// [`send`](Self::send) from a [`SendBuf::shared`].
     pub fn send_shared(
         &mut self,
         to: Envelope,
         buf: impl AsRef<[u8]> + Send + 'static,
         timeout: Option<Duration>,
     ) -> Result<(), Error> {
-        let request = self.start_send_shared(to, buf);
-        self.wait(request, timeout).map(drop)
+        self.send(to, SendBuf::shared(buf), timeout).map(drop)
     }
 
-    /// Receives one message into the front of `buf`, which keeps its length.
+    /// Receives one message into `buf`.
     ///
-    /// A timeout cancels the receive, unless its message has begun to arrive.
+    /// After a timeout the message is left whole for the next receive, even if some had arrived.
+    #[inline]
     #[doc(alias = "MPI_Recv")]
-    pub fn receive(
+    pub fn receive<T: 'static>(
         &mut self,
         pattern: Pattern,
-        buf: Vec<u8>,
+        buf: impl Into<RecvBuf<T>>,
         timeout: Option<Duration>,
-    ) -> Result<(Vec<u8>, Status), Error> {
+    ) -> Result<(Vec<T>, Status), Error> {
         let request = self.start_receive(pattern, buf);
-        match self.wait(request, timeout) {
-            Ok(Done { buf, status, .. }) => Ok((buf, status.expect("a receive has a status"))),
-            Err(mut error) => {
-                if let Error::TimedOut { request: going_on, buf, .. } = &mut error {
-                    *buf = self.cancel(request);
-                    going_on.take_if(|_| buf.is_some());
-                }
-                Err(error)
-            }
-        }
+        self.wait_or_interrupt(request, timeout).map(Done::into_message)
     }
 
-    /// Receives one message of any length up to
-    /// [`max_resized_bytes`](endpoint::Config::max_resized_bytes). `buf` comes back with exactly
-    /// the message in it, and its memory is used if there is enough.
-    ///
-    /// After a timeout the message is left for the next receive, even if some of it had arrived.
+    /// [`receive`](Self::receive) into a [`RecvBuf::resizing`].
     pub fn receive_resized(
         &mut self,
         pattern: Pattern,
         buf: Vec<u8>,
         timeout: Option<Duration>,
     ) -> Result<(Vec<u8>, Status), Error> {
-        let request = self.start_receive_resized(pattern, buf);
-        self.wait_or_abandon(request, timeout)
+        self.receive(pattern, RecvBuf::resizing(buf), timeout)
+    }
+
+    /// [`receive`](Self::receive) into a new [`RecvBuf::resizing`].
+    pub fn receive_vec<T: Pod + Send + Sync>(
+        &mut self,
+        pattern: Pattern,
+        timeout: Option<Duration>,
+    ) -> Result<(Vec<T>, Status), Error> {
+        self.receive(pattern, RecvBuf::resizing(Vec::new()), timeout)
     }
 
     /// Waits for a message that `pattern` fits, and leaves it to be received.
     #[doc(alias = "MPI_Probe")]
     pub fn probe(&mut self, pattern: Pattern, timeout: Option<Duration>) -> Result<Status, Error> {
-        let found = self.look_for(pattern, timeout)?;
-        found.ok_or_else(|| self.timed_out(Some(Stage::AwaitingMessage), Vec::new(), None))
+        let request = self.start_probe(pattern);
+        Ok(self.wait_or_interrupt(request, timeout)?.into_message::<u8>().1)
     }
 
     /// Waits for one request to end. After a timeout the request goes on.
     #[inline]
     #[doc(alias = "MPI_Wait")]
     pub fn wait(&mut self, request: Request, timeout: Option<Duration>) -> Result<Done, Error> {
-        match self.driver.take_at_once(request) {
-            Some(event) => outcome(event),
-            None => self.claim(request, timeout)?.ok_or_else(|| self.timeout_error(Some(request))),
-        }
+        self.claim(request, timeout).unwrap_or_else(|| Err(self.timeout_error(Some(request))))
     }
 
     /// Waits for any request to end, and gives them in the order that they ended.
     #[doc(alias = "MPI_Waitany")]
     pub fn wait_any(&mut self, timeout: Option<Duration>) -> Result<Done, Error> {
-        if !self.driver.ended.expects_any() {
+        let stats = self.stats();
+        if stats.requests_awaited + stats.results_waiting == 0 {
             return Err(Error::NoRequests);
         }
-        let event = self.driver.run(timeout, |driver| driver.ended.take_oldest())?;
-        outcome(event.ok_or_else(|| self.timeout_error(None))?)
-    }
-
-    /// Cancels unmatched receives, finishes the other requests, and says goodbye to every peer. It
-    /// returns once all that was sent has reached the peers' hosts.
-    ///
-    /// As in MPI, a large send holds it up until the peer receives. A timeout names those peers;
-    /// then call it again, or [`abort`](Self::abort). How each request ended can still be learnt
-    /// from [`wait`](Self::wait).
-    #[doc(alias = "MPI_Finalize")]
-    pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
-        self.start_close();
-        let is_closed = |driver: &mut Driver| driver.finished.then_some(());
-        while self.driver.run(timeout.or(Some(SLOW_CLOSE)), is_closed)?.is_none() {
-            match timeout {
-                Some(_) => return Err(self.timeout_error(None)),
-                None => log::warn!("still closing: {}", self.timeout_error(None).waits_for()),
-            }
-        }
-        Ok(())
+        let event = self.driver.run(timeout, |driver| driver.machine.take(None))?;
+        done::outcome(event.ok_or_else(|| self.timeout_error(None))?)
     }
 
     /// This rank's name.
@@ -312,84 +252,55 @@ impl Endpoint {
     }
 
     /// Gives back the machine and its sockets.
-    pub fn into_parts(self) -> Parts {
-        let Driver { machine, sockets, mut ended, .. } = self.driver;
-        let (listeners, links) = sockets.into_parts();
-        let unclaimed = std::iter::from_fn(|| ended.take_oldest()).collect();
-        Parts { machine, listeners, links, unclaimed }
+    pub fn into_parts(mut self) -> Parts {
+        let (mut machine, (listeners, links)) =
+            (self.driver.take_machine(), self.driver.sockets.take());
+        machine.keep_results(false);
+        Parts { machine, listeners, links }
     }
 
-    fn wait_or_abandon(
+    /// For a call whose request the caller has not seen.
+    #[inline]
+    fn wait_or_interrupt(
         &mut self,
-        receive: Request,
+        request: Request,
         timeout: Option<Duration>,
-    ) -> Result<(Vec<u8>, Status), Error> {
-        let result = self.claim(receive, timeout).and_then(|done| {
-            done.ok_or_else(|| self.timed_out(self.stage(receive), Vec::new(), None))
-        });
-        let done = result.inspect_err(|_| self.abandon(receive))?;
-        Ok((done.buf, done.status.expect("a receive has a status")))
+    ) -> Result<Done, Error> {
+        self.wait(request, timeout).map_err(|error| self.cut_short(request, error))
     }
 
     #[cold]
-    fn timed_out(
-        &self,
-        stage: Option<Stage>,
-        stages: Vec<Stage>,
-        request: Option<Request>,
-    ) -> Error {
-        let paused = self.driver.machine.paused_ranks();
-        let (strays, accept_failure) =
-            (self.driver.machine.strays(), self.driver.sockets.accept_failure);
-        let details = Box::new(TimeoutDetails { stages, strays, accept_failure });
-        Error::TimedOut { stage, paused, request, buf: None, details }
+    fn cut_short(&mut self, request: Request, mut error: Error) -> Error {
+        self.interrupt(request);
+        // Only a receive can have ended by that.
+        if let Some(Err(Error::Failed { buf: its_buf, .. })) = self.take(request)
+            && let Error::TimedOut { request, buf, .. } = &mut error
+        {
+            (*request, *buf) = (None, Some(its_buf));
+        }
+        error
     }
 
+    /// `None` means that the time has run out.
+    #[inline]
     fn claim(
         &mut self,
         request: Request,
         timeout: Option<Duration>,
-    ) -> Result<Option<Done>, Error> {
-        self.driver.run_until_ended(request, timeout)?.then(|| self.result_of(request)).transpose()
-    }
-
-    #[inline]
-    fn result_of(&mut self, ended: Request) -> Result<Done, Error> {
-        match self.driver.ended.take(ended) {
-            Some(event) => outcome(event),
-            None => Err(Error::UnknownRequest),
+    ) -> Option<Result<Done, Error>> {
+        if !self.driver.machine.is_awaited(request) {
+            return Some(Err(Error::UnknownRequest));
         }
-    }
-
-    fn look_for(
-        &mut self,
-        pattern: Pattern,
-        timeout: Option<Duration>,
-    ) -> Result<Option<Status>, Error> {
-        let found = self.driver.run(timeout, |driver| driver.machine.probe(pattern).transpose())?;
-        found.transpose().map_err(|error| Error::Probe { error })
+        match self.driver.run(timeout, |driver| driver.machine.take(Some(request))) {
+            Ok(event) => event.map(done::outcome),
+            Err(error) => Some(Err(error.into())),
+        }
     }
 }
 
-#[inline(always)]
-fn outcome(event: Event) -> Result<Done, Error> {
-    let (request, buf, result) = match event {
-        Event::Sent { request, buf, result, .. } => (request, buf, result.map(|()| None)),
-        Event::Received { request, buf, result, .. } => (request, buf, result.map(Some)),
-        Event::Collective { request, kind, values, result, .. } => {
-            return match result {
-                Ok(communicator) => {
-                    Ok(Done { request, buf: Vec::new(), status: None, values, communicator })
-                }
-                Err(error) => Err(Error::Collective { kind, error, request, values }),
-            };
-        }
-        _ => unreachable!("only those end a request"),
-    };
-    match result {
-        Ok(status) => {
-            Ok(Done { request, buf, status, values: Values::default(), communicator: None })
-        }
-        Err(error) => Err(Error::Failed { error, request, buf }),
-    }
+/// Three quarters of the machine's memory, or of the container's if that is less.
+fn most_of_the_memory() -> Option<u64> {
+    let machine = nix::sys::sysinfo::sysinfo().ok()?.ram_total();
+    let container = fs::read_to_string("/sys/fs/cgroup/memory.max").unwrap_or_default();
+    Some(machine.min(container.trim().parse().unwrap_or(machine)) / 4 * 3)
 }

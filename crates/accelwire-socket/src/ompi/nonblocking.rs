@@ -3,68 +3,70 @@
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
-use accelwire_core::ompi::endpoint::{Event, Request, Stage, Status};
-use accelwire_core::ompi::{Envelope, Pattern};
+use accelwire_core::ompi::endpoint::{Event, Request, Status};
+use accelwire_core::ompi::{Envelope, Pattern, RecvBuf, SendBuf};
 
-use super::{Done, Endpoint, Error, outcome};
+use super::done::outcome;
+use super::{Done, Endpoint, Error};
 
-/// The `start_` methods only queue, which lets many small sends share one write.
+/// On an open link with nothing queued, a started send leaves at once. Those that follow it closely
+/// wait for the next call that makes progress, which lets many small sends share one write.
 ///
 /// To run a rank in another event loop, call [`progress`](Self::progress) once, and again whenever
 /// its descriptor ([`AsFd`]) signals. Then [`take`](Self::take) the [newly
 /// ended](Self::newly_ended) requests.
 impl Endpoint {
-    /// Queues a send.
+    /// Starts a [`send`](Self::send).
     #[inline]
     #[doc(alias = "MPI_Isend")]
-    pub fn start_send(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
-        self.driver.start().send(to, buf)
+    #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
+    pub fn start_send<T>(&mut self, to: Envelope, buf: impl Into<SendBuf<T>>) -> Request {
+        let request = self.driver.command().send(to, buf);
+        self.driver.write_if_first();
+        request
     }
 
-    /// Queues a send that ends only after a receive has matched it.
+    /// Starts a [`send_synchronous`](Self::send_synchronous).
     #[doc(alias = "MPI_Issend")]
-    pub fn start_send_synchronous(&mut self, to: Envelope, buf: Vec<u8>) -> Request {
-        self.driver.start().send_synchronous(to, buf)
+    #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
+    pub fn start_send_synchronous<T>(
+        &mut self,
+        to: Envelope,
+        buf: impl Into<SendBuf<T>>,
+    ) -> Request {
+        let request = self.driver.command().send_synchronous(to, buf);
+        self.driver.write_if_first();
+        request
     }
 
-    /// Queues a [`send_shared`](Self::send_shared).
+    /// [`start_send`](Self::start_send) from a [`SendBuf::shared`].
+    #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
     pub fn start_send_shared(
         &mut self,
         to: Envelope,
         buf: impl AsRef<[u8]> + Send + 'static,
     ) -> Request {
-        self.driver.start().send_shared(to, buf)
+        self.start_send(to, SendBuf::shared(buf))
     }
 
-    /// Posts a receive.
+    /// Posts a [`receive`](Self::receive).
     #[inline]
     #[doc(alias = "MPI_Irecv")]
-    pub fn start_receive(&mut self, pattern: Pattern, buf: Vec<u8>) -> Request {
-        self.driver.start().receive(pattern, buf)
+    #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
+    pub fn start_receive<T>(&mut self, pattern: Pattern, buf: impl Into<RecvBuf<T>>) -> Request {
+        self.driver.command().receive(pattern, buf)
     }
 
-    /// Posts a [`receive_resized`](Self::receive_resized).
+    /// [`start_receive`](Self::start_receive) into a [`RecvBuf::resizing`].
+    #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
     pub fn start_receive_resized(&mut self, pattern: Pattern, buf: Vec<u8>) -> Request {
-        self.driver.start().receive_resized(pattern, buf)
+        self.start_receive(pattern, RecvBuf::resizing(buf))
     }
 
-    /// Starts a [`close`](Self::close). Make progress until [`is_closed`](Self::is_closed).
-    pub fn start_close(&mut self) {
-        self.driver.command().shutdown();
-    }
-
-    /// Whether a close or an abort has finished.
-    pub fn is_closed(&self) -> bool {
-        self.driver.finished
-    }
-
-    /// Closes every link now, with no goodbye, also after a [`close`](Self::close) has timed out.
-    ///
-    /// Every request fails as aborted. Open MPI 5.0 takes this for a crash, and ends the job.
-    #[doc(alias = "MPI_Abort")]
-    pub fn abort(&mut self) {
-        self.driver.command().abort();
-        self.driver.work();
+    /// Starts a [`probe`](Self::probe). Its result has the status, and no buffer.
+    #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
+    pub fn start_probe(&mut self, pattern: Pattern) -> Request {
+        self.driver.command().start_probe(pattern)
     }
 
     /// Reads, writes, dials and answers as far as it can without waiting. If more is left to do,
@@ -76,83 +78,71 @@ impl Endpoint {
     }
 
     /// The requests that have ended since this was last called, and have not been taken.
-    pub fn newly_ended(&mut self) -> impl Iterator<Item = Request> {
-        self.driver.ended.unannounced()
+    pub fn newly_ended(&mut self) -> impl Iterator<Item = Request> + use<> {
+        Vec::from_iter(self.driver.machine.newly_ended()).into_iter()
     }
 
     /// The result of a request that has ended. It makes no progress, and no system call.
     #[inline]
     pub fn take(&mut self, request: Request) -> Option<Result<Done, Error>> {
-        self.driver.ended.take(request).map(outcome)
+        self.driver.machine.take(Some(request)).map(outcome)
     }
 
     /// As [`wait`](Self::wait), doing only what needs no waiting.
     #[doc(alias = "MPI_Test")]
     pub fn try_wait(&mut self, request: Request) -> Result<Option<Done>, Error> {
-        self.claim(request, Some(Duration::ZERO))
+        self.claim(request, Some(Duration::ZERO)).transpose()
     }
 
     /// As [`probe`](Self::probe), doing only what needs no waiting.
     #[doc(alias = "MPI_Iprobe")]
     pub fn try_probe(&mut self, pattern: Pattern) -> Result<Option<Status>, Error> {
-        self.look_for(pattern, Some(Duration::ZERO))
-    }
-
-    /// As [`try_probe`](Self::try_probe), but it makes no progress, and no system call.
-    pub fn peek(&self, pattern: Pattern) -> Result<Option<Status>, Error> {
-        self.driver.machine.probe(pattern).map_err(|error| Error::Probe { error })
+        let found =
+            self.driver.run(Some(Duration::ZERO), |d| d.machine.probe(pattern).transpose())?;
+        found.transpose().map_err(|error| Error::Probe { error })
     }
 
     /// Ends an unmatched receive and gives its buffer back. Any other request goes on.
     #[doc(alias = "MPI_Cancel")]
     pub fn cancel(&mut self, request: Request) -> Option<Vec<u8>> {
-        if !self.driver.command().cancel(request) {
-            return None;
+        let machine = self.driver.command();
+        match machine.cancel(request).then(|| machine.take(Some(request)))?? {
+            Event::Received { buf, .. } => Some(buf),
+            _ => None,
         }
-        self.driver.work();
-        let Event::Received { buf, .. } = self.driver.ended.take(request)? else { return None };
-        Some(buf)
     }
 
     /// Gives up on a request whose result you have not taken, and drops its buffer.
     ///
-    /// A send goes on. A message that a receive has matched goes to the next receive that fits,
-    /// ahead of any later one, though what did not fit the first buffer is lost.
+    /// A send or a collective goes on, and if it fails, [`close`](Self::close) says so. A receive
+    /// leaves no trace: its message is matched again, whole, as if it had never been posted.
     #[doc(alias = "MPI_Request_free")]
     pub fn abandon(&mut self, request: Request) {
-        if let Some(event) = self.driver.ended.take(request) {
-            self.driver.command().put_back(event);
-        } else if self.driver.command().abandon(request) {
-            self.driver.ended.expect_one_fewer();
-        }
+        self.driver.command().abandon(request);
     }
 
-    /// Whether a command, such as a `start_` method, makes the descriptor signal. By default it does.
-    /// A loop that always makes progress after its own commands can save that system call.
-    pub fn set_signal_on_commands(&mut self, signal: bool) {
-        self.driver.signals_commands = signal;
+    /// Does to a request what a timeout does in a call such as [`receive`](Self::receive); see
+    /// [the machine's method](accelwire_core::ompi::endpoint::Endpoint::interrupt).
+    pub fn interrupt(&mut self, request: Request) {
+        self.driver.command().interrupt(request);
     }
 
-    /// The setting [`spin_timeout`](super::Config::spin_timeout), for a loop that spins by itself.
-    pub fn spin_timeout(&self) -> Duration {
+    /// For a loop that makes progress and takes results after each of its own calls, and spins by
+    /// itself. Commands and results then no longer make the descriptor signal, which saves a system
+    /// call for each. It returns the setting [`spin_timeout`](super::Config::spin_timeout).
+    pub fn leave_waking_to_caller(&mut self) -> Duration {
+        self.driver.signals = false;
         self.driver.sockets.spin.timeout
     }
 
-    /// What a request waits for, or `None` if it has ended.
-    pub fn stage(&self, request: Request) -> Option<Stage> {
-        self.driver.machine.stage(request)
-    }
-
     /// The error that a wait for `request` would give if it timed out now. With `None` it is that
-    /// of [`close`](Self::close), which tells of every transfer under way.
+    /// of [`close`](Self::close), which tells of everything under way.
+    #[cold]
     pub fn timeout_error(&self, request: Option<Request>) -> Error {
-        match request {
-            Some(request) => {
-                let stages = self.driver.machine.collective_stages(request);
-                self.timed_out(self.stage(request), stages, Some(request))
-            }
-            None => self.timed_out(None, self.driver.machine.stages(), None),
-        }
+        let delay = Box::new(self.driver.machine.delay(request));
+        let stage = request.and(delay.stages.first().copied());
+        let accept_failure = self.driver.sockets.accept_failure;
+        Error::TimedOut { stage, delay, accept_failure, request, buf: None }
     }
 }
 

@@ -8,11 +8,11 @@
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use accelwire_core::ompi::endpoint::{Request, Status};
-use accelwire_core::ompi::{Envelope, Pattern};
+use accelwire_core::ompi::endpoint::{self, Request, Status};
+use accelwire_core::ompi::{Envelope, Pattern, RecvBuf};
 use bytemuck::Pod;
 
-use super::{Endpoint, Error};
+use super::{Done, Endpoint, Error};
 
 /// `T` is `u8`, another plain number, or a type of your own that derives `bytemuck::Pod`. Values
 /// travel in this host's byte order, as they do in Open MPI.
@@ -25,14 +25,14 @@ impl Endpoint {
         values: &[T],
         timeout: Option<Duration>,
     ) -> Result<(), Error> {
+        let mut loan = Loan::new(self, endpoint::Endpoint::release_shared);
         let bytes = Readable(NonNull::from(bytemuck::cast_slice::<T, u8>(values)));
-        let request = self.driver.start().send_shared(to, bytes);
-        Loan { endpoint: self, request }.endpoint.wait(request, timeout).map(drop)
+        let request = loan.endpoint.driver.command().send_shared(to, bytes);
+        loan.wait(request, timeout).map(drop)
     }
 
-    /// Receives one message into the front of `values`. [`Status::count`] says how many came.
-    ///
-    /// After a timeout the message is left for the next receive, even if some of it had arrived.
+    /// As [`receive`](Self::receive), into the front of a slice. [`Status::count`] says how many
+    /// values came.
     #[doc(alias = "MPI_Recv")]
     pub fn receive_into<T: Pod>(
         &mut self,
@@ -40,47 +40,44 @@ impl Endpoint {
         values: &mut [T],
         timeout: Option<Duration>,
     ) -> Result<Status, Error> {
-        let bytes = Writable(NonNull::from(bytemuck::cast_slice_mut::<T, u8>(values)));
-        let request = self.driver.start().receive_shared(pattern, bytes);
-        let loan = Loan { endpoint: self, request };
-        Ok(loan.endpoint.wait_or_abandon(request, timeout)?.1)
-    }
-
-    /// Receives one message of any length up to
-    /// [`max_resized_bytes`](accelwire_core::ompi::endpoint::Config::max_resized_bytes).
-    ///
-    /// After a timeout the message is left for the next receive, even if some of it had arrived.
-    pub fn receive_vec<T: Pod>(
-        &mut self,
-        pattern: Pattern,
-        timeout: Option<Duration>,
-    ) -> Result<(Vec<T>, Status), Error> {
-        let deadline = self.driver.clock.after(timeout);
-        let status = self.probe(pattern, timeout)?;
-        let timeout = deadline.map(|deadline| self.driver.clock.until(deadline));
-        let count = Error::check_count::<T>(status)?;
-        let allowed = status.len <= self.max_resized_bytes;
-        let Some(mut values) = allowed.then(|| bytemuck::try_zeroed_vec(count).ok()).flatten()
-        else {
-            // The machine drops such a message, and says why.
-            let (bytes, status) = self.receive_resized(status.envelope.into(), vec![], timeout)?;
-            return Ok((bytemuck::pod_collect_to_vec(&bytes), status));
-        };
-        let status = self.receive_into(status.envelope.into(), &mut values, timeout)?;
-        Ok((values, status))
+        let mut loan = Loan::new(self, |machine, request| _ = machine.abandon(request));
+        let buf = RecvBuf::shared(Writable(NonNull::from(bytemuck::cast_slice_mut(values))));
+        let request = loan.endpoint.driver.command().receive(pattern, buf);
+        Ok(loan.wait(request, timeout)?.status.expect("it is a receive"))
     }
 }
 
-/// Takes a slice back from the machine when the call ends, also by a panic.
+/// Takes a slice back from the machine when the call ends, also by a panic. It is made before the
+/// slice is lent.
 struct Loan<'a> {
     endpoint: &'a mut Endpoint,
-    request: Request,
+    /// `None` until the wait has returned.
+    request: Option<Request>,
+    take_back: fn(&mut endpoint::Endpoint, Request),
+}
+
+impl<'a> Loan<'a> {
+    #[inline]
+    fn new(endpoint: &'a mut Endpoint, take_back: fn(&mut endpoint::Endpoint, Request)) -> Self {
+        Self { endpoint, request: None, take_back }
+    }
+
+    #[inline]
+    fn wait(&mut self, request: Request, timeout: Option<Duration>) -> Result<Done, Error> {
+        let result = self.endpoint.wait_or_interrupt(request, timeout);
+        self.request = Some(request);
+        result
+    }
 }
 
 impl Drop for Loan<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.endpoint.driver.machine.release_shared(self.request);
+        match self.request {
+            Some(request) => (self.take_back)(&mut self.endpoint.driver.machine, request),
+            // After a panic, the machine may have the slice anywhere.
+            None => drop(self.endpoint.driver.take_machine()),
+        }
     }
 }
 
@@ -100,7 +97,7 @@ unsafe impl Sync for Writable {}
 impl AsRef<[u8]> for Readable {
     fn as_ref(&self) -> &[u8] {
         // SAFETY: the call that borrowed the slice has not returned. The machine drops this value
-        // when the request ends or at `release_shared`, whichever is first.
+        // when the request ends or the `Loan` takes it back, whichever is first.
         unsafe { self.0.as_ref() }
     }
 }

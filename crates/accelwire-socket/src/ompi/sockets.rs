@@ -99,8 +99,9 @@ impl Sockets {
         address.map_or("a dial".into(), |address| format!("the connection with {address}"))
     }
 
-    pub(super) fn into_parts(self) -> (Vec<TcpListener>, Vec<(Link, TcpStream)>) {
-        let (listeners, links) = self.links.into_parts();
+    /// Takes the listeners and the links.
+    pub(super) fn take(&mut self) -> (Vec<TcpListener>, Vec<(Link, TcpStream)>) {
+        let (listeners, links) = self.links.take_sockets();
         (listeners.into_iter().rev().map(|(_, listener)| listener).collect(), links)
     }
 
@@ -125,7 +126,9 @@ impl Sockets {
             }
         }
         // A peer that is busy does not close, and need not be waited for once its kernel has it all.
-        self.links.take_delivered().into_iter().for_each(|link| machine.link_lost(link));
+        for (link, len) in self.links.check_deliveries() {
+            machine.unacknowledged(link, len);
+        }
         Ok(any)
     }
 

@@ -11,15 +11,12 @@ use std::time::Duration;
 use std::{io, thread};
 
 use accelwire_core::Time;
-use accelwire_os::Clock;
-
-/// One spin in this many waits costs next to nothing, and notices when spinning pays again.
-const MOST_SKIPPED: u32 = 255;
+use accelwire_os::{Backoff, Clock};
 
 /// A yield that takes longer has let another thread run.
 const LONE_YIELD: Duration = Duration::from_nanos(1500);
 
-/// The core counts as ours again after this many short yields.
+/// After this many quick yields, assume that no other thread shares this CPU.
 const YIELDS_WHILE_SHARED: u32 = 1024;
 
 /// Each long yield puts that off by only this many, since an interrupt makes a long one too.
@@ -29,15 +26,13 @@ const YIELDS_PER_LONG_YIELD: u32 = 32;
 pub(super) struct Spin {
     pub timeout: Duration,
     clock: Clock,
-    /// How many waits are to go without a spin after the next failure.
-    penalty: u32,
-    skips_left: u32,
+    backoff: Backoff,
     yields_left: u32,
 }
 
 impl Spin {
     pub(super) fn new(timeout: Duration, clock: Clock) -> Self {
-        Self { timeout, clock, penalty: 0, skips_left: 0, yields_left: 0 }
+        Self { timeout, clock, backoff: Backoff::default(), yields_left: 0 }
     }
 
     /// Calls `look` until it finds something, and says whether it did before it was time to sleep.
@@ -49,10 +44,7 @@ impl Spin {
         mut look: impl FnMut() -> io::Result<bool>,
     ) -> io::Result<bool> {
         let is_late = |now| deadline.is_some_and(|deadline| deadline <= now);
-        if self.timeout.is_zero() || is_late(start) {
-            return Ok(false);
-        } else if self.skips_left > 0 {
-            self.skips_left -= 1;
+        if self.timeout.is_zero() || is_late(start) || !self.backoff.may_spin() {
             return Ok(false);
         }
         let mut now = start;
@@ -63,7 +55,7 @@ impl Spin {
                 self.ran_out(now.since(start));
                 return Ok(found);
             } else if found {
-                self.penalty /= 2;
+                self.backoff.ended(true);
                 return Ok(true);
             } else if is_late(now) {
                 return Ok(false);
@@ -93,8 +85,7 @@ impl Spin {
         // A yield to a thread that computes costs a whole time slice, so the next spin has none.
         let lost_a_slice = self.yields_left > 0 && spent / 2 > self.timeout;
         self.yields_left = if lost_a_slice { 0 } else { YIELDS_WHILE_SHARED };
-        self.skips_left = self.penalty;
-        self.penalty = (2 * self.penalty + 1).min(MOST_SKIPPED);
+        self.backoff.ended(false);
     }
 }
 

@@ -25,7 +25,7 @@ fn a_message_to_a_closing_rank_does_not_cost_the_end_of_what_it_sent() {
             has_closed.send(()).unwrap();
         });
         _ = closed.recv_timeout(Duration::from_millis(300));
-        staying.start_send(to(0, 2), b"too late".to_vec());
+        _ = staying.start_send(to(0, 2), b"too late".to_vec());
         for _ in 0..16 {
             let (message, _) = staying.receive(Pattern::ANY, vec![0; SIZE], PATIENCE).unwrap();
             assert!(message == [7; SIZE]);

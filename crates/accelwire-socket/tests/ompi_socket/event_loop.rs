@@ -26,7 +26,7 @@ fn a_whole_job_runs_on_signals_alone() {
     let mut ranks = pair(&Config::default());
     let messages = [0, 100, 10_000_000].map(|len| payload(len, 1));
     let receives = messages.each_ref().map(|message| {
-        ranks[0].start_send_shared(to(1, 1), message.clone());
+        _ = ranks[0].start_send_shared(to(1, 1), message.clone());
         ranks[1].start_receive_resized(Pattern::ANY, Vec::new())
     });
     let mut ended = Vec::new();
@@ -42,7 +42,7 @@ fn a_whole_job_runs_on_signals_alone() {
 
 #[test]
 fn each_end_is_announced_once_in_whatever_order_results_are_taken() {
-    let [mut rank, _] = connected(&Config::default());
+    let [mut rank, _peer] = connected(&Config::default());
     let sends = [0; 4].map(|_| rank.start_send(to(1, 1), vec![1; 1000]));
     rank.progress().unwrap();
     let done = rank.take(sends[2]).unwrap().unwrap();
@@ -62,7 +62,7 @@ fn an_abandoned_result_goes_to_the_next_receive() {
     assert_eq!(text, "timed out: no matching message has come");
     let send = ranks[0].start_send(to(1, 1), vec![7]);
     ranks[0].abandon(send);
-    run_until(&mut ranks, |ranks| ranks[1].stage(first).is_none());
+    run_until(&mut ranks, |ranks| ranks[1].stats().results_waiting == 1);
     ranks[1].abandon(first);
     assert_eq!(ranks[1].try_wait(second).unwrap().unwrap().buf, [7]);
     assert!(ranks.iter_mut().all(|rank| matches!(rank.wait_any(None), Err(Error::NoRequests))));
@@ -73,10 +73,12 @@ fn a_command_signals_unless_that_is_turned_off() {
     let [mut rank, _peer] = pair(&Config::default());
     let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).unwrap();
     epoll.add(&rank, EpollEvent::new(EpollFlags::EPOLLIN, 0)).unwrap();
-    for signal in [true, false, true] {
-        rank.set_signal_on_commands(signal);
+    for signal in [true, false] {
+        if !signal {
+            rank.leave_waking_to_caller();
+        }
         rank.progress().unwrap();
-        rank.start_receive(Pattern::ANY, Vec::new());
+        _ = rank.start_receive(Pattern::ANY, Vec::new());
         assert_eq!(epoll.wait(&mut [EpollEvent::empty()], 0_u16), Ok(signal.into()));
     }
 }

@@ -133,12 +133,13 @@ fn one_thread_can_run_two_ranks_without_waiting() {
     assert!(matches!(b.wait(first, None), Err(Error::UnknownRequest)));
     assert_eq!(a.try_wait(sends[1]).unwrap().unwrap().status, None);
 
-    let parts = a.into_parts();
+    let mut parts = a.into_parts();
     assert_eq!(
         (parts.listeners.len(), parts.links.len(), parts.machine.stats().messages_sent),
         (1, 1, 3)
     );
-    assert!(matches!(parts.unclaimed[..], [Event::Sent { .. }, Event::Sent { .. }]));
+    let unclaimed = [0; 3].map(|_| parts.machine.take(None));
+    assert!(matches!(unclaimed, [Some(Event::Sent { .. }), Some(Event::Sent { .. }), None]));
 }
 
 #[test]

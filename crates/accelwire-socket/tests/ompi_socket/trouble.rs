@@ -19,7 +19,7 @@ fn a_receive_that_times_out_is_cancelled() {
     assert!(matches!(error, Error::TimedOut { request: None, buf: Some(buf), .. } if buf == [5]));
     assert!(matches!(b.probe(Pattern::ANY, BRIEFLY), Err(Error::TimedOut { .. })));
     assert!(matches!(b.wait_any(None), Err(Error::NoRequests)));
-    b.start_receive(to(0, 9).into(), vec![]);
+    _ = b.start_receive(to(0, 9).into(), vec![]);
     assert!(matches!(b.wait_any(BRIEFLY), Err(Error::TimedOut { stage: None, .. })));
     a.send(to(1, 1), vec![7], PATIENCE).unwrap();
     assert_eq!(b.receive(Pattern::ANY, vec![0], PATIENCE).unwrap().0, [7]);
@@ -42,28 +42,21 @@ fn a_send_that_times_out_goes_on() {
 }
 
 #[test]
-fn a_flood_past_the_budget_says_why_and_loses_nothing() {
+fn two_ranks_that_flood_each_other_past_the_budget_before_receiving_both_go_on() {
     let mut config = Config::default();
     config.endpoint.max_unexpected_bytes = 100_000;
     let mut ranks = connected(&config);
     let last = [0, 1].map(|n| {
         (0..1000).map(|_| ranks[n].start_send(to(1 - n as u32, 1), vec![1; 60_000])).max().unwrap()
     });
-    let mut errors = [String::new(), String::new()];
-    while !errors.iter().all(|error| error.contains("paused")) {
-        errors = [0, 1].map(|n| ranks[n].wait(last[n], BRIEFLY).unwrap_err().to_string());
-    }
-    assert!(
-        errors[0].contains("rank 1 is not reading")
-            && errors[0].contains("reading from rank 1 is paused")
-    );
     thread::scope(|scope| {
         for (rank, last) in ranks.iter_mut().zip(last) {
             scope.spawn(move || {
+                rank.wait(last, PATIENCE).unwrap();
                 (0..1000).for_each(|_| {
                     _ = rank.receive(Pattern::ANY, vec![0; 60_000], PATIENCE).unwrap()
                 });
-                rank.wait(last, PATIENCE).unwrap();
+                assert!(rank.stats().pauses > 0);
             });
         }
     });
@@ -79,7 +72,7 @@ fn a_vanished_peer_is_named_and_its_last_message_survives_our_failed_write() {
     assert!(matches!(error, Error::Failed { buf, .. } if buf == [3]));
     assert_eq!(a.receive(Pattern::ANY, vec![0], PATIENCE).unwrap().0, [7]);
     assert!(matches!(
-        a.probe(Pattern::ANY, None),
+        a.try_probe(Pattern::ANY),
         Err(Error::Probe { error: endpoint::Error::NoPeers, .. })
     ));
 }
@@ -100,7 +93,7 @@ fn a_peer_without_an_address_is_unreachable() {
 #[test]
 fn scanners_and_half_hellos_are_dropped_while_the_job_goes_on() {
     let mut config = Config::default();
-    config.endpoint.max_pending_links = 3;
+    config.endpoint.max_pending_links = Some(3);
     config.endpoint.hello_timeout = Duration::from_millis(200);
     let (listeners, mut strangers) = ([listener(), listener()], Vec::new());
     let address = listeners[1].local_addr().unwrap();

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::Read;
 use std::time::Duration;
 
-use accelwire_core::Time;
-use accelwire_core::ompi::endpoint::{Config, Endpoint, Error, Event, Link, Request, Status, Step};
+use accelwire_core::ompi::endpoint::{
+    Config, Endpoint, Error, Event, Link, Request, Stage, Status, Step,
+};
 use accelwire_core::ompi::{Dialect, Name, Rank};
+use accelwire_core::{Failure, FailureKind, Operation, Time};
 
 /// Drives an endpoint by the contract, and checks that the endpoint keeps its side of it.
 #[derive(Debug)]
@@ -166,6 +168,16 @@ impl Harness {
         Some((buf, result))
     }
 
+    /// The first thing that a request waits for.
+    pub fn stage(&self, request: Request) -> Option<Stage> {
+        self.endpoint.delay(Some(request)).stages.first().copied()
+    }
+
+    /// A link is reset.
+    pub fn reset(&mut self, link: Link) {
+        self.endpoint.failed(link, Failure::new(Operation::Read, FailureKind::Reset));
+    }
+
     /// A link's queues.
     pub fn wire(&mut self, link: Link) -> &mut Wire {
         self.wires.get_mut(&link).expect("a known link")
@@ -173,8 +185,8 @@ impl Harness {
 
     fn take_end(&mut self, wanted: Request) -> Option<Event> {
         self.run();
-        let at = self.events.iter().position(|event| event.request() == Some(wanted))?;
-        Some(self.events.remove(at))
+        let at = self.events.iter().position(|event| event.request() == Some(wanted));
+        at.map(|at| self.events.remove(at)).or_else(|| self.endpoint.take(Some(wanted)))
     }
 }
 

@@ -97,6 +97,13 @@ impl<A: Adapter> Waiter<A> {
         poll_fn(|cx| self.poll(cx, &mut take)).await
     }
 
+    /// Unless it has had its result, lets `instead` deal with that and not [`Adapter::abandon`].
+    pub(crate) fn give_up(&mut self, instead: impl FnOnce(&mut A)) {
+        if !std::mem::replace(&mut self.has_result, true) {
+            instead(&mut self.shared.lock().adapter);
+        }
+    }
+
     pub(crate) fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,

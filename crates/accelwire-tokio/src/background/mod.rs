@@ -2,8 +2,8 @@
 //!
 //! The adapter sits behind a mutex. One spawned task gives it a *turn* whenever its descriptor or
 //! its timer signals, so its connections live whatever the user awaits. A future holds no data: it
-//! waits on a *topic*, and takes its result out of the adapter in the poll that returns it. That is
-//! why each one is safe to cancel.
+//! waits on a *topic*, and takes its result out of the adapter in the poll that returns it. So
+//! dropping a future loses no result.
 
 #![allow(unused, reason = "one protocol alone uses only some of this")]
 
@@ -11,6 +11,7 @@ mod events;
 mod handle;
 mod state;
 mod task;
+mod unlocked;
 
 use std::os::fd::AsRawFd;
 
@@ -19,6 +20,7 @@ use accelwire_os::Wake;
 pub(crate) use events::{Events, event_stream};
 pub(crate) use handle::{Handle, Waiter};
 pub(crate) use state::Waiters;
+pub(crate) use unlocked::DropUnlocked;
 
 /// A turn takes at most this many events, and then lets other tasks run.
 pub(crate) const EVENTS_PER_TURN: usize = 256;
@@ -42,7 +44,7 @@ pub(crate) trait Adapter: AsRawFd + Send + 'static {
     /// The last handle has gone. Begins an orderly close, which ends with [`Turn::Done`].
     fn release(&mut self);
 
-    /// The runtime is going away before [`Turn::Done`]. Ends the close, blocking only briefly.
+    /// The runtime is going away before [`Turn::Done`]. Ends the close, blocking for up to 30 s.
     fn finish(&mut self) {}
 }
 

@@ -8,6 +8,7 @@ use std::task::Waker;
 
 use tokio::time::Instant;
 
+use super::unlocked::LockHeld;
 use super::{Adapter, Turn};
 
 pub(super) struct Shared<A: Adapter> {
@@ -42,7 +43,7 @@ pub(crate) struct Waiters<T> {
 }
 
 /// The locked [`State`]. Unlocking wakes the task if that would otherwise sleep too long.
-pub(super) struct Locked<'a, A: Adapter>(MutexGuard<'a, State<A>>);
+pub(super) struct Locked<'a, A: Adapter>(MutexGuard<'a, State<A>>, LockHeld);
 
 impl<A: Adapter> Shared<A> {
     pub(super) fn new(adapter: A) -> Self {
@@ -53,7 +54,7 @@ impl<A: Adapter> Shared<A> {
 
     pub(super) fn lock(&self) -> Locked<'_, A> {
         // A misused command panics before it changes anything, so other tasks can go on.
-        Locked(self.state.lock().unwrap_or_else(PoisonError::into_inner))
+        Locked(self.state.lock().unwrap_or_else(PoisonError::into_inner), LockHeld::new())
     }
 }
 

@@ -76,7 +76,9 @@ impl<A: Adapter> Drop for Task<A> {
         if state.due != Due::Never {
             state.end();
             state.adapter.release();
-            state.adapter.finish();
+            if !std::thread::panicking() {
+                state.adapter.finish();
+            }
         }
     }
 }

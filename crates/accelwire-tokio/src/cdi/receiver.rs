@@ -12,7 +12,7 @@ use super::Error;
 use crate::background::{
     Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
 };
-use crate::linger::{LAST_CHANCE, LINGER};
+use accelwire_os::LINGER;
 
 /// Receives payloads from every transmitter that calls one UDP port. It answers their handshakes
 /// and pings whatever you await.
@@ -180,7 +180,7 @@ impl Adapter for Payloads {
     }
 
     fn finish(&mut self) {
-        if let Err(error) = self.receiver.close(Some(LAST_CHANCE)) {
+        if let Err(error) = self.receiver.close(Some(LINGER)) {
             log::warn!("the runtime ended before this receiver had closed: {error}");
         }
     }

@@ -18,7 +18,7 @@ use super::{Error, Pending, SendError, Sent};
 use crate::background::{
     Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
 };
-use crate::linger::{LAST_CHANCE, Linger};
+use crate::linger::Linger;
 
 /// Sends payloads to one receiver. It stays connected, and reconnects, whatever you await.
 ///
@@ -279,7 +279,7 @@ impl Adapter for Sends {
     }
 
     fn finish(&mut self) {
-        let flushed = self.transmitter.flush(Some(LAST_CHANCE));
+        let flushed = self.transmitter.flush(Some(accelwire_os::LINGER));
         if let Err(error) = flushed.and(self.transmitter.close()) {
             log::warn!("the runtime ended before this transmitter had closed: {error}");
         }

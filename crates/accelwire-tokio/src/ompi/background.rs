@@ -9,7 +9,7 @@ use accelwire_socket::ompi as blocking;
 use super::spin::Spin;
 use super::{Done, Error};
 use crate::background::{Adapter, Turn, Waiters};
-use crate::linger::{LAST_CHANCE, Linger};
+use crate::linger::Linger;
 
 /// The blocking endpoint keeps each result until it is taken, so there is little to add.
 #[derive(Debug)]
@@ -24,19 +24,13 @@ pub(super) struct Requests {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Topic {
     End(Request),
-    /// For a probe or a close, which no event names.
-    AnyChange,
+    Closed,
 }
 
 impl Requests {
     pub(super) fn new(mut rank: blocking::Endpoint) -> Self {
-        rank.set_signal_on_commands(false);
-        Self {
-            spin: Spin::new(rank.spin_timeout()),
-            rank,
-            is_due: false,
-            linger: Linger::default(),
-        }
+        let spin = Spin::new(rank.leave_waking_to_caller());
+        Self { rank, spin, is_due: false, linger: Linger::default() }
     }
 
     /// The endpoint, for a command that the next turn will act on.
@@ -50,6 +44,12 @@ impl Requests {
     #[inline]
     pub(super) fn take(&mut self, request: Request) -> Option<Result<Done, Error>> {
         self.rank.take(request).inspect(|_| self.spin.stop(request))
+    }
+
+    /// The future of a collective was dropped. Its result waits to be resumed or abandoned.
+    pub(super) fn interrupt(&mut self, request: Request) {
+        self.spin.stop(request);
+        self.command().interrupt(request);
     }
 
     /// Makes what progress it can, and gives the result of `request` if that has ended it.
@@ -67,14 +67,22 @@ impl Adapter for Requests {
         self.is_due = false;
         if let Err(error) = self.rank.progress() {
             log::error!("this rank stops: {error:?}");
+            self.rank.abort();
             return Turn::Done;
         }
         self.rank.newly_ended().for_each(|request| waiters.wake(Topic::End(request)));
-        waiters.wake(Topic::AnyChange);
-        if self.linger.has_started() && self.rank.is_closed() {
-            return Turn::Done;
+        if self.rank.is_closed() {
+            waiters.wake(Topic::Closed);
+            if self.linger.has_started() {
+                return Turn::Done;
+            }
         }
-        self.linger.limit(Wake::default(), || self.rank.timeout_error(None))
+        let turn = self.linger.limit(Wake::default(), || self.rank.timeout_error(None));
+        if let Turn::Done = turn {
+            // Or the endpoint's own drop would wait as long again, and block the runtime.
+            self.rank.abort();
+        }
+        turn
     }
 
     fn is_due(&self) -> bool {
@@ -94,8 +102,13 @@ impl Adapter for Requests {
     }
 
     fn finish(&mut self) {
-        if let Err(error) = self.rank.close(Some(LAST_CHANCE)) {
-            log::warn!("the runtime ended before this rank had closed: {error}");
+        if self.rank.is_closed() {
+            return;
+        }
+        self.rank.stop_waiting();
+        if let Err(error) = self.rank.close(Some(accelwire_os::LINGER)) {
+            log::warn!("the runtime ended, and this rank's close failed: {error}");
+            self.rank.abort();
         }
     }
 }

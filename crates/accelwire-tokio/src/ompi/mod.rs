@@ -30,7 +30,7 @@ mod spin;
 use std::net::{SocketAddr, TcpListener};
 
 use accelwire_core::ompi::endpoint::{Request, Stats, Status};
-use accelwire_core::ompi::{Envelope, Name, Pattern, Rank};
+use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, RecvBuf, SendBuf};
 use accelwire_socket::ompi as blocking;
 pub use accelwire_socket::ompi::{Config, Done, Error};
 use bytemuck::Pod;
@@ -38,7 +38,7 @@ use bytemuck::Pod;
 use self::background::{Requests, Topic};
 pub use self::collectives::Collectives;
 pub use self::pending::{Messages, Pending};
-use crate::background::Handle;
+use crate::background::{DropUnlocked, Handle};
 
 /// One rank of a job. It answers hellos and moves messages whatever you await.
 ///
@@ -47,15 +47,9 @@ use crate::background::Handle;
 ///
 /// Messages that nobody receives wait up to
 /// [`max_unexpected_bytes`](accelwire_core::ompi::endpoint::Config::max_unexpected_bytes) for each
-/// peer. Then that peer is not read, which holds its sends back.
+/// peer. Then that peer is not read, which holds its sends back, until you wait for what is behind them.
 ///
 /// When the last clone is dropped, it [closes](Self::close) in the background, for up to 30 s.
-///
-/// # Dropped futures
-///
-/// A **send** that has been polled goes on, and is delivered once. A **receive** leaves no trace:
-/// a message that it had matched goes to the next receive that fits, ahead of any later one, unless
-/// it was too long for the buffer. Either way the buffer is freed.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
     handle: Handle<Requests>,
@@ -84,68 +78,95 @@ impl Endpoint {
 
     /// Sends all of `buf`, and gives it back once it is written. More than about 64 KiB waits for a
     /// matching receive.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is not cancel safe. Once polled, the send goes on and is delivered once, so repeating it
+    /// sends a second message. If it then fails, [`close`](Self::close) says so. To keep its result
+    /// through a `select!`, poll a [`start_send`](Self::start_send) by reference.
     #[doc(alias = "MPI_Send")]
-    pub async fn send(&self, to: Envelope, buf: Vec<u8>) -> Result<Vec<u8>, Error> {
-        Ok(self.start(|rank| rank.start_send(to, buf)).await?.buf)
+    pub async fn send<T: 'static>(
+        &self,
+        to: Envelope,
+        buf: impl Into<SendBuf<T>>,
+    ) -> Result<Vec<T>, Error> {
+        self.start_send(to, buf).await.map(Done::into_vec)
     }
 
     /// As [`send`](Self::send), but it always waits for a matching receive.
+    ///
+    /// # Cancel safety
+    ///
+    /// As [`send`](Self::send): once polled it goes on, so do not repeat it.
     #[doc(alias = "MPI_Ssend")]
-    pub async fn send_synchronous(&self, to: Envelope, buf: Vec<u8>) -> Result<Vec<u8>, Error> {
-        Ok(self.start(|rank| rank.start_send_synchronous(to, buf)).await?.buf)
+    pub async fn send_synchronous<T: 'static>(
+        &self,
+        to: Envelope,
+        buf: impl Into<SendBuf<T>>,
+    ) -> Result<Vec<T>, Error> {
+        self.start_send_synchronous(to, buf).await.map(Done::into_vec)
     }
 
-    /// As [`send`](Self::send), from any buffer: an `Arc<[u8]>`, a `Bytes`, a mapped file. It is
-    /// not copied, and is dropped when the send ends.
+    /// [`send`](Self::send) from a [`SendBuf::shared`].
+    ///
+    /// # Cancel safety
+    ///
+    /// As [`send`](Self::send): once polled it goes on, so do not repeat it.
     pub async fn send_shared(
         &self,
         to: Envelope,
         buf: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<(), Error> {
-        self.start(|rank| rank.start_send_shared(to, buf)).await.map(drop)
+        self.send(to, SendBuf::shared(buf)).await.map(drop)
     }
 
-    /// As [`send`](Self::send), from plain numbers. They are copied, since the send outlives a
-    /// dropped future.
+    /// [`send`](Self::send) from a copy of `values`, since the send outlives a dropped future.
+    ///
+    /// # Cancel safety
+    ///
+    /// As [`send`](Self::send): once polled it goes on, so do not repeat it.
     pub async fn send_slice<T: Pod>(&self, to: Envelope, values: &[T]) -> Result<(), Error> {
-        self.send(to, bytemuck::cast_slice(values).to_vec()).await.map(drop)
+        self.send(to, bytemuck::cast_slice::<T, u8>(values).to_vec()).await.map(drop)
     }
 
-    /// Receives one message into the front of `buf`, which keeps its length.
+    /// Receives one message into `buf`.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe. If the future is dropped, `buf` is freed, and its message is matched again,
+    /// whole and in order, as if this receive had never been posted.
     #[doc(alias = "MPI_Recv")]
-    pub async fn receive(
+    pub async fn receive<T: 'static>(
         &self,
         pattern: Pattern,
-        buf: Vec<u8>,
-    ) -> Result<(Vec<u8>, Status), Error> {
-        self.start(|rank| rank.start_receive(pattern, buf)).await.map(message)
+        buf: impl Into<RecvBuf<T>>,
+    ) -> Result<(Vec<T>, Status), Error> {
+        self.start_receive(pattern, buf).await.map(Done::into_message)
     }
 
-    /// Receives one message of any length up to
-    /// [`max_resized_bytes`](accelwire_core::ompi::endpoint::Config::max_resized_bytes). `buf` comes
-    /// back with exactly the message in it, and its memory is used if there is enough.
+    /// [`receive`](Self::receive) into a [`RecvBuf::resizing`].
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe, as [`receive`](Self::receive) is.
     pub async fn receive_resized(
         &self,
         pattern: Pattern,
         buf: Vec<u8>,
     ) -> Result<(Vec<u8>, Status), Error> {
-        self.start(|rank| rank.start_receive_resized(pattern, buf)).await.map(message)
+        self.receive(pattern, RecvBuf::resizing(buf)).await
     }
 
-    /// As [`receive_resized`](Self::receive_resized), into plain numbers, with one copy. A message
-    /// that is not a whole number of them is left to be received in another way.
-    pub async fn receive_vec<T: Pod>(&self, pattern: Pattern) -> Result<(Vec<T>, Status), Error> {
-        // Under one lock, so that no other task takes the message between the look and the receive.
-        let start = |r: &mut Requests| {
-            let status = r.rank.peek(pattern).transpose()?;
-            Some(status.and_then(|status| {
-                Error::check_count::<T>(status)?;
-                Ok(r.command().start_receive_resized(status.envelope.into(), Vec::new()))
-            }))
-        };
-        let request = self.handle.until(Topic::AnyChange, start).await??;
-        let (bytes, status) = message(Pending::new(&self.handle, request).await?);
-        Ok((bytemuck::pod_collect_to_vec(&bytes), status))
+    /// [`receive`](Self::receive) into a new [`RecvBuf::resizing`].
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe, as [`receive`](Self::receive) is.
+    pub async fn receive_vec<T: Pod + Send + Sync>(
+        &self,
+        pattern: Pattern,
+    ) -> Result<(Vec<T>, Status), Error> {
+        self.receive(pattern, RecvBuf::resizing(Vec::new())).await
     }
 
     /// Every message that `pattern` fits, in order, as a `Stream`. It ends after an error that is
@@ -155,44 +176,68 @@ impl Endpoint {
     }
 
     /// Waits for a message that `pattern` fits, and leaves it to be received.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe, since it takes nothing.
     #[doc(alias = "MPI_Probe")]
     pub async fn probe(&self, pattern: Pattern) -> Result<Status, Error> {
-        self.handle.until(Topic::AnyChange, |r| r.rank.peek(pattern).transpose()).await?
+        let done = self.start(|rank| rank.start_probe(pattern)).await?;
+        Ok(done.into_message::<u8>().1)
     }
 
-    /// Queues a send now. Many that are queued before an await share one write.
+    /// Starts a [`send`](Self::send) now. The first on an idle link leaves at once, and those that
+    /// follow it before an await share one write.
     #[doc(alias = "MPI_Isend")]
-    pub fn start_send(&self, to: Envelope, buf: Vec<u8>) -> Pending {
+    pub fn start_send<T>(&self, to: Envelope, buf: impl Into<SendBuf<T>>) -> Pending {
+        let buf = buf.into().wrap_shared(DropUnlocked::new);
         self.start(|rank| rank.start_send(to, buf))
     }
 
-    /// Queues a [`send_shared`](Self::send_shared) now.
+    /// Starts a [`send_synchronous`](Self::send_synchronous) now.
+    #[doc(alias = "MPI_Issend")]
+    pub fn start_send_synchronous<T>(&self, to: Envelope, buf: impl Into<SendBuf<T>>) -> Pending {
+        let buf = buf.into().wrap_shared(DropUnlocked::new);
+        self.start(|rank| rank.start_send_synchronous(to, buf))
+    }
+
+    /// [`start_send`](Self::start_send) from a [`SendBuf::shared`].
     pub fn start_send_shared(
         &self,
         to: Envelope,
         buf: impl AsRef<[u8]> + Send + 'static,
     ) -> Pending {
-        self.start(|rank| rank.start_send_shared(to, buf))
+        self.start_send(to, SendBuf::shared(buf))
     }
 
-    /// Posts a receive now.
+    /// Posts a [`receive`](Self::receive) now.
     #[doc(alias = "MPI_Irecv")]
-    pub fn start_receive(&self, pattern: Pattern, buf: Vec<u8>) -> Pending {
+    pub fn start_receive<T>(&self, pattern: Pattern, buf: impl Into<RecvBuf<T>>) -> Pending {
+        let buf = buf.into().wrap_shared(DropUnlocked::new);
         self.start(|rank| rank.start_receive(pattern, buf))
     }
 
-    /// Cancels unmatched receives, finishes the other requests, and says goodbye to every peer. It
-    /// ends once all that was sent has reached the peers' hosts.
+    /// Cancels unmatched receives, finishes the other requests, and says goodbye to every peer.
     ///
-    /// A large send holds it up until the peer receives. If the future is dropped, the close goes on.
+    /// `Ok` means that all that was sent has reached the peers' hosts, apart from sends whose failure
+    /// you have had. A large send or a collective holds it up until the peers do their part.
+    ///
+    /// # Cancel safety
+    ///
+    /// Once polled, the close goes on. Call it again for its verdict.
     #[doc(alias = "MPI_Finalize")]
     pub async fn close(&self) -> Result<(), Error> {
         self.handle.command_now(|r| r.rank.start_close());
-        Ok(self.handle.until(Topic::AnyChange, |r| r.rank.is_closed().then_some(())).await?)
+        self.handle.until(Topic::Closed, |r| r.rank.is_closed().then(|| r.rank.close(None))).await?
+    }
+
+    /// Starts a [`close`](Self::close) that waits for no call of another rank. Sends that have no
+    /// matching receive fail, as do receives and collectives.
+    pub fn stop_waiting(&self) {
+        self.handle.command_now(|r| r.rank.stop_waiting());
     }
 
     /// Closes every link now, with no goodbye. Open MPI 5.0 takes this for a crash.
-    #[doc(alias = "MPI_Abort")]
     pub fn abort(&self) {
         self.handle.command_now(|r| r.rank.abort());
     }
@@ -218,10 +263,6 @@ impl Endpoint {
     }
 
     fn start(&self, start: impl FnOnce(&mut blocking::Endpoint) -> Request) -> Pending {
-        Pending::new(&self.handle, self.handle.access(|r| start(r.command())))
+        Pending::new(&self.handle, self.handle.access(|r| start(r.command())), false)
     }
-}
-
-fn message(done: Done) -> (Vec<u8>, Status) {
-    (done.buf, done.status.expect("a receive has a status"))
 }

@@ -1,25 +1,30 @@
 //! A request as a future, and a run of receives as a stream.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
-use accelwire_core::ompi::Pattern;
 use accelwire_core::ompi::endpoint::{self, Request, Status};
+use accelwire_core::ompi::{Pattern, RecvBuf};
 use futures_core::Stream;
 
 use super::background::{Requests, Topic};
-use super::{Done, Endpoint, Error, message};
+use super::{Done, Endpoint, Error};
 use crate::background::{Handle, Waiter};
 
-/// A send or a receive that is under way, whether or not you poll it.
+/// A request that is under way, whether or not you poll it.
 ///
-/// Dropping it lets a send go on, and withdraws a receive; see [`Endpoint`].
+/// # Cancel safety
+///
+/// Polled by reference, as `&mut pending`, it loses nothing in a `select!` or a timeout. Dropping it
+/// does what dropping the future of the same call does: see [`Endpoint::send`],
+/// [`Endpoint::receive`] and [`Collectives`](super::Collectives).
 #[derive(Debug)]
 #[must_use = "dropping it discards a send's result, and withdraws a receive"]
 #[doc(alias = "MPI_Request")]
 pub struct Pending {
     waiter: Waiter<Requests>,
     request: Request,
+    is_collective: bool,
 }
 
 /// The stream of [`Endpoint::messages`]. It receives one message at a time, and dropping it loses
@@ -34,8 +39,17 @@ pub struct Messages {
 }
 
 impl Pending {
-    pub(super) fn new(handle: &Handle<Requests>, request: Request) -> Self {
-        Self { waiter: handle.waiter(Topic::End(request)), request }
+    pub(super) fn new(handle: &Handle<Requests>, request: Request, is_collective: bool) -> Self {
+        Self { waiter: handle.waiter(Topic::End(request)), request, is_collective }
+    }
+}
+
+impl Drop for Pending {
+    #[inline]
+    fn drop(&mut self) {
+        if self.is_collective {
+            self.waiter.give_up(|r| r.interrupt(self.request));
+        }
     }
 }
 
@@ -52,7 +66,8 @@ impl Future for Pending {
             result
         });
         if taken.is_pending() && spins == Some(true) {
-            cx.waker().wake_by_ref();
+            // Unlike a plain wake, this lets the runtime look at its other sockets first.
+            _ = pin!(tokio::task::yield_now()).poll(cx);
         }
         taken.map(|taken| taken?)
     }
@@ -70,13 +85,13 @@ impl Stream for Messages {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let Self { receive, endpoint, pattern } = self.get_mut();
         let Some(rank) = endpoint else { return Poll::Ready(None) };
-        let start = || rank.start(|rank| rank.start_receive_resized(*pattern, Vec::new()));
+        let start = || rank.start_receive(*pattern, RecvBuf::resizing(Vec::<u8>::new()));
         let result = ready!(Pin::new(receive.get_or_insert_with(start)).poll(cx));
         *receive = None;
         match result {
             Ok(_) | Err(Error::Failed { error: endpoint::Error::TooLong { .. }, .. }) => {}
             Err(_) => *endpoint = None,
         }
-        Poll::Ready(Some(result.map(message)))
+        Poll::Ready(Some(result.map(Done::into_message)))
     }
 }

@@ -8,25 +8,23 @@ use std::iter;
 use std::time::{Duration, Instant};
 
 use accelwire_core::ompi::endpoint::Request;
+use accelwire_os::Backoff;
 
-const MOST_SKIPPED: u32 = 255;
-
-/// This many take about 15 µs, which is a round trip on loopback and no long wait for other tasks.
-const MOST_LOOKS_PER_POLL: u32 = 32;
+/// This many take about 4 µs, which is less than a turn of the runtime costs another socket.
+const MOST_LOOKS_PER_POLL: u32 = 8;
 
 #[derive(Debug)]
 pub(super) struct Spin {
     timeout: Duration,
     /// One future spins at a time, since it makes progress for all. This is its request and start.
     current: Option<(Request, Instant)>,
-    penalty: u32,
-    skips_left: u32,
+    backoff: Backoff,
     looks_per_poll: u32,
 }
 
 impl Spin {
     pub(super) fn new(timeout: Duration) -> Self {
-        Self { timeout, current: None, penalty: 0, skips_left: 0, looks_per_poll: 0 }
+        Self { timeout, current: None, backoff: Backoff::default(), looks_per_poll: 0 }
     }
 
     /// Calls `look` until it finds the end of `request`, or it is time to let other tasks run.
@@ -40,7 +38,7 @@ impl Spin {
         }
         self.looks_per_poll = (2 * self.looks_per_poll).clamp(1, MOST_LOOKS_PER_POLL);
         let found = iter::repeat_with(look).take(self.looks_per_poll as usize).flatten().next()?;
-        (self.current, self.penalty) = (None, self.penalty / 2);
+        self.end(true);
         Some(found)
     }
 
@@ -54,15 +52,16 @@ impl Spin {
             Some((spinning, start)) if start.elapsed() < self.timeout => {
                 return spinning == request;
             }
-            Some(_) => {
-                (self.current, self.skips_left) = (None, self.penalty);
-                self.penalty = (2 * self.penalty + 1).min(MOST_SKIPPED);
-            }
-            None if self.skips_left > 0 => self.skips_left -= 1,
-            None if self.timeout.is_zero() => {}
+            Some(_) => self.end(false),
+            None if self.timeout.is_zero() || !self.backoff.may_spin() => {}
             None => self.current = Some((request, Instant::now())),
         }
         self.current.is_some()
+    }
+
+    fn end(&mut self, found: bool) {
+        self.current = None;
+        self.backoff.ended(found);
     }
 
     /// `request` has ended between two polls, or was abandoned. Its peer may be another task on this
@@ -70,7 +69,7 @@ impl Spin {
     #[inline]
     pub(super) fn stop(&mut self, request: Request) {
         if self.is_for(request) {
-            (self.current, self.penalty) = (None, self.penalty / 2);
+            self.end(true);
             self.looks_per_poll /= 8;
         }
     }

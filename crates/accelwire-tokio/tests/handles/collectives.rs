@@ -61,7 +61,14 @@ async fn a_future_dropped_at_any_point_leaves_the_ranks_in_step() {
         let hasty = async {
             let ended = cancel_after(polls, ours.allreduce(&mut lost, Op::Sum)).await;
             assert!(lost == if ended.is_some() { vec![3; 200_000] } else { vec![] });
+            if ended.is_none() {
+                let refusal = ours.allreduce(&mut 1, Op::Sum).await.unwrap_err().to_string();
+                assert!(refusal.contains("`resume` it"), "{refusal}");
+                ours.resume(&mut lost).await.unwrap();
+                assert!(lost == vec![3; 200_000]);
+            }
             cancel_after(polls, ours.dup()).await;
+            ours.abandon();
         };
         let patient = async {
             theirs.allreduce(&mut kept, Op::Sum).await.unwrap();

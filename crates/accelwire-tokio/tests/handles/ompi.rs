@@ -89,7 +89,10 @@ async fn a_message_of_other_values_stays() {
     let [sender, receiver] = pair(Config::default());
     soon(sender.send_slice(to(1, 0), &[1_u16, 2, 3])).await.unwrap();
     let uneven = soon(receiver.receive_vec::<u32>(Pattern::ANY)).await;
-    assert!(matches!(uneven, Err(Error::Uneven { size: 4, .. })));
+    assert!(matches!(
+        uneven,
+        Err(Error::Failed { error: endpoint::Error::Uneven { size: 4, .. }, .. })
+    ));
     assert_eq!(soon(receiver.receive_vec::<u16>(Pattern::ANY)).await.unwrap().0, [1, 2, 3]);
 }
 

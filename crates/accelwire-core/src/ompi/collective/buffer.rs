@@ -20,6 +20,17 @@ pub trait Buffer {
     fn restore(&mut self, result: Vec<Self::Element>, spare: &mut Vec<Self::Element>);
 }
 
+/// No values, as for a barrier.
+impl Buffer for () {
+    type Element = u8;
+
+    fn lend(&mut self, _: &mut Vec<u8>) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn restore(&mut self, _: Vec<u8>, _: &mut Vec<u8>) {}
+}
+
 impl<T: Element> Buffer for Vec<T> {
     type Element = T;
 

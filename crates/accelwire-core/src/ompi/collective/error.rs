@@ -99,6 +99,16 @@ pub enum Error {
         /// Why it failed.
         cause: Box<Error>,
     },
+    /// The wait for an earlier collective was cut short, and the caller has not come back for it.
+    #[error(
+        "an earlier {kind} timed out or its future was dropped, and the other ranks will not call \
+         it twice; `resume` it to get its result, or `abandon` it"
+    )]
+    #[non_exhaustive]
+    Interrupted {
+        /// That collective.
+        kind: Kind,
+    },
     /// The caller used a communicator after freeing it, or one of another endpoint.
     #[error("the communicator has been freed")]
     Freed,
@@ -121,10 +131,8 @@ impl Error {
     /// The rank at fault, in `MPI_COMM_WORLD`, if that is another one.
     pub fn peer(&self) -> Option<Rank> {
         match *self {
-            Self::Mismatch { peer, .. }
-            | Self::Message {
-                error: endpoint::Error::Peer { peer, .. } | endpoint::Error::Refused { peer },
-            } => Some(peer),
+            Self::Mismatch { peer, .. } => Some(peer),
+            Self::Message { error } => error.peer(),
             Self::Broken { ref cause, .. } => cause.peer(),
             _ => None,
         }

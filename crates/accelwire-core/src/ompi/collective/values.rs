@@ -28,7 +28,6 @@ macro_rules! elements {
         enum Typed {
             $($variant(Vec<$element>),)*
             /// The buffer of a send or a receive, which no collective takes.
-            #[allow(dead_code)]
             Any(AnyVec),
         }
 
@@ -144,7 +143,6 @@ impl<T: Element> From<Vec<T>> for Values {
 }
 
 impl Values {
-    #[allow(dead_code)]
     pub(in crate::ompi) fn from_any(values: AnyVec) -> Self {
         Self(Typed::Any(values))
     }

@@ -186,23 +186,17 @@ impl Communicators {
         result
     }
 
-    /// Undoes [`for_caller`](Self::for_caller).
-    pub fn for_mailbox(&self, mut result: Result<Status, Error>) -> Result<Status, Error> {
-        if let Some((envelope, entry)) = self.source_in(&mut result) {
-            let context = mem::replace(&mut envelope.context, entry.handle.context.id().into());
-            envelope.rank =
-                entry.group.world_rank(envelope.rank).ok_or(Error::Freed { context })?;
-        }
-        result
-    }
-
     #[inline]
     fn source_in<'a>(
         &self,
         result: &'a mut Result<Status, Error>,
     ) -> Option<(&'a mut Envelope, &Entry)> {
-        let (Ok(status) | Err(Error::Truncated { status, .. } | Error::TooLong { status })) =
-            result
+        let (Ok(status)
+        | Err(
+            Error::Truncated { status, .. }
+            | Error::TooLong { status }
+            | Error::Uneven { status, .. },
+        )) = result
         else {
             return None;
         };

@@ -2,25 +2,168 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
-use core::panic::AssertUnwindSafe;
+use core::fmt;
+use core::marker::PhantomData;
+
+use bytemuck::Pod;
 
 use super::collectives::Loan;
-use crate::support::SendBuf;
+use crate::SendBuf;
+use crate::ompi::collective::Values;
+use crate::support::{AnyVec, Len, SendKind, set_len};
+
+/// What a receive fills. A large message goes from the socket straight into any kind.
+///
+/// | Made by | Takes | When the receive ends |
+/// |---|---|---|
+/// | Passing a `Vec<u8>`, or [`RecvBuf::values`] | A message of up to its length | It comes back at that length, with the message at the front |
+/// | [`RecvBuf::resizing`] | Any message | It comes back with exactly the message |
+/// | [`RecvBuf::shared`] | A message of up to its length | It is dropped, and an empty `Vec` comes back |
+///
+/// `Vec<u8>` is the only `Vec` that converts by itself, so that `vec![0; 8]` is eight bytes.
+pub struct RecvBuf<T = u8> {
+    pub(super) memory: Memory,
+    element: PhantomData<fn() -> T>,
+}
+
+pub(super) struct Memory {
+    kind: Kind,
+    /// It takes the length of the message that it matches.
+    pub resizes: bool,
+}
+
+enum Kind {
+    Bytes(Vec<u8>),
+    Values(AnyVec),
+    Shared(Box<dyn AsMut<[u8]> + Send + Sync>),
+}
 
 /// What a send reads.
 pub(super) enum Payload {
-    Caller(SendBuf),
+    Caller(SendKind),
     Collective(Loan),
 }
 
 /// What a receive fills.
 pub(super) enum Target {
-    Vec(Vec<u8>),
-    /// It takes the length of the message that it matches.
-    Resizing(Vec<u8>),
-    /// The caller's own type, which is dropped when the receive ends.
-    Shared(AssertUnwindSafe<Box<dyn AsMut<[u8]> + Send + Sync>>),
+    Caller(Memory),
     Collective(Loan),
+    /// It only waits for a message, and leaves it.
+    Probe,
+}
+
+impl RecvBuf {
+    /// Memory that you can reach by other means, such as a slot of a pool.
+    pub fn shared(owner: impl AsMut<[u8]> + Send + Sync + 'static) -> Self {
+        Self::new(Kind::Shared(Box::new(owner)), false)
+    }
+}
+
+impl<T: Pod + Send + Sync> RecvBuf<T> {
+    /// Numbers, or any other `Pod` values. [`Status::count`](super::Status::count) says how many came.
+    #[inline]
+    pub fn values(values: Vec<T>) -> Self {
+        Self::new(AnyVec::unless_bytes(values).map_or_else(Kind::Bytes, Kind::Values), false)
+    }
+
+    /// As many values as the message has, up to
+    /// [`max_resized_bytes`](super::Config::max_resized_bytes). The memory of `values` is used if
+    /// there is enough. A message that is not a whole number of them is left for another receive.
+    #[inline]
+    pub fn resizing(values: Vec<T>) -> Self {
+        Self::new(Self::values(values).memory.kind, true)
+    }
+}
+
+impl<T> RecvBuf<T> {
+    /// As [`SendBuf::wrap_shared`].
+    pub fn wrap_shared<O>(self, wrap: impl FnOnce(RecvBuf) -> O) -> Self
+    where
+        O: AsMut<[u8]> + Send + Sync + 'static,
+    {
+        match self.memory.kind {
+            kind @ Kind::Shared(_) => {
+                Self::new(Kind::Shared(Box::new(wrap(RecvBuf::new(kind, false)))), false)
+            }
+            kind => Self::new(kind, self.memory.resizes),
+        }
+    }
+
+    #[inline]
+    fn new(kind: Kind, resizes: bool) -> Self {
+        Self { memory: Memory { kind, resizes }, element: PhantomData }
+    }
+}
+
+impl From<Vec<u8>> for RecvBuf {
+    #[inline]
+    fn from(buf: Vec<u8>) -> Self {
+        Self::new(Kind::Bytes(buf), false)
+    }
+}
+
+impl<T> AsMut<[u8]> for RecvBuf<T> {
+    fn as_mut(&mut self) -> &mut [u8] {
+        self.memory.bytes()
+    }
+}
+
+impl<T> fmt::Debug for RecvBuf<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.memory.kind {
+            Kind::Bytes(buf) => Len(buf).fmt(f),
+            Kind::Values(values) => values.fmt(f),
+            Kind::Shared(_) => f.write_str("[shared]"),
+        }
+    }
+}
+
+impl Memory {
+    #[inline]
+    pub(super) fn bytes(&mut self) -> &mut [u8] {
+        match &mut self.kind {
+            Kind::Bytes(buf) => buf,
+            Kind::Values(values) => values.bytes_mut(),
+            Kind::Shared(owner) => (**owner).as_mut(),
+        }
+    }
+
+    pub(super) fn element_size(&self) -> usize {
+        if let Kind::Values(values) = &self.kind { values.element_size() } else { 1 }
+    }
+
+    /// The room for a message of `len` bytes. A buffer that resizes gets that length, or is left
+    /// empty if that is uneven or more than `limit` or memory allows.
+    #[inline]
+    pub(super) fn room_for(&mut self, len: u64, limit: u64) -> &mut [u8] {
+        if self.resizes {
+            let size = self.element_size();
+            let len = usize::try_from(len).ok().filter(|&n| len <= limit && n.is_multiple_of(size));
+            if !len.is_some_and(|len| self.set_count(len / size.max(1))) {
+                self.set_count(0);
+            }
+        }
+        self.bytes()
+    }
+
+    /// The buffer for the event that ends the receive.
+    #[inline]
+    pub(super) fn into_parts(self) -> (Vec<u8>, Values) {
+        match self.kind {
+            Kind::Bytes(buf) => (buf, Values::default()),
+            Kind::Values(values) => (Vec::new(), Values::from_any(values)),
+            Kind::Shared(_) => Default::default(),
+        }
+    }
+
+    #[inline]
+    fn set_count(&mut self, count: usize) -> bool {
+        match &mut self.kind {
+            Kind::Bytes(buf) => set_len(buf, count),
+            Kind::Values(values) => values.set_len(count),
+            Kind::Shared(_) => false,
+        }
+    }
 }
 
 impl Payload {
@@ -32,40 +175,20 @@ impl Payload {
         }
     }
 
-    /// Replaces a shared buffer with a copy.
+    /// Replaces a shared buffer with a copy, which is dropped in the same way.
     pub(super) fn detach(&mut self) {
-        if let Self::Caller(SendBuf { kind: crate::support::SendKind::Shared(buf), .. }) = self {
-            *self = Self::Caller(buf.to_vec().into());
+        if let Self::Caller(SendKind::Shared(buf)) = self {
+            *self = Self::Caller(SendBuf::shared(buf.to_vec()).kind);
         }
     }
 }
 
-impl Target {
-    /// Replaces a shared buffer with a copy.
-    pub(super) fn detach(&mut self) {
-        if let Self::Shared(buf) = self {
-            *self = Self::Vec((*buf.0).as_mut().to_vec());
-        }
-    }
-
-    /// Makes room for a message of `len` bytes, if it is that kind of buffer and `len` is allowed.
-    /// It stays `Resizing`, and empty, if that fails.
-    #[inline]
-    pub(super) fn fit(&mut self, len: u64, limit: u64) {
-        let Self::Resizing(buf) = self else { return };
-        let sized = match usize::try_from(len) {
-            Ok(len) if len as u64 > limit => None,
-            Ok(len) if len <= buf.capacity() => {
-                buf.resize(len, 0);
-                Some(core::mem::take(buf))
-            }
-            // Fresh zeroed pages cost no memory until the message really comes.
-            Ok(len) => bytemuck::allocation::try_zeroed_vec(len).ok(),
-            Err(_) => None,
-        };
-        match sized {
-            Some(sized) => *self = Self::Vec(sized),
-            None => buf.clear(),
-        }
+/// The buffer for the event that ends a send.
+#[inline]
+pub(super) fn into_parts(buf: SendKind) -> (Vec<u8>, Values) {
+    match buf {
+        SendKind::Owned(buf) => (buf, Values::default()),
+        SendKind::Values(values) => (Vec::new(), Values::from_any(values)),
+        SendKind::Shared(_) => Default::default(),
     }
 }

@@ -19,14 +19,23 @@ pub struct Config {
     pub collective: collective::Config,
     /// For each peer, the budget for messages that have no receive yet or are ahead of their turn.
     /// Each costs what has arrived of it, plus 256 bytes. Past the budget the link is
-    /// [paused](super::Event::Paused), and nothing is lost. The default is 64 MiB.
+    /// [paused](super::Event::Paused), which slows the sender. The budget gives way while you wait
+    /// for something that may be behind the pause. The default is 64 MiB.
     pub max_unexpected_bytes: usize,
     /// The same budget for all peers together. The default, `None`, is 1 GiB, or one peer's budget
     /// if you have set that higher.
     pub max_total_unexpected_bytes: Option<usize>,
-    /// The longest message for which a receive [sizes its own buffer](super::Endpoint::receive_resized).
+    /// The ceiling up to which those budgets give way. A peer that passes it fails as
+    /// [`Flooded`](super::Cause::Flooded). With the default, `None`, our adapters take three quarters
+    /// of the machine's memory, and a bare machine takes 16 GiB.
+    pub max_held_bytes: Option<u64>,
+    /// The longest message for which we find memory ourselves: for a
+    /// [resizing](super::RecvBuf::resizing) buffer, or to keep it whole behind one that is too short.
     /// The default is 16 GiB.
     pub max_resized_bytes: u64,
+    /// How many [interrupted](super::Endpoint::interrupt) sends keep their result after they have
+    /// succeeded, in case you come back for it. The default is 16,384.
+    pub max_interrupted_sends: usize,
     /// The job's `btl_tcp_eager_limit`, headers included. A longer message waits for its receive.
     /// The default is Open MPI's, 64 KiB. The PTL ignores this and the next two.
     #[doc(alias = "btl_tcp_eager_limit")]
@@ -43,10 +52,10 @@ pub struct Config {
     /// for ever on one that is refused. The default is 32.
     pub max_links: usize,
     /// How many accepted links may be waiting for their hello. One more closes the oldest.
-    /// The default, [`usize::MAX`], follows the job: `max_links` for each rank, and 256 more.
-    pub max_pending_links: usize,
+    /// The default, `None`, follows the job: `max_links` for each rank, and 256 more.
+    pub max_pending_links: Option<usize>,
     /// How long a new link may wait for the other end's hello. A rank that is computing sends none
-    /// until its next MPI call, so the default is 10 minutes.
+    /// until its next MPI call, so the default is for ever.
     pub hello_timeout: Duration,
     /// How long a dial may take to connect before the peer's next address is tried beside it.
     /// Up to four dials race. The default is 250 ms.
@@ -55,8 +64,8 @@ pub struct Config {
     pub redial_interval: Duration,
     /// How long after the first failure to stop dialing, and fail the peer. The default is 30 s.
     pub redial_timeout: Duration,
-    /// How long a link waits, after our goodbye, for the peer to close. Closing sooner can lose the
-    /// end of what was sent. A rank that is computing does not close, so the default is 10 minutes.
+    /// How long a link waits, after our goodbye, for the peer to close. A rank that is computing
+    /// neither reads nor closes, so the default is for ever.
     pub linger_timeout: Duration,
 }
 
@@ -64,13 +73,19 @@ pub struct Config {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
+    /// Requests that have ended in any way, with the sends and receives inside collectives.
+    pub requests_ended: u64,
+    /// Requests that have not ended yet, and have not been abandoned.
+    pub requests_awaited: u64,
+    /// Requests that have ended, and whose event you have not had yet.
+    pub results_waiting: u64,
     /// Sends that succeeded.
     pub messages_sent: u64,
     /// Their payload.
     pub bytes_sent: u64,
     /// Receives that got a message, truncated or not.
     pub messages_received: u64,
-    /// The payload that they stored.
+    /// The payload that they stored, counted when you have their events.
     pub bytes_received: u64,
     /// Messages that came before their receive.
     pub unexpected_messages: u64,
@@ -100,10 +115,8 @@ impl Config {
     }
 
     pub(super) fn pending_link_limit(&self, size: u32) -> usize {
-        match self.max_pending_links {
-            usize::MAX => self.max_links.saturating_mul(size as usize).saturating_add(256),
-            limit => limit,
-        }
+        let for_the_job = self.max_links.saturating_mul(size as usize).saturating_add(256);
+        self.max_pending_links.unwrap_or(for_the_job)
     }
 }
 
@@ -115,17 +128,19 @@ impl Default for Config {
             collective: collective::Config::default(),
             max_unexpected_bytes: 64 << 20,
             max_total_unexpected_bytes: None,
+            max_held_bytes: None,
             max_resized_bytes: 16 << 30,
+            max_interrupted_sends: 1 << 14,
             eager_limit: 64 << 10,
             rndv_eager_limit: 64 << 10,
             max_send_size: 128 << 10,
             max_links: 32,
-            max_pending_links: usize::MAX,
-            hello_timeout: Duration::from_secs(600),
+            max_pending_links: None,
+            hello_timeout: Duration::MAX,
             dial_stagger: Duration::from_millis(250),
             redial_interval: Duration::from_millis(50),
             redial_timeout: Duration::from_secs(30),
-            linger_timeout: Duration::from_secs(600),
+            linger_timeout: Duration::MAX,
         }
     }
 }

@@ -88,7 +88,7 @@ impl Connector {
             (Phase::Dialing(_), Ok(None), Some(end)) if hello_sent && end.is_peers_doing() => {
                 Rejection::HelloRefused
             }
-            (.., Some(End::Failed(Some(failure)))) => Rejection::Failed { failure },
+            (.., Some(End::Failed(failure))) => Rejection::Failed { failure },
             (.., Some(_)) => Rejection::Ended,
             (_, Ok(None), None) => return,
             (Phase::Dialing(rank), Ok(Some(_)), None) => {

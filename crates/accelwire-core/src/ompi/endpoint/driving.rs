@@ -5,8 +5,8 @@ use core::mem;
 
 use super::link::{End, Phase};
 use super::peers::Need;
-use super::{Endpoint, Event, Link, Step};
-use crate::support::check_offered;
+use super::{Cause, Endpoint, Event, Link, Step};
+use crate::support::{check_offered, forward};
 use crate::{Driven, Failure, Operation, Time};
 
 impl Endpoint {
@@ -58,6 +58,7 @@ impl Endpoint {
         } else if let Some(window) = state.direct_window().filter(|_| !state.paused) {
             check_offered("read_done", n, window.len as usize);
             state.connection.filled(n as u64);
+            self.mailbox.stored(window.token, window.offset as usize + n);
         } else {
             let room = state.inbox.space(0).filter(|_| !state.paused).map_or(0, |room| room.len());
             check_offered("read_done", n, room);
@@ -95,12 +96,15 @@ impl Endpoint {
         check_offered("write_done", n, headers + body);
         state.outbox.advance(n.min(headers));
         (state.offered, state.batch_closed) = (false, n < headers + body);
+        state.written_since_send = state.written_since_send.map(|len| len + n as u64);
         let (phase, is_left) = (state.phase, state.batch_closed);
         match phase {
             Phase::Open(rank) => {
                 let peer = self.peers.get_mut(rank).filter(|peer| peer.main_link() == Some(link));
-                if let Some(peer) = peer {
-                    peer.outgoing.written(n.saturating_sub(headers), is_left, &mut self.mailbox);
+                if let Some(peer) = peer
+                    && peer.outgoing.written(n.saturating_sub(headers), is_left, &mut self.mailbox)
+                {
+                    state.written_since_send = Some(0);
                 }
                 self.peers.queue_for_service(rank);
             }
@@ -122,19 +126,18 @@ impl Endpoint {
         if failure.operation == Operation::Write && (state.used || state.paused) {
             state.write_failed = true;
         } else {
-            state.end.get_or_insert(End::Failed(Some(failure)));
+            state.end.get_or_insert(End::Failed(failure));
         }
         self.links.queue_read(link);
     }
 
-    /// Reports that a link has ended in both directions. Input that it has given is still used.
+    /// Reports how many of the last bytes written to `link` the peer's host has not acknowledged. On
+    /// Linux, `SIOCOUTQ` gives that.
     ///
-    /// If you have an error to tell, prefer [`failed`](Self::failed).
-    pub fn link_lost(&mut self, link: Link) {
-        if let Some(state) = self.links.get_mut(link) {
-            state.end.get_or_insert(End::Failed(None));
-            self.links.queue_read(link);
-        }
+    /// At [`Step::Close`] it makes the [`delivery`](Self::delivery) exact. After
+    /// [`Step::CloseOutput`], zero ends the wait for a peer that is too busy to close.
+    pub fn unacknowledged(&mut self, link: Link, len: usize) {
+        self.links.unacknowledged(link, len as u64);
     }
 
     /// A link's own bytes, and the part of a sender's buffer that follows them.
@@ -164,7 +167,7 @@ impl Endpoint {
                 match parts.peers.serve(rank, parts.links, parts.mailbox) {
                     Need::Nothing => {}
                     Need::Link => connector.connect(rank, &mut parts),
-                    Need::Forgetting => connector.forget(rank, true, parts.links),
+                    Need::CancelDials => connector.forget(rank, true, parts.links),
                 }
             } else if let Some(step) = self.links.next_step() {
                 return step;
@@ -172,7 +175,14 @@ impl Endpoint {
                 if self.offer(link) {
                     return Step::Write(link);
                 }
-            } else if !self.run_a_timer(now) && !self.watch_strays(now) {
+            } else if let Some((peer, cause)) = self.links.next_unconfirmed() {
+                self.mailbox.unconfirmed(peer, cause);
+            } else if self.next_pause_check().is_some_and(|due| due <= now) {
+                self.peers.check_pauses(now, &mut self.links, &mut self.mailbox);
+            } else if !(self.run_a_timer(now)
+                || self.watch_strays(now)
+                || (self.is_closing && self.advance_close()))
+            {
                 return self.wait_or_finish();
             }
         }
@@ -199,11 +209,16 @@ impl Endpoint {
     fn run_a_timer(&mut self, now: Time) -> bool {
         let (connector, mut parts) = self.connecting();
         match parts.links.next_expired(now) {
-            Some((link, Phase::Lingering(_))) => parts.links.close(link),
+            Some((link, Phase::Lingering(_))) => parts.links.close_for(link, Cause::Lingered),
             Some((link, _)) => connector.hello_timed_out(link, &mut parts),
             None => return connector.redial(&mut parts),
         }
         true
+    }
+
+    #[inline]
+    fn next_pause_check(&mut self) -> Option<Time> {
+        self.mailbox.unexpected.next_check(self.now, self.mailbox.requests.any_under_way())
     }
 
     /// Nothing is left to do.
@@ -217,6 +232,8 @@ impl Endpoint {
             self.links.next_deadline(),
             self.connector.next_deadline(),
             self.mailbox.collectives.strays.deadline(),
+            self.next_pause_check(),
+            self.last_dials.next().filter(|_| !self.peers.is_empty()),
         ];
         Step::Wait(deadlines.into_iter().flatten().min())
     }
@@ -258,44 +275,5 @@ impl Driven for Endpoint {
     type Channel = Link;
     type Source = Link;
 
-    #[inline]
-    fn poll(&mut self, now: Time) -> Step {
-        self.poll(now)
-    }
-
-    #[inline]
-    fn resume(&mut self, now: Time) {
-        self.resume(now);
-    }
-
-    #[inline]
-    fn read_buf(&mut self, link: Link) -> Option<&mut [u8]> {
-        self.read_buf(link)
-    }
-
-    #[inline]
-    #[track_caller]
-    fn read_done(&mut self, link: Link, n: usize) {
-        self.read_done(link, n);
-    }
-
-    #[inline]
-    fn write_buf(&self, link: Link) -> &[u8] {
-        self.write_buf(link)
-    }
-
-    #[inline]
-    fn write_bufs<'a>(&'a self, link: Link, bufs: &mut [&'a [u8]]) -> usize {
-        self.write_bufs(link, bufs)
-    }
-
-    #[inline]
-    #[track_caller]
-    fn write_done(&mut self, link: Link, n: usize) {
-        self.write_done(link, n);
-    }
-
-    fn failed(&mut self, link: Link, failure: Failure) {
-        self.failed(link, failure);
-    }
+    forward!(poll, resume, read_buf, read_done, write_buf, write_bufs, write_done, failed);
 }

@@ -29,6 +29,34 @@ pub enum Error {
         /// The buffer's length.
         capacity: usize,
     },
+    /// The message is not a whole number of the values asked for. It can still be received.
+    #[error(
+        "rank {} sent {} bytes, which is not a whole number of {size}-byte values",
+        status.envelope.rank, status.len
+    )]
+    #[non_exhaustive]
+    Uneven {
+        /// The message.
+        status: Status,
+        /// The size of one value.
+        size: usize,
+    },
+    /// The send had no matching receive at [`stop_waiting`](super::Endpoint::stop_waiting).
+    #[error("rank {peer} had not received a message when this rank left")]
+    #[non_exhaustive]
+    Unmatched {
+        /// The destination.
+        peer: Rank,
+    },
+    /// Sends that had succeeded may not have reached their destination's host.
+    #[error("the last messages to rank {peer} may not have arrived: {cause}")]
+    #[non_exhaustive]
+    Unconfirmed {
+        /// The destination.
+        peer: Rank,
+        /// Why the link ended.
+        cause: Cause,
+    },
     /// The destination said that it will not receive the message.
     #[error("rank {peer} refused the message")]
     #[non_exhaustive]
@@ -104,6 +132,19 @@ pub enum Error {
     },
 }
 
+impl Error {
+    /// The other rank on which the request waited in vain, in `MPI_COMM_WORLD`.
+    pub fn peer(&self) -> Option<Rank> {
+        match *self {
+            Self::Peer { peer, .. }
+            | Self::Refused { peer }
+            | Self::Unmatched { peer }
+            | Self::Unconfirmed { peer, .. } => Some(peer),
+            _ => None,
+        }
+    }
+}
+
 /// Why a peer has gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -123,6 +164,17 @@ pub enum Cause {
     /// A dial got no hello within [`hello_timeout`](super::Config::hello_timeout).
     #[error("it did not answer our hello; if it computes for that long, raise `hello_timeout`")]
     Silent,
+    /// It did not close within [`linger_timeout`](super::Config::linger_timeout) of our goodbye.
+    #[error("it did not read them within `linger_timeout`")]
+    Lingered,
+    /// We [aborted](super::Endpoint::abort).
+    #[error("this rank aborted")]
+    Aborted,
+    /// Its unexpected messages passed [`max_held_bytes`](super::Config::max_held_bytes).
+    #[error(
+        "messages that no receive has taken fill `max_held_bytes` or the memory; receive them sooner"
+    )]
+    Flooded,
     /// It broke the rules of the receive path.
     #[error(transparent)]
     #[non_exhaustive]

@@ -34,8 +34,7 @@ pub(super) enum Phase {
 #[derive(Clone, Copy)]
 pub(super) enum End {
     Closed,
-    /// The driver reported a failure, and perhaps which.
-    Failed(Option<Failure>),
+    Failed(Failure),
 }
 
 pub(super) struct LinkState {
@@ -54,6 +53,8 @@ pub(super) struct LinkState {
     pub batch_closed: bool,
     /// Frames have passed, so its loss may have cost some.
     pub used: bool,
+    /// How much has been written since the end of the last send that succeeded, if any has.
+    pub written_since_send: Option<u64>,
     /// We have stopped reading it, because its next message fits no receive and no budget.
     pub paused: bool,
     /// It is in the queue of links to read.
@@ -73,7 +74,7 @@ impl End {
     /// The other end took the connection, and then closed or reset it.
     pub(super) fn is_peers_doing(self) -> bool {
         let reset = Failure::new(Operation::Read, FailureKind::Reset);
-        matches!(self, Self::Closed) || matches!(self, Self::Failed(Some(f)) if f == reset)
+        matches!(self, Self::Closed) || matches!(self, Self::Failed(f) if f == reset)
     }
 
     pub(super) fn cause(self) -> Cause {
@@ -98,6 +99,7 @@ impl LinkState {
             offered: false,
             batch_closed: false,
             used: false,
+            written_since_send: None,
             paused: false,
             queued: false,
             inbox_size: InboxSize::Small,

@@ -1,13 +1,13 @@
 //! The table of TCP connections: which have input to parse, which have output to offer, which the
 //! driver must dial or close, and when each times out.
 
-use alloc::collections::VecDeque;
-use alloc::vec::Vec;
+use alloc::collections::{BTreeMap, VecDeque};
 use core::mem;
 use core::time::Duration;
 
-use super::link::{LinkState, Phase};
-use super::{Link, Stage, Step};
+use super::delay::sorted;
+use super::link::{End, LinkState, Phase};
+use super::{Cause, Link, Stage, Step};
 use crate::Time;
 use crate::ompi::reassembly::Connection;
 use crate::ompi::{Dialect, Rank};
@@ -21,10 +21,21 @@ pub(super) struct Links {
     /// For the hello, or for the end of lingering.
     timers: Timers<Link>,
     linger_timeout: Duration,
+    /// A link lingers only for the sends that succeeded, and not for our goodbye.
+    pub has_stopped_waiting: bool,
     to_read: VecDeque<Link>,
     to_write: VecDeque<Link>,
     /// Dials and closes that the driver has yet to be told of.
     pending_steps: VecDeque<Step>,
+    /// The closed links that carried sends, until the driver has had its say on them.
+    closed: BTreeMap<Link, Closed>,
+}
+
+struct Closed {
+    peer: Rank,
+    cause: Cause,
+    spare_len: u64,
+    is_delivered: bool,
 }
 
 impl Links {
@@ -35,9 +46,11 @@ impl Links {
             own: None,
             timers: Timers::new(),
             linger_timeout,
+            has_stopped_waiting: false,
             to_read: VecDeque::new(),
             to_write: VecDeque::new(),
             pending_steps: VecDeque::new(),
+            closed: BTreeMap::new(),
         }
     }
 
@@ -185,17 +198,50 @@ impl Links {
     }
 
     pub(super) fn close(&mut self, link: Link) {
+        let end = self.get(link).and_then(|state| state.end);
+        self.close_for(link, end.map_or(Cause::Lost, End::cause));
+    }
+
+    pub(super) fn close_for(&mut self, link: Link, cause: Cause) {
         self.timers.stop(link);
-        self.table.remove(&link);
-        if !self.is_own(link) {
-            self.pending_steps.push_back(Step::Close(link));
+        let Some(state) = self.table.remove(&link).filter(|_| !self.is_own(link)) else { return };
+        self.pending_steps.push_back(Step::Close(link));
+        if let Phase::Open(peer) | Phase::Leaving(peer) | Phase::Lingering(peer) = state.phase
+            && let Some(spare_len) = spare_len(&state)
+        {
+            let is_delivered = cause == Cause::Closed;
+            self.closed.insert(link, Closed { peer, cause, spare_len, is_delivered });
         }
     }
 
-    pub(super) fn close_all(&mut self) {
-        let mut links: Vec<Link> = self.table.keys().copied().collect();
-        links.sort_unstable();
-        links.into_iter().for_each(|link| self.close(link));
+    pub(super) fn close_all(&mut self, cause: Cause) {
+        sorted(self.table.keys().copied()).into_iter().for_each(|link| self.close_for(link, cause));
+    }
+
+    /// The peer's host has acknowledged all but the last `len` bytes.
+    pub(super) fn unacknowledged(&mut self, link: Link, len: u64) {
+        if let Some(closed) = self.closed.get_mut(&link) {
+            closed.is_delivered = len <= closed.spare_len;
+        } else if let Some(state) = self.table.get_mut(&link) {
+            state.written_since_send =
+                spare_len(state).filter(|&spare| len > spare).and(state.written_since_send);
+            let is_done =
+                len == 0 || (self.has_stopped_waiting && state.written_since_send.is_none());
+            if is_done && matches!(state.phase, Phase::Lingering(_)) {
+                self.close(link);
+            }
+        }
+    }
+
+    /// A peer that may lack some of what we sent. Ask only once the driver has seen every close.
+    #[inline]
+    pub(super) fn next_unconfirmed(&mut self) -> Option<(Rank, Cause)> {
+        while !self.closed.is_empty() {
+            if let (_, Closed { peer, cause, is_delivered: false, .. }) = self.closed.pop_first()? {
+                return Some((peer, cause));
+            }
+        }
+        None
     }
 
     fn add(&mut self, phase: Phase) -> Link {
@@ -204,4 +250,10 @@ impl Links {
         self.table.insert(link, LinkState::new(phase));
         link
     }
+}
+
+/// How much at the end of a link's stream belongs to no send that succeeded, unless all those have
+/// arrived. TCP counts a half-close as one more byte.
+fn spare_len(state: &LinkState) -> Option<u64> {
+    Some(state.written_since_send? + u64::from(matches!(state.phase, Phase::Lingering(_))))
 }

@@ -9,8 +9,8 @@ use core::mem;
 use core::ops::Range;
 
 use super::buffers::Payload;
+use super::delay::sorted;
 use super::encoder::{Encoder, First};
-use super::event::Place;
 use super::mailbox::Mailbox;
 use super::{Cause, Config, Error, Request, Stage};
 use crate::ompi::handles::HandleTable;
@@ -37,6 +37,7 @@ pub(super) struct Outgoing {
     batch: Vec<Waiter>,
     /// What remains of the range that ends the batch.
     body: Option<(Handle, Range<usize>)>,
+    pub has_stopped_waiting: bool,
 }
 
 /// How a message is sent.
@@ -49,7 +50,7 @@ pub(super) struct Mode {
 }
 
 struct Send {
-    number: u64,
+    request: Request,
     envelope: Envelope,
     source: Rank,
     sequence: u16,
@@ -110,6 +111,7 @@ impl Outgoing {
             pieces: VecDeque::new(),
             batch: Vec::new(),
             body: None,
+            has_stopped_waiting: false,
         }
     }
 
@@ -122,19 +124,44 @@ impl Outgoing {
         self.sends.is_empty() && self.replies.is_empty() && self.batch.is_empty()
     }
 
+    /// The handle that the next send will have.
+    #[inline]
+    pub(super) fn next_handle(&self) -> Handle {
+        self.sends.next_handle()
+    }
+
+    /// Whether nothing is queued or being written.
+    #[inline]
+    pub(super) fn is_quiet(&self) -> bool {
+        !self.has_work() && self.batch.is_empty() && self.body.is_none()
+    }
+
+    /// Whether a send cannot end unless the peer posts a receive.
+    pub(super) fn awaits_a_match(&self) -> bool {
+        self.sends.iter().any(|(_, send)| send.wants_answer && send.progress != Progress::Accepted)
+    }
+
+    /// From now on, a send fails rather than wait for a matching receive.
+    pub(super) fn stop_waiting(&mut self, mailbox: &mut Mailbox) {
+        self.has_stopped_waiting = true;
+        for handle in self.in_order(|_| true) {
+            self.finish_if_done(handle, mailbox);
+        }
+    }
+
     #[inline]
     pub(super) fn send(
         &mut self,
-        number: u64,
+        request: Request,
         envelope: Envelope,
         sequence: u16,
         buf: Payload,
         Mode { source, synchronous }: Mode,
-    ) -> Request {
+    ) {
         let wants_answer = synchronous || buf.len() > self.encoder.eager_len();
         let (progress, granted) = (Progress::Unstarted, Ranges::default());
         let send = Send {
-            number,
+            request,
             envelope,
             source,
             sequence,
@@ -146,7 +173,6 @@ impl Outgoing {
         };
         let handle = self.sends.insert(send);
         self.unstarted.push_back(handle);
-        Request { number, place: Place::Send(self.peer, handle) }
     }
 
     /// `receive` is the one that may not end before this is written.
@@ -161,8 +187,8 @@ impl Outgoing {
         }
     }
 
-    pub(super) fn stage(&self, number: u64, handle: Handle, connected: bool) -> Option<Stage> {
-        let (peer, send) = (self.peer, self.sends.get(handle).filter(|s| s.number == number)?);
+    pub(super) fn stage(&self, handle: Handle, connected: bool) -> Option<Stage> {
+        let (peer, send) = (self.peer, self.sends.get(handle)?);
         Some(match send.unwritten {
             _ if !connected => Stage::Connecting { peer, last_failure: None },
             0 if send.progress == Progress::Unanswered => Stage::AwaitingReceive { peer },
@@ -172,14 +198,14 @@ impl Outgoing {
 
     /// What the oldest send waits for, or else a reply.
     pub(super) fn oldest_stage(&self, connected: bool) -> Option<Stage> {
-        match self.sends.iter().min_by_key(|(_, send)| send.number) {
-            Some((handle, send)) => self.stage(send.number, handle, connected),
+        match self.sends.iter().min_by_key(|(_, send)| send.request) {
+            Some((handle, _)) => self.stage(handle, connected),
             None => (!self.is_idle()).then_some(Stage::Writing { peer: self.peer }),
         }
     }
 
-    pub(super) fn detach(&mut self, number: u64, handle: Handle) {
-        if let Some(send) = self.sends.get_mut(handle).filter(|send| send.number == number) {
+    pub(super) fn detach(&mut self, handle: Handle) {
+        if let Some(send) = self.sends.get_mut(handle) {
             send.buf.detach();
         }
     }
@@ -249,15 +275,16 @@ impl Outgoing {
     }
 
     /// Notes that `n` more bytes of the body were written. Unless some of the batch `is_left`, it
-    /// ends what waited only for that.
+    /// ends what waited only for that. It says whether that let a send succeed.
     #[inline]
-    pub(super) fn written(&mut self, n: usize, is_left: bool, mailbox: &mut Mailbox) {
+    pub(super) fn written(&mut self, n: usize, is_left: bool, mailbox: &mut Mailbox) -> bool {
         if let Some((_, range)) = &mut self.body {
             range.start += n;
         }
         if is_left {
-            return;
+            return false;
         }
+        let sent_before = mailbox.stats.messages_sent;
         self.body = None;
         let mut batch = mem::take(&mut self.batch);
         for waiter in batch.drain(..) {
@@ -270,6 +297,7 @@ impl Outgoing {
             }
         }
         self.batch = batch;
+        mailbox.stats.messages_sent > sent_before
     }
 
     /// Nothing more can be written. With `spare_written`, the sends that lack only an ack go on.
@@ -286,12 +314,18 @@ impl Outgoing {
         self.body = None;
         let is_written =
             |send: &Send| send.unwritten == 0 && send.granted.prefix() == send.buf.len() as u64;
-        let failing = self.sends.iter().filter(|(_, send)| !(spare_written && is_written(send)));
-        let mut failing: Vec<_> = failing.map(|(handle, send)| (send.number, handle)).collect();
-        failing.sort_unstable();
-        for (_, handle) in failing {
+        for handle in self.in_order(|send| !(spare_written && is_written(send))) {
             self.finish(handle, Err(error), mailbox);
         }
+    }
+
+    /// The chosen sends, oldest first.
+    fn in_order(&self, is_chosen: impl Fn(&Send) -> bool) -> Vec<Handle> {
+        let chosen = self.sends.iter().filter(|(_, send)| is_chosen(send));
+        sorted(chosen.map(|(handle, send)| (send.request, handle)))
+            .into_iter()
+            .map(|send| send.1)
+            .collect()
     }
 
     #[inline]
@@ -348,6 +382,9 @@ impl Outgoing {
             Progress::Eager => Ok(()),
             Progress::Accepted if send.granted.prefix() == send.buf.len() as u64 => Ok(()),
             Progress::Refused => Err(Error::Refused { peer: self.peer }),
+            Progress::Unanswered if self.has_stopped_waiting => {
+                Err(Error::Unmatched { peer: self.peer })
+            }
             _ => return,
         };
         self.finish(handle, result, mailbox);
@@ -356,8 +393,7 @@ impl Outgoing {
     #[inline]
     fn finish(&mut self, handle: Handle, result: Result<(), Error>, mailbox: &mut Mailbox) {
         let Some(send) = self.sends.remove(handle) else { return };
-        let request = Request { number: send.number, place: Place::Send(self.peer, handle) };
-        mailbox.sent(request, send.buf, result);
+        mailbox.sent(send.request, send.buf, result);
     }
 }
 

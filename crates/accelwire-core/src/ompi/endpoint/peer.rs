@@ -3,22 +3,25 @@
 use alloc::vec::Vec;
 use core::mem;
 
+use super::budget::Budget;
 use super::buffers::Payload;
-use super::event::Turn;
+use super::event::MatchOrder;
 use super::link::LinkState;
 use super::mailbox::Mailbox;
 use super::outgoing::{Mode, Outgoing};
+use super::requests::Slot;
 use super::sequence::{HALF_THE_SEQUENCE, Sequences};
 use super::unexpected::{Held, HeldBytes, cost};
 use super::{Cause, Config, Error, Link, Request, Stage, Status};
-use crate::ompi::reassembly::{Answer, Arrival, Connection, Event, Reassembler, Token};
+use crate::ompi::reassembly::{Ack, Answer, Arrival, Connection, Event, Reassembler};
 use crate::ompi::wire::ob1;
-use crate::ompi::{Context, Envelope, Rank};
+use crate::ompi::{Context, Dialect, Envelope, Rank};
 use crate::support::{KeyedMap, keyed_map};
 
 pub(super) struct Peer {
     rank: Rank,
     is_ourselves: bool,
+    dialect: Dialect,
     /// The open links. We read them all, and send on the first.
     pub links: Vec<Link>,
     pub outgoing: Outgoing,
@@ -26,13 +29,15 @@ pub(super) struct Peer {
     pub queued: bool,
     /// The link on which we sent has ended, though there may still be messages to read.
     unwritable: Option<Cause>,
+    /// It has closed a link that had carried frames, so it has gone once the others have ended.
+    pub is_leaving: bool,
     /// We are shutting down, so no new message will ever have a receive.
     refusing: bool,
     reassembler: Reassembler,
     sequences: Sequences,
     /// The messages that came ahead of their turn, over another link.
     early: KeyedMap<(Context, u16), (Arrival, HeldBytes)>,
-    budget_left: u64,
+    pub budget: Budget,
     /// The cost of the held messages that are early or half read, and so not in the mailbox.
     unqueued_cost: u64,
 }
@@ -55,15 +60,17 @@ impl Peer {
         Self {
             rank,
             is_ourselves: rank == ours,
+            dialect: config.dialect,
             links: Vec::new(),
             outgoing: Outgoing::new(rank, config),
             queued: false,
             unwritable: None,
+            is_leaving: false,
             refusing: false,
             reassembler: Reassembler::new(config.dialect, config.reassembly.clone()),
             sequences: Sequences::new(config.dialect, hash_key),
             early: keyed_map(hash_key),
-            budget_left: config.max_unexpected_bytes as u64,
+            budget: Budget::new(config.max_unexpected_bytes as u64),
             unqueued_cost: 0,
         }
     }
@@ -80,7 +87,13 @@ impl Peer {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.outgoing.is_idle() && self.reassembler.is_idle()
+        self.outgoing.is_idle() && (self.reassembler.is_idle() || self.outgoing.has_stopped_waiting)
+    }
+
+    /// Whether a new send could be written at once.
+    #[inline]
+    pub(super) fn has_idle_link(&self) -> bool {
+        self.outgoing.is_quiet() && !self.links.is_empty()
     }
 
     /// What the oldest transfer with this peer waits for.
@@ -90,8 +103,8 @@ impl Peer {
     }
 
     #[inline]
-    pub(super) fn send(&mut self, number: u64, to: Envelope, buf: Payload, mode: Mode) -> Request {
-        self.outgoing.send(number, to, self.sequences.take_outgoing(to), buf, mode)
+    pub(super) fn send(&mut self, request: Request, to: Envelope, buf: Payload, mode: Mode) {
+        self.outgoing.send(request, to, self.sequences.take_outgoing(to), buf, mode);
     }
 
     /// From now on, drops each message that no receive has matched.
@@ -118,7 +131,7 @@ impl Peer {
         let early: Vec<_> = self.early.extract_if(|key, _| key.0 == context).collect();
         for (_, (arrival, bytes)) in early {
             self.unqueued_cost -= cost(arrival);
-            let held = mailbox.unexpected.hold(arrival, bytes, Turn::default());
+            let held = mailbox.unexpected.hold(arrival, bytes, MatchOrder::default());
             self.discard(held, mailbox);
         }
     }
@@ -151,16 +164,19 @@ impl Peer {
                     let ahead = self.check(arrival)?;
                     let envelope = self.status(arrival).envelope;
                     let receive = (ahead == 0).then(|| mailbox.matcher.match_message(envelope));
-                    if let Some(token) = receive.flatten() {
-                        self.place(connection, arrival, token, mailbox);
+                    let has_given_way = self.budget.has_given_way(cost(arrival));
+                    if let Some(slot) = receive.flatten() {
+                        self.place(connection, arrival, slot, mailbox);
                     } else if mailbox.has_events() {
                         break Stop::Event;
-                    } else if ahead >= HALF_THE_SEQUENCE || cost(arrival) > self.budget_left {
+                    } else if ahead >= HALF_THE_SEQUENCE
+                        || !(has_given_way || self.budget.allows(cost(arrival)))
+                    {
                         break Stop::Paused;
-                    } else if let Some(buffer) = mailbox.unexpected.reserve(arrival) {
-                        self.budget_left -= cost(arrival);
+                    } else if has_given_way || mailbox.unexpected.allows(cost(arrival)) {
+                        *holding = mailbox.unexpected.reserve(arrival)?;
+                        self.budget.charge(cost(arrival));
                         self.unqueued_cost += cost(arrival);
-                        *holding = buffer;
                         self.reassembler.hold(connection);
                     } else {
                         break Stop::PausedByTotal;
@@ -173,7 +189,8 @@ impl Peer {
                 Some(Event::Answered { send, answer }) => {
                     match self.outgoing.answered(send, answer, mailbox) {
                         // It may answer a send that we have already failed.
-                        Err(_) if self.unwritable.is_some() => {}
+                        Err(_)
+                            if self.unwritable.is_some() || self.outgoing.has_stopped_waiting => {}
                         result => result?,
                     }
                 }
@@ -192,11 +209,12 @@ impl Peer {
         &mut self,
         connection: &mut Connection,
         arrival: Arrival,
-        token: Token,
+        slot: Slot,
         mailbox: &mut Mailbox,
     ) {
-        let status = Status { turn: mailbox.next_turn(), ..self.status(arrival) };
-        self.reassembler.place(connection, token, mailbox.assign(token, status));
+        let status = Status { order: mailbox.next_in_order(), ..self.status(arrival) };
+        let (token, capacity) = mailbox.assign(slot, status);
+        self.reassembler.place(connection, token, capacity);
         self.advance(arrival, mailbox);
     }
 
@@ -205,16 +223,18 @@ impl Peer {
         &mut self,
         envelope: Envelope,
         held: Held,
-        token: Token,
+        slot: Slot,
         mailbox: &mut Mailbox,
     ) {
-        self.budget_left += held.cost();
-        let len = mailbox.unexpected.message_len(&held);
-        let capacity = mailbox.assign(token, Status { envelope, len, turn: held.turn });
-        mailbox.store(token, 0, &held.bytes);
-        match mailbox.unexpected.rendezvous(&held) {
-            Some(arrival) => self.reassembler.place_held(arrival, token, capacity),
-            None => mailbox.set_whole(token),
+        self.budget.refund(held.cost());
+        let status =
+            Status { envelope, len: mailbox.unexpected.message_len(&held), order: held.order };
+        if let Some(arrival) = mailbox.unexpected.rendezvous(&held) {
+            let (token, capacity) = mailbox.assign(slot, status);
+            mailbox.store(token, 0, &held.bytes);
+            self.reassembler.place_held(arrival, token, capacity);
+        } else {
+            mailbox.deliver_whole(slot, status, &held.bytes);
         }
         mailbox.unexpected.release(held);
         self.apply_pending(mailbox);
@@ -222,7 +242,7 @@ impl Peer {
 
     /// Drops a held message that no receive will take.
     pub(super) fn discard(&mut self, held: Held, mailbox: &mut Mailbox) {
-        self.budget_left += held.cost();
+        self.budget.refund(held.cost());
         self.refuse(mailbox.unexpected.rendezvous(&held), mailbox);
         mailbox.unexpected.release(held);
     }
@@ -242,10 +262,11 @@ impl Peer {
             && self.early.is_empty()
             && self.sequences.ahead(context, sequence) == 0
             && !self.refusing
-            && let Some(token) = to.matcher.match_message(envelope)
+            && let Some(slot) = to.matcher.match_message(envelope)
         {
             self.sequences.expect(context, sequence.wrapping_add(1));
-            to.deliver_whole(token, envelope, payload);
+            let status = Status { envelope, len: payload.len() as u64, order: to.next_in_order() };
+            to.deliver_whole(slot, status, payload);
             return true;
         }
         false
@@ -254,10 +275,16 @@ impl Peer {
     /// Counts a dropped message, and tells a sender that waits for it, where that can be done.
     fn refuse(&mut self, header: Option<Arrival>, mailbox: &mut Mailbox) {
         mailbox.stats.dropped_unreceived_messages += 1;
-        let Some(arrival) = header else { return };
-        if let Some(send) = arrival.waiting_send().filter(|_| self.is_ourselves) {
+        let Some((arrival, send)) = header.zip(header.and_then(|header| header.waiting_send()))
+        else {
+            return;
+        };
+        // Otherwise our goodbye tells it. But two ranks that leave could each wait for the other.
+        let may_deadlock = self.refusing && self.outgoing.awaits_a_match();
+        let revoking = || Ack::revoking(self.dialect, send).filter(|_| may_deadlock);
+        if self.is_ourselves {
             _ = self.outgoing.answered(send, Answer::Refused, mailbox);
-        } else if let Some(nack) = self.reassembler.refuse(arrival)
+        } else if let Some(nack) = self.reassembler.refuse(arrival).or_else(revoking)
             && self.unwritable.is_none()
         {
             self.outgoing.refuse(nack);
@@ -326,15 +353,16 @@ impl Peer {
 
     /// Matches a held message whose turn has come, or leaves it for a later receive.
     fn match_or_queue(&mut self, arrival: Arrival, bytes: HeldBytes, mailbox: &mut Mailbox) {
-        let turn = mailbox.next_turn();
-        let held = mailbox.unexpected.hold(arrival, bytes, turn);
+        let order = mailbox.next_in_order();
+        let held = mailbox.unexpected.hold(arrival, bytes, order);
         self.unqueued_cost -= held.cost();
         let envelope = self.status(arrival).envelope;
         match mailbox.matcher.match_message(envelope) {
-            Some(token) => self.deliver(envelope, held, token, mailbox),
+            Some(slot) => self.deliver(envelope, held, slot, mailbox),
             None => {
                 mailbox.stats.unexpected_messages += 1;
                 mailbox.matcher.queue_message(envelope, held);
+                mailbox.announce(envelope, arrival.message_len());
                 if envelope.tag.0 < 0 {
                     mailbox.collectives.strays.watch();
                 }

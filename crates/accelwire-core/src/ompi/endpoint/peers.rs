@@ -7,12 +7,16 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::mem;
 
+use super::budget::Awaited;
+use super::delay::sorted;
+use super::link::End;
 use super::links::Links;
 use super::mailbox::Mailbox;
 use super::peer::{Peer, Stop};
+use super::requests::Slot;
 use super::unexpected::{Held, cost};
 use super::{Cause, Config, Error, Event, Link, Rejection, Stage, Status};
-use crate::ompi::reassembly::Token;
+use crate::Time;
 use crate::ompi::{Context, Envelope, Pattern, Rank};
 use crate::support::{KeyedMap, Outbox, keyed_map};
 
@@ -35,7 +39,7 @@ pub(super) enum Need {
     Nothing,
     Link,
     /// It has gone, so its dials must end.
-    Forgetting,
+    CancelDials,
 }
 
 impl Peers {
@@ -86,7 +90,7 @@ impl Peers {
 
     /// Why nothing more can pass between us and `rank`, or any rank if it is `None`.
     #[inline]
-    pub(super) fn obstacle(&self, rank: Option<Rank>) -> Option<Error> {
+    pub(super) fn unreachable_error(&self, rank: Option<Rank>) -> Option<Error> {
         match rank {
             _ if self.leaving => Some(Error::ShutDown),
             Some(rank) if rank.0 >= self.size => Some(Error::NoSuchRank { rank, size: self.size }),
@@ -98,7 +102,7 @@ impl Peers {
     /// The peer that is about to be given a send.
     #[inline]
     pub(super) fn for_sending(&mut self, rank: Rank) -> Result<&mut Peer, Error> {
-        if let Some(error) = self.obstacle(Some(rank)) {
+        if let Some(error) = self.unreachable_error(Some(rank)) {
             return Err(error);
         }
         let new = || Box::new(Peer::new(self.ours, rank, &self.config, self.hash_key));
@@ -141,7 +145,7 @@ impl Peers {
         peer.queued = false;
         if self.leaving && peer.is_idle() {
             self.say_goodbye(rank, links, mailbox);
-            return Need::Forgetting;
+            return Need::CancelDials;
         }
         if peer.outgoing.has_work() {
             let Some(link) = peer.main_link() else { return Need::Link };
@@ -176,6 +180,7 @@ impl Peers {
         if let Some(arrival) = asking.filter(|_| paused) {
             let wanted = (stop == Stop::PausedByTotal).then(|| cost(arrival));
             mailbox.unexpected.pause(link, rank, peer.due(arrival), wanted);
+            peer.due(arrival).inspect(|due| mailbox.announce(due.envelope, due.len));
         }
         if paused != was_paused {
             set_paused(link, rank, paused, links, mailbox);
@@ -187,7 +192,10 @@ impl Peers {
         self.queue_for_service(rank);
         match (stop, end) {
             (Stop::Event, _) => links.queue_read(link),
-            (Stop::Goodbye, _) => self.end_link(link, rank, Cause::Closed, links, mailbox)?,
+            (Stop::Goodbye, _) => {
+                links.state(link).end = Some(End::Closed);
+                self.end_link(link, rank, Cause::Closed, links, mailbox)?;
+            }
             (Stop::Drained, Some(end)) => self.end_link(link, rank, end.cause(), links, mailbox)?,
             (_, Some(end)) => self.end_output(link, rank, end.cause(), links, mailbox),
             (_, None) if write_failed => self.end_output(link, rank, Cause::Lost, links, mailbox),
@@ -200,13 +208,13 @@ impl Peers {
     pub(super) fn deliver(
         &mut self,
         (envelope, held): (Envelope, Held),
-        token: Token,
+        slot: Slot,
         links: &mut Links,
         mailbox: &mut Mailbox,
     ) {
         let rank = envelope.rank;
         if let Some(peer) = self.table.get_mut(&rank) {
-            peer.deliver(envelope, held, token, mailbox);
+            peer.deliver(envelope, held, slot, mailbox);
             if mailbox.unexpected.has_pauses() {
                 retry_paused(peer, links);
             }
@@ -214,11 +222,10 @@ impl Peers {
         }
         let len = mailbox.unexpected.message_len(&held);
         if held.bytes.len() as u64 == len {
-            mailbox.assign(token, Status { envelope, len, turn: held.turn });
-            mailbox.store(token, 0, &held.bytes);
-            mailbox.set_whole(token);
+            mailbox.deliver_whole(slot, Status { envelope, len, order: held.order }, &held.bytes);
         } else {
-            mailbox.fail(token, Error::Peer { peer: rank, cause: self.gone[&rank] });
+            let cause = self.gone.get(&rank).copied().unwrap_or(Cause::Lost);
+            mailbox.fail(slot, Error::Peer { peer: rank, cause });
         }
         mailbox.unexpected.release(held);
     }
@@ -227,7 +234,7 @@ impl Peers {
     pub(super) fn match_paused_link(
         &mut self,
         pattern: Pattern,
-        token: Token,
+        slot: Slot,
         links: &mut Links,
         mailbox: &mut Mailbox,
     ) -> bool {
@@ -237,12 +244,33 @@ impl Peers {
             let peer = self.get_mut(status.envelope.rank).expect("an open link has its peer");
             let connection = &mut links.state(link).connection;
             if let Some(arrival) = connection.asking().filter(|&a| peer.due(a).is_some()) {
-                peer.place(connection, arrival, token, mailbox);
+                peer.place(connection, arrival, slot, mailbox);
                 retry_paused(peer, links);
                 return true;
             }
         }
         false
+    }
+
+    /// Lets the budgets give way of the paused peers that may be holding up the caller.
+    #[cold]
+    pub(super) fn check_pauses(&mut self, now: Time, links: &mut Links, mailbox: &mut Mailbox) {
+        let (has_probed, any_ended) =
+            mailbox.unexpected.start_check(now, mailbox.requests.total_ended());
+        let is_for_any = has_probed || !mailbox.collectives.is_idle();
+        for rank in sorted(mailbox.unexpected.paused_links().map(|(_, rank)| rank)) {
+            let peer = self.get_mut(rank).expect("an open link has its peer");
+            let awaited = match is_for_any || mailbox.awaits(rank) || !peer.is_idle() {
+                true => Awaited::ThisPeer,
+                false if any_ended => Awaited::Nothing,
+                false => Awaited::OtherRanks,
+            };
+            let waiting =
+                peer.links.iter().filter_map(|&link| links.get(link)?.connection.asking());
+            if peer.budget.check(awaited, waiting.map(cost).fold(0, u64::saturating_add)) {
+                retry_paused(peer, links);
+            }
+        }
     }
 
     /// Starts a context afresh, for a new communicator that has an old one's id.
@@ -280,6 +308,25 @@ impl Peers {
         }
     }
 
+    /// Fails the sends that wait for a matching receive, now and from now on.
+    pub(super) fn stop_waiting(&mut self, mailbox: &mut Mailbox) {
+        for rank in self.ranks() {
+            let peer = self.get_mut(rank).expect("it was just listed");
+            peer.outgoing.stop_waiting(mailbox);
+            self.queue_for_service(rank);
+        }
+    }
+
+    /// Fails the sends that wait for a link.
+    pub(super) fn fail_unconnected(&mut self, mailbox: &mut Mailbox) {
+        for rank in self.ranks() {
+            if let Some(peer) = self.get_mut(rank).filter(|peer| peer.links.is_empty()) {
+                peer.outgoing.fail(Error::Unmatched { peer: rank }, false, mailbox);
+                self.queue_for_service(rank);
+            }
+        }
+    }
+
     /// Fails every transfer, and leaves the links for the caller to close.
     pub(super) fn abort(&mut self, mailbox: &mut Mailbox) {
         for rank in self.ranks() {
@@ -294,10 +341,10 @@ impl Peers {
         self.gone.insert(rank, cause);
         to.report(Event::Disconnected { peer: rank, cause });
         to.collectives.lose_peer(rank, cause);
-        self.remove(rank, error, to).into_iter().for_each(|link| links.close(link));
+        self.remove(rank, error, to).into_iter().for_each(|link| links.close_for(link, cause));
         to.fail_waiting_on(rank, error);
         if self.has_no_peers_left() {
-            to.fail_posted_from_any(Error::NoPeers);
+            to.fail_posted(Error::NoPeers, |receive| receive.pattern.source.is_none());
         }
     }
 
@@ -313,9 +360,7 @@ impl Peers {
 
     /// In order, so that events do not depend on the hash key.
     fn ranks(&self) -> Vec<Rank> {
-        let mut ranks: Vec<Rank> = self.table.keys().copied().collect();
-        ranks.sort_unstable();
-        ranks
+        sorted(self.table.keys().copied())
     }
 
     fn discard(&mut self, held: impl IntoIterator<Item = (Envelope, Held)>, mailbox: &mut Mailbox) {
@@ -339,10 +384,12 @@ impl Peers {
         links: &mut Links,
         mailbox: &mut Mailbox,
     ) -> Result<(), Cause> {
-        let (state, peer) = (links.state(link), &self.table[&rank]);
+        let (state, peer) =
+            (links.state(link), self.get_mut(rank).expect("an open link has its peer"));
         let cut_off = cause == Cause::Closed && !state.connection.is_idle();
         let is_last = peer.links.len() == 1;
-        match peer.unwritable() {
+        peer.is_leaving |= state.used;
+        match peer.unwritable().or(peer.is_leaving.then_some(Cause::Closed)) {
             Some(earlier) if !state.used && is_last => return Err(earlier),
             _ if !state.used => mailbox.rejected(link, Rejection::Ended),
             _ if cut_off => return Err(Cause::CutOff),
@@ -381,6 +428,7 @@ impl Peers {
         for link in self.remove(rank, Error::ShutDown, mailbox) {
             links.leave(link, rank, self.config.dialect);
         }
+        mailbox.fail_waiting_on(rank, Error::Cancelled);
     }
 
     /// Fails its sends with `error`, and gives its open links.

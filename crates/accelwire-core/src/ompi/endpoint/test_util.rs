@@ -2,14 +2,15 @@
 
 use alloc::vec::Vec;
 
-use super::event::Place;
-use super::{Cause, Error, Event, Link, Rejection, Request, Status};
-use crate::ompi::{Envelope, Rank};
+use super::{Cause, Error, Event, Link, Rejection, Request, Status, Stray};
+use crate::ompi::collective::{self, Kind, Values};
+use crate::ompi::{Communicator, Context, Envelope, Rank};
+use crate::support::constructors;
 
 impl Request {
     /// A request that no endpoint knows. Those with the same `n` are equal.
     pub fn new(n: u64) -> Self {
-        Self { number: n, place: Place::Nowhere }
+        Self { number: n, slot: u32::MAX }
     }
 }
 
@@ -21,60 +22,39 @@ impl Status {
 }
 
 impl Event {
-    /// An [`Event::Sent`].
+    /// Makes [`Self::Sent`].
     pub fn sent(request: Request, buf: Vec<u8>, result: Result<(), Error>) -> Self {
-        Self::Sent { request, buf, result }
+        Self::Sent { request, buf, values: Values::default(), result }
     }
 
-    /// An [`Event::Received`].
+    /// Makes [`Self::Received`].
     pub fn received(request: Request, buf: Vec<u8>, result: Result<Status, Error>) -> Self {
-        Self::Received { request, buf, result }
+        Self::Received { request, buf, values: Values::default(), result }
     }
 
-    /// An [`Event::Connected`].
-    pub fn connected(peer: Rank, link: Link) -> Self {
-        Self::Connected { peer, link }
-    }
-
-    /// An [`Event::Disconnected`].
-    pub fn disconnected(peer: Rank, cause: Cause) -> Self {
-        Self::Disconnected { peer, cause }
-    }
-
-    /// An [`Event::Rejected`].
-    pub fn rejected(link: Link, reason: Rejection) -> Self {
-        Self::Rejected { link, reason }
-    }
-
-    /// An [`Event::Paused`].
-    pub fn paused(peer: Rank, link: Link) -> Self {
-        Self::Paused { peer, link }
-    }
-
-    /// An [`Event::Resumed`].
-    pub fn resumed(peer: Rank, link: Link) -> Self {
-        Self::Resumed { peer, link }
+    /// Makes [`Self::Stray`].
+    pub fn stray(kind: Kind, peer: Rank, context: Context) -> Self {
+        Self::Stray { stray: Stray { kind, peer, context } }
     }
 }
 
-impl Error {
-    /// An [`Error::Peer`].
-    pub fn peer_gone(peer: Rank, cause: Cause) -> Self {
-        Self::Peer { peer, cause }
+constructors! { Event:
+    connected => Connected { peer: Rank, link: Link }
+    disconnected => Disconnected { peer: Rank, cause: Cause }
+    rejected => Rejected { link: Link, reason: Rejection }
+    paused => Paused { peer: Rank, link: Link }
+    resumed => Resumed { peer: Rank, link: Link }
+    collective => Collective {
+        request: Request,
+        kind: Kind,
+        values: Values,
+        result: Result<Option<Communicator>, collective::Error>,
     }
+}
 
-    /// An [`Error::Truncated`].
-    pub fn truncated(status: Status, capacity: usize) -> Self {
-        Self::Truncated { status, capacity }
-    }
-
-    /// An [`Error::Refused`].
-    pub fn refused(peer: Rank) -> Self {
-        Self::Refused { peer }
-    }
-
-    /// An [`Error::TooLong`].
-    pub fn too_long(status: Status) -> Self {
-        Self::TooLong { status }
-    }
+constructors! { Error:
+    peer_gone => Peer { peer: Rank, cause: Cause }
+    truncated => Truncated { status: Status, capacity: usize }
+    refused => Refused { peer: Rank }
+    too_long => TooLong { status: Status }
 }

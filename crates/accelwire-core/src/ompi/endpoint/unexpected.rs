@@ -4,12 +4,15 @@
 //! either lacks room, the message stays in the socket and its link is *paused*: no longer read.
 
 use alloc::collections::{BTreeSet, VecDeque};
+use core::mem;
 
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::event::Turn;
-use super::{Link, Status};
+use super::budget::CHECK_INTERVAL;
+use super::event::MatchOrder;
+use super::{Cause, Config, Link, Status};
+use crate::Time;
 use crate::ompi::matching::Matcher;
 use crate::ompi::reassembly::Arrival;
 use crate::ompi::{Pattern, Rank};
@@ -29,13 +32,21 @@ pub(super) type HeldBytes = SmallVec<[u8; 16]>;
 /// A message without a receive, as far as it has come. There may be millions, so it is kept small.
 pub(super) struct Held {
     pub bytes: HeldBytes,
-    pub turn: Turn,
+    pub order: MatchOrder,
     /// The slot of its header, if its sender waits for an answer. An eager message needs none.
     rendezvous: Option<u32>,
 }
 
 pub(super) struct Unexpected {
-    total_left: u64,
+    /// What all peers' held messages cost, the budget for that, and the ceiling.
+    total: u64,
+    limit: u64,
+    ceiling: u64,
+    /// When to ask whether the budgets must give way, and how many requests had ended last time.
+    next_check: Option<Time>,
+    ended_at_last_check: u64,
+    /// A probe has found nothing since then.
+    has_probed: bool,
     spares: VecDeque<HeldBytes>,
     rendezvous: Slab<Arrival>,
     paused: KeyedMap<Link, Pause>,
@@ -62,9 +73,14 @@ impl Held {
 }
 
 impl Unexpected {
-    pub(super) fn new(total: u64, hash_key: u64) -> Self {
+    pub(super) fn new(config: &Config, hash_key: u64) -> Self {
         Self {
-            total_left: total,
+            total: 0,
+            limit: config.total_unexpected_limit(),
+            ceiling: config.max_held_bytes.unwrap_or(16 << 30),
+            next_check: None,
+            ended_at_last_check: 0,
+            has_probed: false,
             spares: VecDeque::new(),
             rendezvous: Slab::new(),
             paused: keyed_map(hash_key),
@@ -73,22 +89,32 @@ impl Unexpected {
         }
     }
 
-    /// Charges a message to the total and gives an empty buffer for it, if there is room.
-    pub(super) fn reserve(&mut self, arrival: Arrival) -> Option<HeldBytes> {
-        self.total_left = self.total_left.checked_sub(cost(arrival))?;
-        let len = arrival.first_len() as usize;
+    /// Whether the budget of all peers together has room.
+    #[inline]
+    pub(super) fn allows(&self, cost: u64) -> bool {
+        self.total.saturating_add(cost) <= self.limit
+    }
+
+    /// Charges a message to the total and gives an empty buffer for it, unless that passes the ceiling.
+    pub(super) fn reserve(&mut self, arrival: Arrival) -> Result<HeldBytes, Cause> {
+        let total = self.total.checked_add(cost(arrival)).filter(|&total| total <= self.ceiling);
+        let (total, len) =
+            total.zip(usize::try_from(arrival.first_len()).ok()).ok_or(Cause::Flooded)?;
         let fits = |spare: &HeldBytes| spare.capacity().wrapping_sub(len) <= SPARE_SLACK;
         let spare = self.spares.iter().rposition(fits).and_then(|at| self.spares.remove(at));
-        Some(spare.unwrap_or_else(|| HeldBytes::with_capacity(len)))
+        let mut bytes = spare.unwrap_or_default();
+        bytes.try_reserve_exact(len).map_err(|_| Cause::Flooded)?;
+        self.total = total;
+        Ok(bytes)
     }
 
     /// Keeps a message whose first fragment has filled the buffer from [`reserve`](Self::reserve).
-    pub(super) fn hold(&mut self, arrival: Arrival, bytes: HeldBytes, turn: Turn) -> Held {
+    pub(super) fn hold(&mut self, arrival: Arrival, bytes: HeldBytes, order: MatchOrder) -> Held {
         debug_assert_eq!(bytes.len() as u64, arrival.first_len());
         let rendezvous = arrival.waiting_send().map(|_| {
             u32::try_from(self.rendezvous.insert(arrival)).expect("fewer than 2^32 messages")
         });
-        Held { bytes, turn, rendezvous }
+        Held { bytes, order, rendezvous }
     }
 
     /// The header of a held message, unless the message is eager.
@@ -116,7 +142,7 @@ impl Unexpected {
     }
 
     pub(super) fn refund(&mut self, cost: u64) {
-        self.total_left += cost;
+        self.total -= cost;
     }
 
     #[inline]
@@ -159,12 +185,35 @@ impl Unexpected {
     /// A paused link for which the total now has room.
     #[inline]
     pub(super) fn next_affordable(&mut self) -> Option<Link> {
-        self.wanting.first().filter(|(wanted, _)| *wanted <= self.total_left)?;
+        self.wanting.first().filter(|(wanted, _)| self.allows(*wanted))?;
         self.wanting.pop_first().map(|(_, link)| link)
     }
 
-    /// In no order, and once for each paused link.
-    pub(super) fn paused_ranks(&self) -> impl Iterator<Item = Rank> {
-        self.paused.values().map(|pause| pause.peer)
+    /// In no order.
+    pub(super) fn paused_links(&self) -> impl Iterator<Item = (Link, Rank)> {
+        self.paused.iter().map(|(&link, pause)| (link, pause.peer))
+    }
+
+    /// A caller that probes in vain is waiting too, though it has no request.
+    #[inline]
+    pub(super) fn note_empty_probe(&mut self) {
+        self.has_probed = self.has_pauses();
+    }
+
+    /// When to check the paused links, if the caller waits for anything.
+    #[inline]
+    pub(super) fn next_check(&mut self, now: Time, any_under_way: bool) -> Option<Time> {
+        (self.has_pauses() && (any_under_way || self.has_probed))
+            .then(|| *self.next_check.get_or_insert(now + CHECK_INTERVAL))
+    }
+
+    /// Starts a check, given how many requests have ever `ended`. It says whether a probe has found
+    /// nothing since the last one, and whether any request has ended.
+    pub(super) fn start_check(&mut self, now: Time, ended: u64) -> (bool, bool) {
+        self.next_check = Some(now + CHECK_INTERVAL);
+        (
+            mem::take(&mut self.has_probed),
+            mem::replace(&mut self.ended_at_last_check, ended) != ended,
+        )
     }
 }

@@ -100,6 +100,13 @@ impl Ack {
         Self(Encoding::Ob1(header, layout))
     }
 
+    /// What 5.0 answers in a revoked communicator, which is ob1's only refusal.
+    pub(in crate::ompi) fn revoking(dialect: Dialect, send: Handle) -> Option<Self> {
+        let Dialect::Ob1(layout) = dialect else { return None };
+        let header = ob1::Header::Ack { flags: 0, send, receive: Handle(0), offset: 0, size: 0 };
+        Some(Self(Encoding::Ob1(header, layout)))
+    }
+
     pub(super) fn refusing(dialect: Dialect, arrival: Arrival) -> Option<Self> {
         let Dialect::Ptl(order) = dialect else { return None };
         let none = Handle(0);

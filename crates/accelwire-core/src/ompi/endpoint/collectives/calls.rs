@@ -3,13 +3,15 @@
 use alloc::vec::Vec;
 
 use super::run::Phase;
-use super::{Command, Start, Stray};
+use super::{Collected, Command, Start, Stray};
 use crate::Time;
 use crate::ompi::collective::{Call, Error, Kind, Values};
 use crate::ompi::communicator::Agreement;
+use crate::ompi::endpoint::Error::Cancelled;
 use crate::ompi::endpoint::buffers::{Payload, Target};
-use crate::ompi::endpoint::event::Place;
+use crate::ompi::endpoint::delay::sorted;
 use crate::ompi::endpoint::outgoing::Mode;
+use crate::ompi::endpoint::requests::{Interest, State, Work};
 use crate::ompi::endpoint::{Endpoint, Event, Request, Stage};
 use crate::ompi::{Communicator, Context, Envelope};
 
@@ -17,8 +19,8 @@ use crate::ompi::{Communicator, Context, Envelope};
 /// communicator run one after another, and those of different ones side by side.
 ///
 /// To real ranks they are the blocking forms, such as `MPI_Barrier`, and not `MPI_Ibarrier`. None can
-/// be cancelled, but an [abandoned](Self::abandon) one runs to its end without an event. Let them end
-/// before a [`shutdown`](Self::shutdown), which fails them.
+/// be cancelled, but an [abandoned](Self::abandon) one runs to its end without an event. A
+/// [`shutdown`](Self::shutdown) waits for them all.
 impl Endpoint {
     /// The communicator of all the job's ranks.
     #[doc(alias = "MPI_COMM_WORLD")]
@@ -64,10 +66,17 @@ impl Endpoint {
         self.mailbox.collectives.communicators.free(communicator)
     }
 
+    /// The oldest [interrupted](Self::interrupt) collective of a communicator. Take its result or
+    /// abandon it before you start another.
+    pub fn interrupted(&self, communicator: Communicator) -> Option<Request> {
+        let mut interrupted = self.mailbox.collectives.interrupted.iter();
+        interrupted.find(|entry| entry.1 == communicator).map(|entry| entry.0)
+    }
+
     /// All that a collective waits for: a [`Stage::Collective`] for each rank, and after it what
     /// holds up the transfer, unless that is just a message that has not come.
-    pub fn collective_stages(&self, request: Request) -> Vec<Stage> {
-        let Some(run) = self.mailbox.collectives.awaited(request) else { return Vec::new() };
+    pub(in crate::ompi::endpoint) fn collective_stages(&self, slot: u32) -> Vec<Stage> {
+        let Some(run) = self.mailbox.collectives.awaited(slot) else { return Vec::new() };
         let mut transfers: Vec<_> = run.transfers.iter().filter(|t| !t.has_ended).collect();
         transfers.sort_by_key(|transfer| transfer.envelope.rank);
         let mut stages = Vec::new();
@@ -79,27 +88,13 @@ impl Endpoint {
         stages
     }
 
-    /// The messages that wait for collectives which this rank has not started, in order. When a wait
-    /// times out, they are a likely cause.
-    pub fn strays(&self) -> Vec<Stray> {
+    /// The messages that wait for collectives which this rank has not started, in order.
+    pub(in crate::ompi::endpoint) fn strays(&self) -> Vec<Stray> {
         let stray = |message @ Envelope { context, rank: peer, tag }| {
             let kind = Kind::of_tag(tag).filter(|_| !self.mailbox.collectives.expects(message))?;
             Some(Stray { kind, peer, context })
         };
-        let mut strays: Vec<Stray> = self.mailbox.matcher.envelopes().filter_map(stray).collect();
-        strays.sort_unstable();
-        strays.dedup();
-        strays
-    }
-
-    /// The first of [`collective_stages`](Self::collective_stages) to have been started.
-    #[inline]
-    pub(in crate::ompi::endpoint) fn collective_stage(&self, request: Request) -> Option<Stage> {
-        let run = self.mailbox.collectives.awaited(request)?;
-        // Between input and the next poll, all of its transfers may have ended.
-        let transfer = run.transfers.iter().find(|t| !t.has_ended).or(run.transfers.last());
-        let peer = transfer.map_or(self.name.rank, |transfer| transfer.envelope.rank);
-        Some(Stage::Collective { kind: run.kind, peer })
+        sorted(self.mailbox.matcher.envelopes().filter_map(stray))
     }
 
     /// A [`Stage::Collective`] for each transfer that a running collective waits for.
@@ -119,7 +114,8 @@ impl Endpoint {
             match command {
                 Command::Send { to, source, loan } => {
                     let mode = Mode { source, synchronous: false };
-                    let request = self.start_send(to, Payload::Collective(loan), mode);
+                    let request =
+                        self.start_send(to, Payload::Collective(loan), mode, Interest::None);
                     self.mailbox.collectives.started(loan, request);
                 }
                 Command::Receive { from, loan } => {
@@ -127,17 +123,10 @@ impl Endpoint {
                     self.mailbox.collectives.started(loan, request);
                 }
                 Command::Cancel(request) => _ = self.cancel(request),
-                Command::RestartContext(context) => self.restart_context(context),
-                Command::End(event) => {
-                    if event
-                        .request()
-                        .is_some_and(|request| self.mailbox.is_unwanted(request, false))
-                    {
-                        self.mailbox.put_back(event);
-                    } else {
-                        self.mailbox.report(event);
-                    }
+                Command::RestartContext(context) => {
+                    self.peers.restart_context(context, &mut self.links, &mut self.mailbox);
                 }
+                Command::End(slot, collected) => self.mailbox.collected(slot, collected),
             }
         }
     }
@@ -170,37 +159,36 @@ impl Endpoint {
         work: Result<(Option<Call<'_>>, Option<Agreement>), Error>,
         mut values: Values,
     ) -> Request {
-        self.requests += 1;
-        let number = self.requests;
-        let started = match self.peers.obstacle(Some(self.name.rank)) {
+        let request = self.mailbox.requests.add(Work::New, Interest::Wanted);
+        let started = match self.refusal(Some(self.name.rank)) {
             Some(error) => Err(error.into()),
             None => work.and_then(|(call, agreement)| {
-                let start = Start { request_number: number, communicator, kind, call, agreement };
+                let start = Start { request: request.slot, communicator, kind, call, agreement };
                 self.mailbox.collectives.start(start, &mut values)
             }),
         };
         match started {
             Ok(slot) => {
+                self.mailbox.requests.entry(request.slot).work = Work::Collective(slot);
                 self.run_collectives();
-                Request { number, place: Place::Collective(slot) }
             }
             Err(error) => {
-                let request = Request { number, place: Place::Nowhere };
-                self.mailbox.report(Event::Collective {
-                    request,
-                    kind,
-                    values,
-                    result: Err(error),
-                });
-                request
+                let refused = Collected { communicator: None, kind, values, result: Err(error) };
+                self.mailbox.collected(request.slot, refused);
             }
         }
+        request
     }
 
     /// Lets new communicators have the ids of freed ones whose receives have all ended.
     fn reclaim_contexts(&mut self) {
         if !self.mailbox.collectives.communicators.draining().is_empty() {
-            let receiving = self.mailbox.receiving_contexts().collect();
+            let receives = self
+                .mailbox
+                .requests
+                .receives()
+                .filter(|(_, r)| !matches!(r.state, State::Failed(Cancelled)));
+            let receiving = receives.map(|(_, receive)| receive.pattern.context).collect();
             self.mailbox.collectives.communicators.reclaim(&receiving);
         }
     }

@@ -6,8 +6,6 @@
 mod calls;
 mod run;
 mod strays;
-#[cfg(feature = "test-util")]
-mod test_util;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -17,8 +15,8 @@ use core::mem;
 use self::run::{Phase, Progress, Run};
 pub use self::strays::Stray;
 use self::strays::StrayWatch;
-use super::event::Place;
-use super::{Cause, Event, Request};
+use super::requests::{Slot, Work};
+use super::{Cause, Request};
 use crate::ompi::collective::{Call, Caller, Config, Error, Kind, Op, Values};
 use crate::ompi::communicator::{Agreement, Communicators, Han, Next};
 use crate::ompi::{Communicator, Context, Envelope, Rank};
@@ -31,6 +29,17 @@ pub(super) struct Collectives {
     unused: Vec<u32>,
     /// The slots of the runs that may be able to go on.
     woken: VecDeque<u32>,
+    /// The collectives whose wait was cut short, oldest first. Each blocks its communicator.
+    interrupted: Vec<(Request, Communicator, Kind)>,
+}
+
+/// The result of a collective.
+pub(super) struct Collected {
+    /// `None` if it was refused.
+    pub communicator: Option<Communicator>,
+    pub kind: Kind,
+    pub values: Values,
+    pub result: Result<Option<Communicator>, Error>,
 }
 
 /// The region of a collective's memory that one of its transfers reads or fills.
@@ -47,12 +56,12 @@ enum Command {
     Receive { from: Envelope, loan: Loan },
     Cancel(Request),
     RestartContext(Context),
-    End(Event),
+    End(Slot, Collected),
 }
 
 /// What a caller asks for.
 struct Start<'a> {
-    request_number: u64,
+    request: Slot,
     communicator: Communicator,
     kind: Kind,
     /// The first plan's, if it has any actions.
@@ -69,12 +78,40 @@ impl Collectives {
             runs: Vec::new(),
             unused: Vec::new(),
             woken: VecDeque::new(),
+            interrupted: Vec::new(),
         }
     }
 
     #[inline]
     pub(super) fn has_work(&self) -> bool {
         !self.woken.is_empty()
+    }
+
+    /// Whether none is queued or running.
+    pub(super) fn is_idle(&self) -> bool {
+        self.runs.iter().all(|run| matches!(run.phase, Phase::Unused | Phase::Draining))
+    }
+
+    /// Makes a collective's communicator refuse new ones until it is [`resumed`](Self::resumed).
+    pub(super) fn interrupt(&mut self, request: Request, work: &Work) {
+        let (communicator, kind) = match *work {
+            Work::Collected(Collected { communicator: Some(communicator), kind, .. }) => {
+                (communicator, kind)
+            }
+            Work::Collective(slot) => {
+                let run = &self.runs[slot as usize];
+                (self.communicators.entry(run.context).handle, run.kind)
+            }
+            _ => return,
+        };
+        if let Err(at) = self.interrupted.binary_search_by_key(&request, |entry| entry.0) {
+            self.interrupted.insert(at, (request, communicator, kind));
+        }
+    }
+
+    #[inline]
+    pub(super) fn resumed(&mut self, request: Request) {
+        self.interrupted.retain(|entry| entry.0 != request);
     }
 
     #[inline]
@@ -123,8 +160,11 @@ impl Collectives {
     }
 
     fn fill(&mut self, slot: u32, start: Start<'_>) -> Result<(), Error> {
-        let Start { request_number, communicator, kind, call, agreement } = start;
+        let Start { request, communicator, kind, call, agreement } = start;
         let (run, entry) = (&mut self.runs[slot as usize], self.communicators.live(communicator)?);
+        if let Some(&(_, _, kind)) = self.interrupted.iter().find(|entry| entry.1 == communicator) {
+            return Err(Error::Interrupted { kind });
+        }
         let (count, element_size) = (run.values.len(), run.values.element_size());
         let mut caller = Caller::new(communicator.rank(), communicator.size(), count, element_size);
         caller.han_pending = entry.han != Han::Absent;
@@ -143,7 +183,7 @@ impl Collectives {
         if run.plan.checks_han() {
             entry.han = Han::Absent;
         }
-        (run.request_number, run.kind, run.agreement) = (request_number, kind, agreement);
+        (run.request, run.kind, run.agreement) = (request, kind, agreement);
         (run.context, run.phase) = (communicator.context().id().into(), Phase::Queued);
         if let Some((peer, cause)) = entry.lost {
             run.lose_member(peer, cause);
@@ -214,9 +254,9 @@ impl Collectives {
                         Command::Receive { from: transfer.envelope, loan }
                     })
                 }
-                Progress::PlanDone if run.agreement.is_some() => self.go_on_agreeing(slot),
+                Progress::PlanDone if run.agreement.is_some() => self.advance_cid_allocation(slot),
                 Progress::PlanDone => Some(self.end(slot, Ok(None))),
-                Progress::Failed => Some(self.wind_up(slot)),
+                Progress::Failed => Some(self.cancel_and_fail(slot)),
             };
             if command.is_some() {
                 return command;
@@ -225,7 +265,7 @@ impl Collectives {
     }
 
     /// Gives a `dup` or a `split` its next plan, or ends it.
-    fn go_on_agreeing(&mut self, slot: u32) -> Option<Command> {
+    fn advance_cid_allocation(&mut self, slot: u32) -> Option<Command> {
         let parent = self.runs[slot as usize].context;
         let is_rival = |run: &&Run| {
             run.phase == Phase::Running && run.agreement.is_some() && run.context < parent
@@ -252,7 +292,7 @@ impl Collectives {
 
     /// Cancels a failed run's receives, one at a time, and then ends it.
     #[cold]
-    fn wind_up(&mut self, slot: u32) -> Command {
+    fn cancel_and_fail(&mut self, slot: u32) -> Command {
         let run = &mut self.runs[slot as usize];
         let mut receives = run.transfers.iter_mut().filter(|transfer| !transfer.is_send);
         if let Some(request) = receives.find_map(|transfer| transfer.request.take()) {
@@ -269,15 +309,16 @@ impl Collectives {
 
     fn end(&mut self, slot: u32, result: Result<Option<Communicator>, Error>) -> Command {
         let run = &mut self.runs[slot as usize];
-        let request = Request { number: run.request_number, place: Place::Collective(slot) };
         let values =
             if run.unfinished > 0 { run.values.clone() } else { mem::take(&mut run.values) };
-        let (kind, context) = (run.kind, run.context);
+        let (request, kind, context) = (run.request, run.kind, run.context);
         run.phase = Phase::Draining;
-        self.communicators.entry(context).queue.pop_front();
+        let entry = self.communicators.entry(context);
+        let communicator = Some(entry.handle);
+        entry.queue.pop_front();
         self.strays.note_collective();
         self.run_next(context);
-        Command::End(Event::Collective { request, kind, values, result })
+        Command::End(request, Collected { communicator, kind, values, result })
     }
 
     fn release(&mut self, slot: u32) {
@@ -285,11 +326,9 @@ impl Collectives {
         self.unused.push(slot);
     }
 
-    /// The run that a request waits for: its own, or the one that it is queued behind.
-    fn awaited(&self, request: Request) -> Option<&Run> {
-        let Place::Collective(slot) = request.place else { return None };
-        let run =
-            self.runs.get(slot as usize).filter(|run| run.request_number == request.number)?;
+    /// The run that a collective waits for: its own, or the one that it is queued behind.
+    fn awaited(&self, slot: u32) -> Option<&Run> {
+        let run = &self.runs[slot as usize];
         let first = match run.phase {
             Phase::Running => return Some(run),
             Phase::Queued => *self.communicators.get(run.context)?.queue.front()?,

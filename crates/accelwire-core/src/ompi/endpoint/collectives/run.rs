@@ -4,12 +4,13 @@ use alloc::vec::Vec;
 
 use crate::ompi::collective::{Action, Area, Error, Kind, Op, Plan, Region, Values};
 use crate::ompi::communicator::{Agreement, Group};
+use crate::ompi::endpoint::requests::Slot;
 use crate::ompi::endpoint::{self, Cause, Request};
 use crate::ompi::{Context, Envelope, Rank};
 
 /// It is used again for later collectives, so that they need not allocate.
 pub(super) struct Run {
-    pub request_number: u64,
+    pub request: Slot,
     pub kind: Kind,
     pub context: Context,
     pub phase: Phase,
@@ -64,7 +65,7 @@ pub(super) enum Progress {
 impl Run {
     pub(super) fn new() -> Self {
         Self {
-            request_number: 0,
+            request: 0,
             kind: Kind::Barrier,
             context: Context::WORLD,
             phase: Phase::Unused,
@@ -166,9 +167,6 @@ impl Run {
         let failure = match result {
             Ok(len) if len == expected => return self.unfinished == 0,
             Ok(sent) => Error::Mismatch { peer, sent, expected },
-            Err(endpoint::Error::Truncated { status, .. }) => {
-                Error::Mismatch { peer, sent: status.len, expected }
-            }
             // If a peer left because another had died, the first to go is the one to name.
             Err(error) => self.lost.unwrap_or(error).into(),
         };

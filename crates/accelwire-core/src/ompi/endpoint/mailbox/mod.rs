@@ -1,78 +1,66 @@
-//! The posted receives and their buffers, the messages that wait for one, and the events that give
-//! buffers back. All peers deliver to it.
+//! The receives and their buffers, the messages that wait for one, and the results that wait for
+//! the caller. All peers deliver to it.
 
-mod abandoned;
+mod incoming;
+mod results;
+mod returned;
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
 use slab::Slab;
 
-use self::abandoned::Abandoned;
+use self::incoming::Incoming;
+use self::results::Untold;
+use self::returned::Returned;
 use super::buffers::{Payload, Target};
 use super::collectives::Collectives;
-use super::event::{Place, Turn};
+use super::event::MatchOrder;
+use super::requests::{Interest, Receive, Requests, Slot, State, Work};
 use super::unexpected::{Held, Unexpected};
 use super::{Config, Error, Event, Link, Rejection, Request, Stage, Stats, Status};
-use crate::ompi::matching::{Matcher, Posted};
-use crate::ompi::reassembly::{Token, Window};
-use crate::ompi::{Context, Envelope, Pattern, Rank};
+use crate::ompi::matching::Matcher;
+use crate::ompi::{Envelope, Pattern, Rank};
 use crate::support::{KeyedMap, keyed_map};
 
 pub(super) struct Mailbox {
-    pub matcher: Matcher<Token, Held>,
+    pub requests: Requests,
+    pub matcher: Matcher<Slot, Held>,
     pub unexpected: Unexpected,
     pub collectives: Collectives,
     pub stats: Stats,
+    /// The caller takes results itself, so `poll` gives none.
+    pub keeps_results: bool,
+    /// The news that ends no request.
     events: VecDeque<Event>,
-    receives: Slab<Receive>,
-    /// The slots of the receives that wait on each rank, so that its end need not search for them.
-    waiting_on: KeyedMap<Rank, Vec<usize>>,
-    abandoned: Abandoned,
-    turns: u64,
+    probes: Matcher<Slot, ()>,
+    /// The posted receives and probes for each source, so that its end need not search for them.
+    waiting_on: KeyedMap<Rank, Vec<Slot>>,
+    waiting_on_any: Vec<Slot>,
+    incoming: Slab<Incoming>,
+    returned: Returned,
+    untold: Untold,
+    matched: u64,
     max_resized_bytes: u64,
-}
-
-struct Receive {
-    number: u64,
-    target: Target,
-    state: State,
-    /// The list of `waiting_on` that has it, and where.
-    listed: Option<(Rank, u32)>,
-}
-
-#[derive(Clone, Copy)]
-enum State {
-    New,
-    Posted {
-        posted: Posted,
-        context: Context,
-    },
-    /// It ends only once its ack is written, or a peer that never reads could pile acks up.
-    Matched {
-        status: Status,
-        whole: bool,
-        owes_ack: bool,
-    },
-    /// Its message is still arriving in the buffer of an abandoned receive.
-    Inheriting {
-        status: Status,
-        from: Token,
-    },
 }
 
 impl Mailbox {
     pub(super) fn new(rank: Rank, size: u32, config: &Config, hash_key: u64) -> Self {
         Self {
+            requests: Requests::default(),
             matcher: Matcher::new(hash_key),
-            unexpected: Unexpected::new(config.total_unexpected_limit(), hash_key),
+            unexpected: Unexpected::new(config, hash_key),
             collectives: Collectives::new(rank, size, &config.collective),
             stats: Stats::default(),
+            keeps_results: false,
             events: VecDeque::new(),
-            receives: Slab::new(),
+            probes: Matcher::new(hash_key),
             waiting_on: keyed_map(hash_key),
-            abandoned: Abandoned::default(),
-            turns: 0,
+            waiting_on_any: Vec::new(),
+            incoming: Slab::new(),
+            returned: Returned::default(),
+            untold: Untold::new(config.max_interrupted_sends),
+            matched: 0,
             max_resized_bytes: config.max_resized_bytes,
         }
     }
@@ -86,22 +74,29 @@ impl Mailbox {
         self.report(Event::Rejected { link, reason });
     }
 
-    /// Whether the caller or a collective has news, and so may post a receive.
+    /// Whether the caller or a collective is about to get news, and so may post a receive.
     #[inline]
     pub(super) fn has_events(&self) -> bool {
-        !self.events.is_empty() || self.collectives.has_work()
+        !self.events.is_empty()
+            || (!self.keeps_results && self.requests.results() > 0)
+            || self.collectives.has_work()
     }
 
+    /// Results come first, so that a peer's messages precede the news that it has gone.
     #[inline]
     pub(super) fn next_event(&mut self) -> Option<Event> {
+        self.settle();
+        if !self.keeps_results && self.requests.results() > 0 {
+            return self.take_oldest();
+        }
         self.events.pop_front()
     }
 
-    /// Numbers a message whose turn to be matched has come.
+    /// Numbers a message that is next to be matched.
     #[inline]
-    pub(super) fn next_turn(&mut self) -> Turn {
-        self.turns += 1;
-        Turn(self.turns)
+    pub(super) fn next_in_order(&mut self) -> MatchOrder {
+        self.matched += 1;
+        MatchOrder(self.matched)
     }
 
     /// The bytes that a send reads.
@@ -113,233 +108,151 @@ impl Mailbox {
         }
     }
 
-    /// Ends a send.
     #[inline]
-    pub(super) fn sent(&mut self, request: Request, payload: Payload, result: Result<(), Error>) {
-        if result.is_ok() {
-            self.stats.messages_sent += 1;
-            self.stats.bytes_sent += payload.len() as u64;
-        }
-        match payload {
-            Payload::Collective(loan) => {
-                self.collectives.end_transfer(loan, result.map(|()| loan.len as u64))
-            }
-            Payload::Caller(_) if self.is_unwanted(request, result.is_err()) => {}
-            Payload::Caller(buf) => {
-                self.events.push_back(Event::Sent { request, buf: buf.into_vec(), result });
-            }
-        }
+    pub(super) fn add_receive(&mut self, pattern: Pattern, target: Target) -> Request {
+        let interest = match target {
+            Target::Collective(_) => Interest::None,
+            _ => Interest::Wanted,
+        };
+        self.requests.add(Work::Receive(Receive { target, pattern, state: State::New }), interest)
     }
 
+    /// Lets a receive or a probe wait for its message.
     #[inline]
-    pub(super) fn add(&mut self, number: u64, target: Target) -> (Request, Token) {
-        let slot =
-            self.receives.insert(Receive { number, target, state: State::New, listed: None });
-        (Request { number, place: Place::Receive(slot) }, Token(slot as u64))
+    pub(super) fn post(&mut self, slot: Slot) {
+        let receive = self.requests.receive(slot);
+        let posted = match receive.target {
+            Target::Probe => self.probes.queue_receive(receive.pattern, slot),
+            _ => self.matcher.queue_receive(receive.pattern, slot),
+        };
+        let list = match receive.pattern.source {
+            Some(source) => self.waiting_on.entry(source).or_default(),
+            None => &mut self.waiting_on_any,
+        };
+        receive.state = State::Posted(posted, list.len() as u32);
+        list.push(slot);
     }
 
+    /// Whether a posted receive or probe could take a message from `rank`.
+    pub(super) fn awaits(&self, rank: Rank) -> bool {
+        !self.waiting_on_any.is_empty() || self.waiting_on.get(&rank).is_some_and(|l| !l.is_empty())
+    }
+
+    /// The ranks that posted receives and probes name, in no order.
+    pub(super) fn awaited_senders(&self) -> impl Iterator<Item = Rank> {
+        self.waiting_on.iter().filter(|(_, list)| !list.is_empty()).map(|(&rank, _)| rank)
+    }
+
+    /// The message that a receive would get now.
+    pub(super) fn probe(&mut self, pattern: Pattern) -> Option<Status> {
+        let held = |mailbox: &Self| {
+            let (envelope, held) = mailbox.matcher.probe(pattern)?;
+            Some(Status::unnumbered(envelope, mailbox.unexpected.message_len(held)))
+        };
+        let found = self.probe_returned(pattern).or_else(|| held(self));
+        found.or_else(|| Some(self.unexpected.blocking(pattern)?.1))
+    }
+
+    /// Ends the probes that wait for a message which has found no receive.
     #[inline]
-    pub(super) fn post(&mut self, token: Token, pattern: Pattern) {
-        let posted = self.matcher.queue_receive(pattern, token);
-        self.receive(token).state = State::Posted { posted, context: pattern.context };
-        if let Some(source) = pattern.source {
-            self.list(token, source);
+    pub(super) fn announce(&mut self, envelope: Envelope, len: u64) {
+        while let Some(slot) = self.probes.match_message(envelope) {
+            self.end_receive(slot, State::Whole(Status::unnumbered(envelope, len), None));
         }
     }
 
-    /// Gives a receive its message, and returns its capacity.
-    #[inline]
-    pub(super) fn assign(&mut self, token: Token, status: Status) -> u64 {
-        let receive = &mut self.receives[token.0 as usize];
-        receive.state = State::Matched { status, whole: false, owes_ack: false };
-        receive.target.fit(status.len, self.max_resized_bytes);
-        if receive.listed.is_none() {
-            self.list(token, status.envelope.rank);
-        }
-        self.buffer(token).len() as u64
-    }
-
-    /// Gives a receive all of its message at once, which ends it.
-    #[inline]
-    pub(super) fn deliver_whole(&mut self, token: Token, envelope: Envelope, payload: &[u8]) {
-        let status = Status { envelope, len: payload.len() as u64, turn: self.next_turn() };
-        self.receives[token.0 as usize].target.fit(status.len, self.max_resized_bytes);
-        self.store(token, 0, payload);
-        self.finish(token, status);
-    }
-
-    /// Stores what fits.
-    #[inline]
-    pub(super) fn store(&mut self, token: Token, offset: u64, bytes: &[u8]) {
-        let room = &mut self.buffer(token)[offset as usize..];
-        let len = room.len().min(bytes.len());
-        room[..len].copy_from_slice(&bytes[..len]);
-    }
-
-    pub(super) fn window(&mut self, window: Window) -> &mut [u8] {
-        &mut self.buffer(window.token)[window.offset as usize..][..window.len as usize]
-    }
-
-    pub(super) fn set_owes_ack(&mut self, token: Token, owes: bool) {
-        if let State::Matched { owes_ack, .. } = &mut self.receive(token).state {
-            *owes_ack = owes;
-        }
-        self.finish_if_done(token);
-    }
-
-    #[inline]
-    pub(super) fn set_whole(&mut self, token: Token) {
-        if let State::Matched { whole, .. } = &mut self.receive(token).state {
-            *whole = true;
-        }
-        self.finish_if_done(token);
-    }
-
-    pub(super) fn stage(&self, number: u64, slot: usize) -> Option<Stage> {
-        Some(match self.receives.get(slot).filter(|r| r.number == number)?.state {
-            State::New | State::Posted { .. } => Stage::AwaitingMessage,
-            State::Matched { status, owes_ack: true, .. } => {
-                Stage::Writing { peer: status.envelope.rank }
-            }
-            State::Matched { status, .. } | State::Inheriting { status, .. } => {
-                Stage::Reading { peer: status.envelope.rank }
-            }
-        })
-    }
-
-    pub(super) fn detach(&mut self, number: u64, slot: usize) {
-        if let Some(receive) = self.receives.get_mut(slot).filter(|r| r.number == number) {
-            receive.target.detach();
+    /// What a receive that has not ended waits for.
+    pub(super) fn stage(&self, receive: &Receive) -> Stage {
+        match receive.state {
+            State::Arriving(token) => self.incoming[token.0 as usize].stage(),
+            _ => Stage::AwaitingMessage,
         }
     }
 
-    /// The context of each receive that has yet to end.
-    pub(super) fn receiving_contexts(&self) -> impl Iterator<Item = Context> {
-        self.receives.iter().filter_map(|(_, receive)| match receive.state {
-            State::New => None,
-            State::Posted { context, .. } => Some(context),
-            State::Matched { status, .. } | State::Inheriting { status, .. } => {
-                Some(status.envelope.context)
-            }
-        })
+    pub(super) fn fail(&mut self, slot: Slot, error: Error) {
+        self.unpost(slot);
+        self.end_receive(slot, State::Failed(error));
     }
 
-    pub(super) fn fail(&mut self, token: Token, error: Error) {
-        if let State::Posted { posted, .. } = self.receive(token).state {
-            self.matcher.cancel(posted);
-        }
-        self.received(token, Err(error));
-    }
-
-    /// Fails the receives that have no message yet.
-    pub(super) fn fail_posted(&mut self, error: Error) {
-        let posted = self.receives.iter().filter(|(_, r)| matches!(r.state, State::Posted { .. }));
-        self.fail_each(posted.map(|(slot, _)| slot).collect(), error);
-    }
-
-    /// Fails the receives from any source that have no message yet.
-    pub(super) fn fail_posted_from_any(&mut self, error: Error) {
-        let unlisted = self.receives.iter().filter(|(_, receive)| {
-            receive.listed.is_none() && matches!(receive.state, State::Posted { .. })
-        });
-        self.fail_each(unlisted.map(|(slot, _)| slot).collect(), error);
+    /// Fails the receives and probes that have no message yet, if `is_chosen`.
+    pub(super) fn fail_posted(&mut self, error: Error, is_chosen: impl Fn(&Receive) -> bool) {
+        self.settle();
+        let posted = self.requests.receives().filter(|(_, r)| matches!(r.state, State::Posted(..)));
+        let chosen = posted.filter(|(_, receive)| is_chosen(receive));
+        self.fail_each(chosen.map(|(request, _)| request.slot).collect(), error);
     }
 
     /// Fails every receive that waits on `peer`.
     pub(super) fn fail_waiting_on(&mut self, peer: Rank, error: Error) {
-        let slots = self.waiting_on.remove(&peer).unwrap_or_default();
-        slots.iter().for_each(|&slot| self.receives[slot].listed = None);
+        self.settle();
+        let mut slots = self.waiting_on.get(&peer).cloned().unwrap_or_default();
+        slots.extend(self.drop_incoming(peer));
         self.fail_each(slots, error);
+        self.waiting_on.remove(&peer);
+    }
+
+    /// Gives a receive its last state. That of a collective's ends its transfer.
+    #[inline]
+    pub(super) fn end_receive(&mut self, slot: Slot, state: State) {
+        let has_message = matches!(state, State::Whole(..));
+        let receive = self.set_state(slot, state);
+        if !matches!(receive.target, Target::Probe) {
+            self.stats.messages_received += u64::from(has_message);
+        }
+        let receive = self.requests.receive(slot);
+        let Target::Collective(loan) = receive.target else { return self.requests.end(slot) };
+        let result = match receive.state {
+            State::Whole(status, _) => Ok(status.len),
+            State::Failed(error) => Err(error),
+            _ => unreachable!("only those end a receive"),
+        };
+        if let Ok(len) = result {
+            self.count_stored(len, loan.len);
+        }
+        self.requests.remove(slot);
+        self.collectives.end_transfer(loan, result);
     }
 
     /// Fails them in the order that they were posted.
-    fn fail_each(&mut self, mut slots: Vec<usize>, error: Error) {
-        slots.sort_unstable_by_key(|&slot| self.receives[slot].number);
-        slots.into_iter().for_each(|slot| self.fail(Token(slot as u64), error));
+    fn fail_each(&mut self, mut slots: Vec<Slot>, error: Error) {
+        slots.sort_unstable_by_key(|&slot| self.requests.entry(slot).number);
+        slots.into_iter().for_each(|slot| self.fail(slot, error));
     }
 
-    #[inline]
-    fn finish_if_done(&mut self, token: Token) {
-        if let State::Matched { status, whole: true, owes_ack: false } = self.receive(token).state {
-            self.finish(token, status);
-        }
-    }
-
-    /// Ends a receive that has got its message.
-    #[inline]
-    fn finish(&mut self, token: Token, status: Status) {
-        let capacity = self.buffer(token).len();
-        self.count(status, capacity);
-        let result = match self.receive(token).target {
-            _ if status.len <= capacity as u64 => Ok(status),
-            Target::Resizing(_) => Err(Error::TooLong { status }),
-            _ => Err(Error::Truncated { status, capacity }),
-        };
-        self.received(token, result);
-    }
-
-    #[inline]
-    fn count(&mut self, status: Status, capacity: usize) {
-        let stored = status.len.min(capacity as u64);
-        self.stats.messages_received += 1;
-        self.stats.bytes_received += stored;
-        self.stats.dropped_truncated_bytes += status.len - stored;
-    }
-
-    /// Ends a receive.
-    #[inline]
-    fn received(&mut self, token: Token, result: Result<Status, Error>) {
-        let Receive { number, target, .. } = self.remove(token);
-        let buf = match target {
-            Target::Vec(buf) | Target::Resizing(buf) => buf,
-            Target::Shared(_) => Vec::new(),
-            Target::Collective(loan) => {
-                return self.collectives.end_transfer(loan, result.map(|status| status.len));
+    /// Takes a receive out of its matcher, if it is there.
+    fn unpost(&mut self, slot: Slot) {
+        match self.requests.receive(slot) {
+            Receive { target: Target::Probe, state: State::Posted(posted, _), .. } => {
+                self.probes.cancel(*posted)
             }
+            Receive { state: State::Posted(posted, _), .. } => self.matcher.cancel(*posted),
+            _ => None,
         };
-        if self.abandoned.is_filling(token) {
-            return self.filled(token, buf, result);
+    }
+
+    /// A receive that was posted must have left its matcher.
+    #[inline]
+    fn set_state(&mut self, slot: Slot, state: State) -> &mut Receive {
+        let receive = self.requests.receive(slot);
+        if let State::Posted(_, at) = core::mem::replace(&mut receive.state, state) {
+            let list = match receive.pattern.source {
+                Some(source) => self.waiting_on.get_mut(&source).expect("it was listed"),
+                None => &mut self.waiting_on_any,
+            };
+            list.swap_remove(at as usize);
+            if let Some(&moved) = list.get(at as usize)
+                && let State::Posted(_, place) = &mut self.requests.receive(moved).state
+            {
+                *place = at;
+            }
         }
-        let request = Request { number, place: Place::Receive(token.0 as usize) };
-        let result = self.collectives.communicators.for_caller(result);
-        self.events.push_back(Event::Received { request, buf, result });
+        self.requests.receive(slot)
     }
 
     #[inline]
-    fn remove(&mut self, token: Token) -> Receive {
-        self.unlist(token);
-        self.receives.remove(token.0 as usize)
-    }
-
-    #[inline]
-    fn list(&mut self, token: Token, rank: Rank) {
-        let list = self.waiting_on.entry(rank).or_default();
-        self.receives[token.0 as usize].listed = Some((rank, list.len() as u32));
-        list.push(token.0 as usize);
-    }
-
-    #[inline]
-    fn unlist(&mut self, token: Token) {
-        let Some((rank, at)) = self.receive(token).listed.take() else { return };
-        let list = self.waiting_on.get_mut(&rank).expect("a listed receive has its list");
-        list.swap_remove(at as usize);
-        if let Some(&moved) = list.get(at as usize) {
-            self.receives[moved].listed = Some((rank, at));
-        }
-    }
-
-    /// The bytes that a receive fills.
-    #[inline]
-    fn buffer(&mut self, token: Token) -> &mut [u8] {
-        match &mut self.receives[token.0 as usize].target {
-            Target::Vec(buf) | Target::Resizing(buf) => buf,
-            Target::Shared(buf) => (*buf.0).as_mut(),
-            Target::Collective(loan) => self.collectives.bytes_mut(*loan),
-        }
-    }
-
-    #[inline]
-    fn receive(&mut self, token: Token) -> &mut Receive {
-        &mut self.receives[token.0 as usize]
+    fn count_stored(&mut self, len: u64, capacity: usize) {
+        let stored = len.min(capacity as u64);
+        self.stats.bytes_received += stored;
+        self.stats.dropped_truncated_bytes += len - stored;
     }
 }
