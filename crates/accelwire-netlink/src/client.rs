@@ -57,6 +57,10 @@ impl Client {
     /// Sends the attributes in `buf` and waits, for at most [`Config::request_timeout`].
     /// On success `buf` holds the reply's messages instead. A warning goes to the log.
     pub fn call(&mut self, request: Request, buf: &mut Vec<u8>) -> Result<(), Error> {
+        // Each call sets the results of submitted requests aside, and nobody is taking them.
+        if self.driver.held.results() >= self.driver.machine().config().max_requests {
+            return Err(client::Error::TooManyRequests.into());
+        }
         let ours = self.submit(request, mem::take(buf));
         self.finish(ours, buf)
     }

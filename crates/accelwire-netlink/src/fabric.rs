@@ -13,6 +13,7 @@ use accelwire_core::iaf::wire::{
     Counters, Device, DeviceProperties, FabricId, Generation, PortId, PortProperties, PortStatus,
     Reply, Request, SubdeviceId, SubdeviceProperties,
 };
+use accelwire_core::{iaf, netlink};
 use accelwire_os::Wake;
 
 use crate::driver::{Driver, Finishing};
@@ -141,6 +142,10 @@ impl Fabric {
     }
 
     fn call<T>(&mut self, call: Call<T>) -> Result<T, Error> {
+        // Each call sets the results of submitted jobs aside, and nobody is taking them.
+        if self.driver.held.len() >= self.driver.machine().config().netlink.max_requests {
+            return Err(iaf::client::Error::from(netlink::client::Error::TooManyRequests).into());
+        }
         let job = self.submit(call);
         let take =
             |event: Event| if event.job() == job.id() { Ok(event) } else { Err(Some(event)) };

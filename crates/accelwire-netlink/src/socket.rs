@@ -250,7 +250,7 @@ impl Socket {
     }
 
     /// Whether a read's error is `ENOBUFS`: datagrams were lost, and the socket still works.
-    pub fn is_overrun(error: &io::Error) -> bool {
+    pub(crate) fn is_overrun(error: &io::Error) -> bool {
         error.raw_os_error() == Some(Errno::ENOBUFS as i32)
     }
 }

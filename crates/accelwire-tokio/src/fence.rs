@@ -18,12 +18,12 @@ use std::borrow::Borrow;
 use std::future::poll_fn;
 use std::hash::Hash;
 use std::io;
+use std::ops::Deref;
 use std::os::fd::AsRawFd;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use accelwire_core::fence::Stats;
 pub use accelwire_fence::{AsFence, Error, Fence, Finished, Producer};
 use accelwire_fence::{Completion, Completions, all_signalled};
 use futures_core::Stream;
@@ -115,29 +115,6 @@ impl<K: Clone + Eq + Hash> FenceSet<K> {
         poll_fn(|cx| self.poll_finished(cx)).await
     }
 
-    /// The fence that has this key.
-    pub fn get<Q: Eq + Hash + ?Sized>(&self, key: &Q) -> Option<&Fence>
-    where
-        K: Borrow<Q>,
-    {
-        self.0.get_ref().get(key)
-    }
-
-    /// How many fences it holds.
-    pub fn len(&self) -> usize {
-        self.0.get_ref().len()
-    }
-
-    /// Whether it holds none.
-    pub fn is_empty(&self) -> bool {
-        self.0.get_ref().is_empty()
-    }
-
-    /// How many fences it has given back as finished, and how.
-    pub fn stats(&self) -> Stats {
-        self.0.get_ref().stats()
-    }
-
     fn poll_finished(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<Finished<K>>>> {
         while !self.is_empty() {
             let mut ready = ready!(self.0.poll_read_ready_mut(cx))?;
@@ -156,6 +133,15 @@ impl<K: Clone + Eq + Hash> Stream for FenceSet<K> {
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.get_mut().poll_finished(cx).map(Result::transpose)
+    }
+}
+
+/// For `get`, `len`, `is_empty` and `stats`.
+impl<K> Deref for FenceSet<K> {
+    type Target = accelwire_fence::FenceSet<K>;
+
+    fn deref(&self) -> &Self::Target {
+        self.0.get_ref()
     }
 }
 

@@ -159,3 +159,18 @@ fn each_errno_has_the_name_that_the_system_gives_it() {
     }
     assert!(named.len() > 80);
 }
+
+#[test]
+fn results_that_nobody_collects_have_a_limit() -> Result<(), Error> {
+    let mut config = Config::default();
+    config.max_requests = 5;
+    let mut client = Client::new(Socket::kernel()?, client::Client::new(control::NAME, config))?;
+    for _ in 0..5 {
+        client.submit(query(), by_id());
+        client.call(query(), &mut by_id())?;
+    }
+    let refused = client.call(query(), &mut by_id()).unwrap_err();
+    assert!(refused.to_string().contains("uncollected"), "{refused}");
+    assert_eq!(results(&mut client), vec![Ok(()); 5]);
+    client.call(query(), &mut by_id())
+}

@@ -17,13 +17,14 @@ pub struct Backlog {
     /// The queue holds a mark, and no notification behind it.
     ends_in_gap: bool,
     dropped: u64,
+    results: usize,
 }
 
 impl Backlog {
     /// An empty queue.
     pub fn new(config: &Config) -> Self {
-        let max_bytes = config.max_backlog_bytes;
-        Self { events: VecDeque::new(), bytes: 0, max_bytes, ends_in_gap: false, dropped: 0 }
+        let (events, max_bytes) = (VecDeque::new(), config.max_backlog_bytes);
+        Self { events, bytes: 0, max_bytes, ends_in_gap: false, dropped: 0, results: 0 }
     }
 
     /// Adds an event at the back.
@@ -37,6 +38,7 @@ impl Backlog {
             Event::NotificationsLost { .. } if self.ends_in_gap => return,
             Event::NotificationsLost { .. } => self.ends_in_gap = true,
             Event::Notification { .. } => self.ends_in_gap = false,
+            Event::Done { .. } => self.results += 1,
             _ => {}
         }
         self.bytes = bytes;
@@ -48,6 +50,7 @@ impl Backlog {
     pub fn pop(&mut self) -> Option<Event> {
         let event = self.events.pop_front()?;
         self.bytes -= size(&event);
+        self.results -= usize::from(matches!(event, Event::Done { .. }));
         // Once the user has seen a mark, a later loss needs one of its own.
         self.ends_in_gap &= !matches!(event, Event::NotificationsLost { .. });
         Some(event)
@@ -56,6 +59,11 @@ impl Backlog {
     /// Whether it holds no event.
     pub fn is_empty(&self) -> bool {
         self.events.is_empty()
+    }
+
+    /// How many of its events are an [`Event::Done`]. Those are never dropped.
+    pub fn results(&self) -> usize {
+        self.results
     }
 
     /// How many notifications it has dropped.

@@ -65,8 +65,10 @@ pub enum Error {
     /// The reply passed [`Config::max_datagram_bytes`] or [`Config::max_reply_bytes`].
     #[error("the reply is too large; raise max_datagram_bytes or max_reply_bytes")]
     ReplyTooLarge,
-    /// [`Config::max_requests`] are unfinished.
-    #[error("too many requests are unfinished; wait for some or raise max_requests")]
+    /// [`Config::max_requests`] are unfinished, or have results that an adapter holds.
+    #[error(
+        "too many requests are unfinished or uncollected; take their events, or raise max_requests"
+    )]
     TooManyRequests,
     /// The family has no multicast group of the name given.
     #[error(
