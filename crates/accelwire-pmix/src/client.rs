@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "this is the boundary with a C library")]
 
+use std::error::Error as _;
 use std::ffi::{CStr, CString, OsString, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -18,7 +19,7 @@ use crate::ffi::{
     BAD_PARAMETER, ByteObject, Functions, Info, MAX_KEY_LEN, OPERATION_SUCCEEDED, OwnedValue, Proc,
     RANK_WILDCARD, SUCCESS, TYPE_BYTE_OBJECT, TYPE_INT, TYPE_MISMATCH, TYPE_STRING, Value,
 };
-use crate::{Error, environment};
+use crate::{Error, environment, library};
 
 /// For a value that exists already, though perhaps on another host.
 pub(crate) const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -65,10 +66,7 @@ impl Client {
         libraries: &[OsString],
         defaults: &[(&str, &str)],
     ) -> Result<Self, Error> {
-        let mut reasons = Vec::new();
-        let mut load = |name| Functions::load(name).map_err(|reason| reasons.push(reason)).ok();
-        let functions = libraries.iter().find_map(|name| load(name));
-        let functions = functions.ok_or_else(|| Error::NoLibrary { reason: reasons.join("; ") })?;
+        let functions = load_first(libraries)?;
         if CONNECTED.swap(true, Ordering::Relaxed) {
             return Err(Error::AlreadyJoined);
         }
@@ -223,6 +221,25 @@ impl Client {
         let text = unsafe { CStr::from_ptr((self.functions.error_string)(status)) };
         Error::Call { call, status, text: text.to_string_lossy().into() }
     }
+}
+
+fn load_first(libraries: &[OsString]) -> Result<Functions, Error> {
+    let mut reasons = Vec::new();
+    for name in libraries {
+        if let Err(why) = library::check(name) {
+            reasons.push(format!("{}: {why}", name.to_string_lossy().escape_debug()));
+            continue;
+        }
+        environment::check_loading(name).map_err(|entry| Error::SetsVariable { entry })?;
+        // SAFETY: we have just checked both.
+        match unsafe { Functions::load(name) } {
+            Ok(functions) => return Ok(functions),
+            Err(error) => {
+                reasons.push(error.source().map_or(error.to_string(), ToString::to_string))
+            }
+        }
+    }
+    Err(Error::NoLibrary { reason: reasons.join("; ") })
 }
 
 /// Ends the process as `MPI_Abort` does, with no exit handler that could wait for another rank.

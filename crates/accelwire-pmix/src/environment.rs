@@ -4,12 +4,14 @@
 //! too), and from 4.0 on removes `PMIX_MCA_ptl` by editing `environ`. Another thread's `getenv`
 //! could read freed memory meanwhile. So we point the library's imports of those names at a copy,
 //! through its global offset table, as Open MPI's own `patcher` does for `munmap`.
+//! That is too late for what runs while the library loads, so [`check_loading`] comes first.
 
 #![allow(unsafe_code, reason = "this is the boundary with a C library")]
 
 use std::error::Error;
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs, io, mem, ptr};
@@ -23,6 +25,31 @@ use nix::libc;
 /// ever freed, so a reader needs no lock.
 static ENVIRON: AtomicPtr<*const c_char> = AtomicPtr::new(ptr::null_mut());
 static WRITING: Mutex<()> = Mutex::new(());
+
+/// Fails if the process has other threads, and merely loading `library` would set a variable.
+///
+/// An hwloc that was built for Level Zero sets `ZES_ENABLE_SYSMAN` then. As a rule the launcher has
+/// loaded the same, and so we have inherited that. To know, we have `env` load the library.
+pub(crate) fn check_loading(library: &OsStr) -> Result<(), String> {
+    if fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1) {
+        return Ok(());
+    }
+    let list = |preloaded| {
+        let mut env = Command::new("/usr/bin/env");
+        env.arg("-0").env("LD_PRELOAD", preloaded).stdin(Stdio::null());
+        env.output().map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
+    };
+    let (Ok(before), Ok(after)) = (list(OsStr::new("")), list(library)) else { return Ok(()) };
+    let before: Vec<_> = before.split_terminator('\0').collect();
+    // Whatever the library prints comes before the first entry.
+    let is_new = |entry: &&str| {
+        !entry.contains("LD_PRELOAD=") && !before.iter().any(|old| entry.ends_with(old))
+    };
+    match after.split_terminator('\0').find(is_new) {
+        Some(entry) => Err(entry.into()),
+        None => Ok(()),
+    }
+}
 
 /// Makes the library that has `function` use a copy of the environment. Those of `defaults` that
 /// are not set are added to it.

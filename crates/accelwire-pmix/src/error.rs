@@ -37,6 +37,16 @@ pub enum Error {
         /// What the loader said.
         reason: String,
     },
+    /// Loading the library would change the environment while other threads may read it.
+    #[error(
+        "loading libpmix would set {entry:?}, which could crash another thread; \
+         put that into this rank's environment"
+    )]
+    #[non_exhaustive]
+    SetsVariable {
+        /// The variable, as `NAME=VALUE`.
+        entry: String,
+    },
     /// The job has a real rank, and we cannot learn its installation's settings.
     #[error(
         "rank {rank} is Open MPI's, whose settings we must learn from {program:?}, but {reason}; \

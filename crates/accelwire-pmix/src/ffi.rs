@@ -2,14 +2,11 @@
 
 #![allow(unsafe_code, reason = "this is the boundary with a C library")]
 
-use std::error::Error as _;
 use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::{ptr, slice};
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use nix::libc::free;
-
-use crate::library;
 
 pub(crate) const SUCCESS: c_int = 0;
 pub(crate) const TYPE_MISMATCH: c_int = -18;
@@ -108,19 +105,10 @@ pub(crate) struct Functions {
 pub(crate) struct OwnedValue(pub *mut Value);
 
 impl Functions {
-    /// The error is the reason, with the library's name in it.
-    pub(crate) fn load(name: &OsStr) -> Result<Self, String> {
-        library::check(name)
-            .map_err(|why| format!("{}: {why}", name.to_string_lossy().escape_debug()))?;
-        // SAFETY: we have just checked that.
-        let loaded = unsafe { Self::load_unchecked(name) };
-        loaded.map_err(|error| error.source().map_or(error.to_string(), ToString::to_string))
-    }
-
     /// # Safety
     ///
-    /// `name` must be a `libpmix.so.2`.
-    unsafe fn load_unchecked(name: &OsStr) -> Result<Self, libloading::Error> {
+    /// `name` must be a `libpmix.so.2` whose loading changes nothing that another thread may read.
+    pub(crate) unsafe fn load(name: &OsStr) -> Result<Self, libloading::Error> {
         // SAFETY: its initialisers are harmless and its functions have these signatures. It is
         // never unloaded, so the pointers and its thread stay valid.
         unsafe {

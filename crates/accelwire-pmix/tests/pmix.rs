@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 use accelwire_pmix::{Config, Job};
 
@@ -23,7 +23,8 @@ fn each_missing_piece_is_named() {
         let mut config = Config::default();
         config.library = library;
         let before: Vec<_> = env::vars_os().collect();
-        println!("{:?}", Job::join(&[], config).map(|job| job.size()));
+        let joining = thread::spawn(|| Job::join(&[], config).map(|job| job.size()));
+        println!("{:?}", joining.join().unwrap());
         return println!("unchanged: {}", env::vars_os().eq(before));
     }
     let several = "Err(this process is one of several tasks, but their launcher offers no PMIx";
@@ -82,6 +83,17 @@ fn the_library_changes_only_its_own_environment() {
         assert!(printed.contains("old new new 1 1\n"), "{printed}");
         assert!(printed.contains("unchanged: true"), "{printed}");
     }
+}
+
+#[test]
+fn a_library_that_sets_a_variable_as_it_loads_is_refused_beside_threads() {
+    let code = r#"#include <stdlib.h>
+        __attribute__((constructor)) static void run(void) { setenv("SYSMAN", "1", 0); }"#;
+    let folder = tempfile::tempdir().unwrap();
+    let library = build(folder.path(), code, &["-Wl,-soname,libpmix.so.2"]);
+    let printed = join(&[NAMESPACE], &library);
+    assert!(printed.contains("would set \"SYSMAN=1\"") && printed.contains("unchanged: true"));
+    assert!(join(&[NAMESPACE, ("SYSMAN", "1")], &library).contains("undefined symbol: PMIx_Init"));
 }
 
 #[test]
