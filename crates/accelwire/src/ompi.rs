@@ -14,10 +14,10 @@
 //! ```
 
 use std::error::Error as _;
-use std::fmt;
 use std::net::TcpListener;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
+use std::{fmt, thread};
 
 pub use accelwire_core::ompi::collective::Op;
 pub use accelwire_core::ompi::endpoint::{Request, Status};
@@ -111,16 +111,26 @@ pub fn join_with(config: Config, launcher: pmix::Config) -> Result<Member, JobEr
 
 impl Member {
     /// Waits for every rank to finish, and then [closes](Endpoint::close) the endpoint.
+    ///
+    /// Meanwhile our sends and collectives go on, abandoned ones too, and we take in what the others
+    /// send. A send that no rank has received by the end is dropped and logged. Any other loss is
+    /// [`Error::Undelivered`], and this rank has then left the job all the same.
     #[doc(alias = "MPI_Finalize")]
     pub fn finalize(self) -> Result<(), JobError> {
         let Self { mut endpoint, mut job } = self;
+        let nothing = endpoint.start_probe(no_message(&job));
         while !job.poll_finalize()? {
-            endpoint.progress()?;
-            std::thread::sleep(FENCE_INTERVAL);
+            match endpoint.wait(nothing, Some(FENCE_INTERVAL)) {
+                Err(Error::TimedOut { .. }) => {}
+                Err(error @ Error::Io { .. }) => return Err(error.into()),
+                // The caller has closed the endpoint already.
+                _ => thread::sleep(FENCE_INTERVAL),
+            }
         }
-        let closed = endpoint.close(None);
-        job.finalize()?;
-        Ok(closed?)
+        if job.site().finalize_fence().is_some() {
+            endpoint.stop_waiting();
+        }
+        leave(job, endpoint.close(None))
     }
 
     pub(crate) fn new(
@@ -133,6 +143,30 @@ impl Member {
         let endpoint = Endpoint::new(job.name(), vec![listener], job.addresses().to_vec(), config)?;
         Ok(Self { endpoint, job })
     }
+}
+
+/// What `finalize` waits for during its fence. While any request waits, the budget for unexpected
+/// messages gives way, so no rank is kept from the fence by a send to us.
+pub(crate) fn no_message(job: &pmix::Job) -> Pattern {
+    Pattern { context: UNUSED_CONTEXT, ..Pattern::new(job.name().rank, Tag(0)) }
+}
+
+/// The end of `finalize`, once the endpoint has `closed`.
+pub(crate) fn leave(job: pmix::Job, closed: Result<(), Error>) -> Result<(), JobError> {
+    use endpoint::Error::{Peer, Refused, Unmatched};
+
+    let (rank, all_have_finished) = (job.name().rank, job.site().finalize_fence().is_some());
+    let left = job.finalize();
+    match closed {
+        Err(Error::Undelivered {
+            error: error @ (Unmatched { .. } | Refused { .. } | Peer { .. }),
+            ..
+        }) if all_have_finished => {
+            log::warn!("rank {rank} drops a send that no rank has received: {error}");
+        }
+        closed => closed?,
+    }
+    Ok(left?)
 }
 
 impl<E> Member<E> {

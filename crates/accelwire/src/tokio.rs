@@ -28,12 +28,15 @@ pub use accelwire_tokio::netlink;
 /// ```
 #[cfg(feature = "ompi")]
 pub mod ompi {
+    use std::future::pending;
     use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+    use std::pin::pin;
     use std::thread;
 
     pub use accelwire_tokio::ompi::*;
     use tokio::sync::{Mutex, oneshot};
     use tokio::task::{JoinError, JoinHandle, spawn, spawn_blocking};
+    use tokio::time::timeout;
 
     use crate::ompi as blocking;
     pub use crate::ompi::{Communicator, Envelope, JobError, Op, Pattern, Rank, Status, Tag, pmix};
@@ -94,12 +97,17 @@ pub mod ompi {
         pub async fn finalize(self) -> Result<(), JobError> {
             let (endpoint, mut job) = self.into_parts();
             let leaving = spawn(async move {
+                let probe = endpoint.probe(blocking::no_message(&job));
+                // The probe ends only if the caller has closed the endpoint already.
+                let mut nothing = pin!(async { (probe.await, pending::<()>().await) });
                 while !job.poll_finalize()? {
-                    tokio::time::sleep(blocking::FENCE_INTERVAL).await;
+                    _ = timeout(blocking::FENCE_INTERVAL, &mut nothing).await;
+                }
+                if job.site().finalize_fence().is_some() {
+                    endpoint.stop_waiting();
                 }
                 let closed = endpoint.close().await;
-                outcome(spawn_blocking(|| job.finalize())).await?;
-                Ok(closed?)
+                outcome(spawn_blocking(|| blocking::leave(job, closed))).await
             });
             outcome(leaving).await
         }
@@ -111,7 +119,7 @@ pub mod ompi {
             Ok(result) => result,
             Err(Ok(panic)) => resume_unwind(panic),
             // The runtime is shutting down, and is about to drop our caller too.
-            Err(Err(_)) => std::future::pending().await,
+            Err(Err(_)) => pending().await,
         }
     }
 }

@@ -6,6 +6,7 @@ mod job;
 mod launchers;
 mod messages;
 mod params;
+mod patience;
 mod releases;
 mod scripts;
 mod site;
