@@ -9,11 +9,11 @@ use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use accelwire_core::iaf::client::Call;
-use accelwire_testkit::iaf::{OVERRUN, PEER_GONE};
 use accelwire_core::iaf::device::{self, Emulator, Topology};
 use accelwire_core::iaf::wire::{FAMILY, FabricId, Request};
 use accelwire_core::netlink::wire::{Attributes, Message, control};
 use accelwire_core::{Time, iaf, netlink};
+use accelwire_testkit::iaf::{OVERRUN, PEER_GONE};
 use accelwire_testkit::iaf::{exchange, messages};
 
 const FAMILY_ID: u16 = 32;
@@ -228,6 +228,7 @@ fn split_changes_nothing(datagram: &[u8]) {
             // The requests are never marked as written, so that nothing new is staged.
             loop {
                 match client.poll(Time(0)) {
+                    Step::Join(_) | Step::Leave(_) => unreachable!("nothing subscribes"),
                     Step::Event(event) => events.push(event),
                     Step::Write => {}
                     Step::Wait(_) => break,

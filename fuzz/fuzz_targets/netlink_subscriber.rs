@@ -9,11 +9,11 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
-use accelwire_testkit::iaf::{OVERRUN};
 use accelwire_core::Time;
 use accelwire_core::netlink::client::{Client, Config, Event, GroupId, Request, RequestId, Step};
 use accelwire_core::netlink::wire::control::{self, Family, Group};
 use accelwire_core::netlink::wire::{Ack, Generic, Message};
+use accelwire_testkit::iaf::OVERRUN;
 use accelwire_testkit::iaf::messages;
 use arbitrary::Arbitrary;
 

@@ -23,7 +23,7 @@ pub struct Connection {
 }
 
 /// Groups the links that are up by the tiles at their ends, in the order of the tiles' ids. `links`
-/// are [those of](crate::iaf::client::Client::links) `ports`.
+/// are [those of](crate::iaf::client::Call::links) `ports`.
 ///
 /// A link counts for the slower of its two ends, and for nothing if either is failed or not routed.
 /// One that is down at both ends belongs to no pair, since the driver then names no far end.
