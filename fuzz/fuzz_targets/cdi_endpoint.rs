@@ -31,6 +31,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 
 fn receive(config: &Config, stream: &[u8], longest: usize) -> (Vec<Event>, Vec<u8>) {
     let mut dialled = Dialled::new(config.clone(), config.probe.version);
+    dialled.vectored = longest < usize::MAX;
     dialled.stream(&framed([[]]));
     dialled.completions.clear();
     accelwire_testkit::split(stream, longest, 1).for_each(|piece| dialled.stream(piece));

@@ -40,7 +40,14 @@ pub trait Driven {
     /// Where the next input from `channel` goes. `None` means "do not read now".
     fn read_buf(&mut self, channel: Self::Channel) -> Option<&mut [u8]>;
 
-    /// Notes that `n` bytes were read into [`read_buf`](Self::read_buf).
+    /// For a vectored read that saves a copy: puts places for the next input at the front of
+    /// `bufs`, and says how many. With 0, use [`read_buf`](Self::read_buf).
+    #[inline]
+    fn read_bufs<'a>(&'a mut self, _channel: Self::Channel, _bufs: &mut [&'a mut [u8]]) -> usize {
+        0
+    }
+
+    /// Notes that `n` bytes were read into [`read_buf`](Self::read_buf), or into `read_bufs`.
     ///
     /// # Panics
     ///

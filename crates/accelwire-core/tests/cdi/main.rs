@@ -3,8 +3,10 @@
 mod closing;
 mod connection;
 mod endpoint;
+mod model;
 mod output;
 mod payload;
+mod placing;
 mod receiver;
 mod replay;
 mod simulation;

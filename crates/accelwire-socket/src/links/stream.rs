@@ -1,6 +1,6 @@
 //! One TCP link: its socket, and what the reactor must watch it for.
 
-use std::io::{self, IoSlice, Read};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use super::{LinkId, Options};
 use crate::nonblocking::attempt;
 
-/// The most pieces in one vectored write.
+/// The most pieces in one vectored call.
 const PIECES: usize = 128;
 
 /// Unanswered keep-alive probes after which a link fails. They take the timeout's second half.
@@ -106,8 +106,18 @@ impl Stream {
     where
         M: Driven<Channel: From<L>, Source: From<L>>,
     {
-        let Some(room) = machine.read_buf(link.into()) else { return false };
-        match attempt(|| self.socket.read(room)) {
+        let mut places: [&mut [u8]; PIECES] = std::array::from_fn(|_| Default::default());
+        let read = match machine.read_bufs(link.into(), &mut places) {
+            0 => match machine.read_buf(link.into()) {
+                Some(room) => attempt(|| self.socket.read(room)),
+                None => return false,
+            },
+            count => {
+                let mut places = places.map(IoSliceMut::new);
+                attempt(|| self.socket.read_vectored(&mut places[..count]))
+            }
+        };
+        match read {
             Ok(Some(n)) => {
                 self.dialing = false;
                 machine.read_done(link.into(), n);

@@ -2,7 +2,6 @@
 //! loses, repeats and reorders, and by reliable streams.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::net::SocketAddrV4;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use accelwire_core::cdi::endpoint::{Channel, Config, Event, Receiver, Source, St
 use accelwire_core::cdi::probe::Link;
 use accelwire_core::{Driven, Time};
 
-use super::{BROKEN, RX};
+use super::{BROKEN, RX, read_into};
 
 /// One way across a healthy network.
 const LATENCY: Duration = Duration::from_micros(100);
@@ -261,12 +260,8 @@ impl Network {
         }
     }
 
-    fn read(&mut self, side: Side, source: Source, mut bytes: &[u8]) -> Option<usize> {
-        let n = with_end!(self, side, |end| {
-            let n = bytes.read(end.read_buf(source.into())?).expect("slices can be read");
-            end.read_done(source, n);
-            Some(n)
-        });
+    fn read(&mut self, side: Side, source: Source, bytes: &[u8]) -> Option<usize> {
+        let n = with_end!(self, side, |end| read_into(end, source, bytes, true));
         self.settle(side);
         n?
     }

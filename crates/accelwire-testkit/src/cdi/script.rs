@@ -7,7 +7,7 @@ use accelwire_core::cdi::endpoint::{self, Channel, Config, Event, Source, Step};
 use accelwire_core::cdi::probe::Link;
 use accelwire_core::cdi::wire::{self, Body, Command, Datagram, Frame, Gid, Version};
 
-use super::{RX, TX};
+use super::{RX, TX, read_into};
 
 /// Makes one end's control datagrams, numbered from 1.
 #[derive(Clone, Debug)]
@@ -118,6 +118,8 @@ pub struct Dialled {
     pub completions: Vec<u8>,
     /// Whether the transmitter reads that.
     pub reads: bool,
+    /// Whether the link is read with `read_bufs`.
+    pub vectored: bool,
 }
 
 impl Dialled {
@@ -125,8 +127,15 @@ impl Dialled {
     pub fn new(config: Config, version: Version) -> Self {
         let receiver = endpoint::Receiver::new(RX, config);
         let (events, completions) = Default::default();
-        let mut this =
-            Self { receiver, link: Link(0), now: Time(0), events, completions, reads: true };
+        let mut this = Self {
+            receiver,
+            link: Link(0),
+            now: Time(0),
+            events,
+            completions,
+            reads: true,
+            vectored: true,
+        };
         let mut script = Script { version, ..Script::new(TX) };
         for command in [Command::Reset, Command::ProtocolVersion] {
             this.feed(Source::Control(TX), &script.command(command));
@@ -142,9 +151,10 @@ impl Dialled {
 
     /// Gives the endpoint `bytes` from anywhere.
     pub fn feed(&mut self, source: Source, mut bytes: &[u8]) {
-        while let Some(room) = self.receiver.read_buf(source.into()).filter(|_| !bytes.is_empty()) {
-            let n = std::io::Read::read(&mut bytes, room).expect("slices can be read");
-            self.receiver.read_done(source, n);
+        while !bytes.is_empty()
+            && let Some(n) = read_into(&mut self.receiver, source, bytes, self.vectored)
+        {
+            bytes = &bytes[n..];
             self.settle();
         }
     }

@@ -162,6 +162,12 @@ macro_rules! channel_methods {
                 }
             }
 
+            /// See [`Driven::read_bufs`]. A receiver's large payloads then go straight into place.
+            pub fn read_bufs<'a>(&'a mut self, channel: Channel, bufs: &mut [&'a mut [u8]]) -> usize {
+                let Channel::Link(link) = channel else { return 0 };
+                self.fabric.read_bufs(&mut self.end, link, bufs)
+            }
+
             /// `n` bytes were read. On a link, 0 means that the stream has ended.
             #[track_caller]
             pub fn read_done(&mut self, source: Source, n: usize) {
@@ -221,6 +227,10 @@ macro_rules! channel_methods {
 
             forward!(poll, resume, read_buf, read_done, write_buf, write_bufs, write_to);
             forward!(write_done, failed);
+
+            fn read_bufs<'a>(&'a mut self, channel: Channel, bufs: &mut [&'a mut [u8]]) -> usize {
+                self.read_bufs(channel, bufs)
+            }
         }
     )*};
 }

@@ -93,6 +93,12 @@ impl Fabric<Incoming> for Accepting {
         self.unread.retain(|&link| {
             let Some(Stream { framing, .. }) = self.links.get_mut(&link) else { return false };
             self.unwritten.insert(link);
+            if let Some(count) = framing.placed_count()
+                && let Some(placed) = framing.take_placed(end.next_place(link, count))
+                && !end.placed(link, placed.length, placed.regular, now)
+            {
+                framing.outbox.tail().truncate(placed.output_before);
+            }
             while end.wants_messages(link) {
                 match framing.next_message_if(|message| end.receive(link, message, now)) {
                     Ok(Some(_)) => continue,
@@ -125,6 +131,18 @@ impl Accepting {
         let stream = self.links.get_mut(&link).filter(|_| end.wants_messages(link))?;
         let is_connected = matches!(stream.socket, Socket::Connection | Socket::Closing);
         if is_connected { stream.framing.read_buf() } else { None }
+    }
+
+    pub(super) fn read_bufs<'a>(
+        &'a mut self,
+        end: &'a mut Incoming,
+        link: Link,
+        bufs: &mut [&'a mut [u8]],
+    ) -> usize {
+        // Its frames that wait in the ordinary buffer come first.
+        let is_ready = end.wants_messages(link) && !self.unread.contains(&link);
+        let stream = self.links.get_mut(&link).filter(|_| is_ready);
+        stream.map_or(0, |it| it.framing.read_bufs(end.next_place(link, bufs.len() / 2), bufs))
     }
 
     #[track_caller]

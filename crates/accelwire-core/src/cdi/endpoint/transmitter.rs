@@ -72,6 +72,10 @@ impl Dialling {
         self.output_of(link)?.framing.read_buf()
     }
 
+    pub(super) fn read_bufs(&self, _: &Outgoing, _: Link, _: &mut [&mut [u8]]) -> usize {
+        0
+    }
+
     #[track_caller]
     pub(super) fn read_done(&mut self, end: &mut Outgoing, link: Link, n: usize) {
         let Some(output) = self.output_of(link) else { return };

@@ -29,6 +29,7 @@
 //! ```
 
 mod receiver;
+mod scatter;
 mod sender;
 
 pub use receiver::Receiver;

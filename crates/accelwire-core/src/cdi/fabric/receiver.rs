@@ -1,5 +1,6 @@
 //! The accepting end of a TCP connection: frames in, completions out.
 
+use super::scatter::Scatter;
 use super::{Error, Frames};
 use crate::cdi::wire::Frame;
 use crate::support::{Outbox, check_offered};
@@ -13,14 +14,16 @@ const MAX_UNREAD: usize = Frame::COMPLETE_LENGTH << 16;
 /// The end that accepts and receives messages.
 #[derive(Debug)]
 pub struct Receiver {
-    frames: Frames,
+    pub(super) frames: Frames,
+    pub(super) scatter: Scatter,
     pub(crate) outbox: Outbox,
 }
 
 impl Receiver {
     /// Starts a connection on which a message longer than `max_message_bytes` is an error.
     pub fn new(max_message_bytes: usize) -> Self {
-        Self { frames: Frames::new(READ_SIZE, max_message_bytes), outbox: Outbox::default() }
+        let frames = Frames::new(READ_SIZE, max_message_bytes);
+        Self { frames, scatter: Scatter::default(), outbox: Outbox::default() }
     }
 
     /// Lends the next whole message that was read, and queues its completion.
@@ -48,13 +51,25 @@ impl Receiver {
 
     /// Room for the next read, or `None` if messages have to be taken first or the stream is over.
     pub fn read_buf(&mut self) -> Option<&mut [u8]> {
-        self.frames.read_buf()
+        self.scatter.offered = None;
+        self.frames.read_buf().filter(|_| self.scatter.read.is_none())
     }
 
     /// `n` bytes were read. 0 means that the stream has ended.
     #[track_caller]
     pub fn read_done(&mut self, n: usize) {
-        self.frames.read_done(n);
+        self.scatter.was_used = self.scatter.offered.is_some();
+        match self.scatter.offered.take().filter(|_| n > 0) {
+            Some((count, offered)) => {
+                check_offered("read_done", n, offered);
+                self.scatter.read = Some((count, n));
+            }
+            None => self.frames.read_done(n),
+        }
+    }
+
+    pub(super) fn may_read(&self) -> bool {
+        !self.frames.ended && self.scatter.read.is_none() && self.outbox.data().len() < MAX_UNREAD
     }
 
     /// The completions to write next. There may be none.

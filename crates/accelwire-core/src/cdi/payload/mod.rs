@@ -40,7 +40,7 @@ pub use reassembler::Reassembler;
 pub(super) use reassemblers::Reassemblers;
 
 use super::stream::Stream;
-use super::wire::{self, Metadata};
+use super::wire::{self, Layout, Metadata};
 use crate::Time;
 use crate::support::Len;
 
@@ -121,6 +121,16 @@ impl Payload {
 /// The SDK's rule, in which 0 means no limit.
 pub(super) fn is_late(transfer_time: Duration, max_latency_us: u64) -> bool {
     max_latency_us != 0 && transfer_time > Duration::from_micros(max_latency_us)
+}
+
+/// Where a payload's next packets go if they are regular: each with `stride` bytes, or with what is
+/// left at the payload's end.
+pub(crate) struct Place<'a> {
+    pub(super) layout: Layout,
+    pub(super) payload_number: u16,
+    pub(super) offset: usize,
+    pub(super) stride: usize,
+    pub(super) bytes: &'a mut [u8],
 }
 
 /// A run of payloads that will never be delivered.

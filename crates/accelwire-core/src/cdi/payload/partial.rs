@@ -21,8 +21,12 @@ const PACKET_OVERHEAD: usize = 96;
 pub(super) struct Partial {
     /// The total size and the metadata, from the first packet.
     head: Option<(usize, Metadata)>,
-    /// The bytes from the start, as far as there is no hole.
+    /// The first `filled` bytes are the payload's, as far as there is no hole. The rest are left
+    /// from the buffer's last use, so that packets can be read into it without its being zeroed.
     data: Vec<u8>,
+    filled: usize,
+    /// The length of the second packet, which later ones are likely to have. 0 if they do not.
+    stride: Option<usize>,
     early: BTreeMap<usize, Vec<u8>>,
     arrived: Ranges,
     /// What it counts for in the budget.
@@ -40,7 +44,7 @@ impl Partial {
 
     /// The memory that it holds, with the room that is reserved and not yet filled.
     pub(super) fn footprint(&self) -> usize {
-        self.cost + (self.data.capacity() - self.data.len())
+        self.cost + (self.data.capacity() - self.filled)
     }
 
     /// The memory that it will hold when it is complete, as far as that is known.
@@ -58,7 +62,7 @@ impl Partial {
     }
 
     pub(super) fn is_complete(&self) -> bool {
-        self.head.as_ref().is_some_and(|(size, _)| *size == self.data.len())
+        self.head.as_ref().is_some_and(|(size, _)| *size == self.filled)
     }
 
     /// Takes the first packet, whose `data` is within `size`. The payload is built in `buf`.
@@ -89,7 +93,10 @@ impl Partial {
         self.mark_arrived(offset, data)?;
         match size {
             _ if data.is_empty() => {}
-            Some(size) if offset == self.data.len() => self.append(size, data),
+            Some(size) if offset == self.filled => {
+                self.stride.get_or_insert(data.len());
+                self.append(size, data);
+            }
             _ => {
                 self.cost += PACKET_OVERHEAD;
                 self.early.insert(offset, data.to_vec());
@@ -98,10 +105,39 @@ impl Partial {
         Ok(())
     }
 
+    /// Where the next `count` packets go if they come in order: their offset, their length and the
+    /// place itself. It allocates nothing, so it may hold fewer.
+    pub(super) fn next_place(&mut self, count: usize) -> Option<(usize, usize, &mut [u8])> {
+        let stride = self.stride.filter(|&stride| stride > 0 && self.early.is_empty())?;
+        let (size, _) = *self.head.as_ref()?;
+        let room = self.data.capacity() - self.filled;
+        let length = match size - self.filled {
+            left if left <= room => left,
+            _ => room - room % stride,
+        };
+        let end = self.filled + length.min(stride.saturating_mul(count));
+        if self.data.len() < end {
+            self.data.resize(end, 0);
+        }
+        Some((self.filled, stride, &mut self.data[self.filled..end]))
+    }
+
+    /// `length` bytes are in that place. Unless the packets were `regular`, it is offered no more.
+    pub(super) fn placed(&mut self, length: usize, regular: bool) {
+        let range = self.filled as u64..(self.filled + length) as u64;
+        self.arrived.insert(range).expect("nothing beyond the filled bytes has arrived");
+        self.filled += length;
+        self.cost += length;
+        if !regular {
+            self.stride = Some(0);
+        }
+    }
+
     /// Gives the payload, or else its own error and its buffer.
-    pub(super) fn finish(self, number: u64) -> Result<Payload, (Option<Error>, Vec<u8>)> {
+    pub(super) fn finish(mut self, number: u64) -> Result<Payload, (Option<Error>, Vec<u8>)> {
         match self.head {
-            Some((size, metadata)) if size == self.data.len() => {
+            Some((size, metadata)) if size == self.filled => {
+                self.data.truncate(size);
                 let (data, transfer_time) = (self.data, Duration::ZERO);
                 Ok(Payload { number, metadata, data, stream: None, transfer_time, repeated: false })
             }
@@ -120,18 +156,31 @@ impl Partial {
     fn append(&mut self, size: usize, data: &[u8]) {
         let needed = self.arrived.prefix() as usize;
         if needed > self.data.capacity() {
+            self.data.truncate(self.filled);
             self.data.reserve_exact(needed.saturating_mul(2).min(size) - self.data.len());
         }
-        self.data.extend_from_slice(data);
+        self.fill(data);
         while let Some(next) = self.early.first_entry().filter(|next| *next.key() < needed) {
-            self.data.extend_from_slice(&next.remove());
+            let packet = next.remove();
+            self.fill(&packet);
             self.cost -= PACKET_OVERHEAD;
         }
+    }
+
+    fn fill(&mut self, bytes: &[u8]) {
+        match self.data.get_mut(self.filled..self.filled + bytes.len()) {
+            Some(place) => place.copy_from_slice(bytes),
+            None => {
+                self.data.truncate(self.filled);
+                self.data.extend_from_slice(bytes);
+            }
+        }
+        self.filled += bytes.len();
     }
 }
 
 impl fmt::Debug for Partial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Partial({} bytes and {} early packets)", self.data.len(), self.early.len())
+        write!(f, "Partial({} bytes and {} early packets)", self.filled, self.early.len())
     }
 }

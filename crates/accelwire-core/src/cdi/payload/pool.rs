@@ -1,4 +1,4 @@
-//! Empty buffers in which a receiver builds its next payloads.
+//! Buffers in which a receiver builds its next payloads.
 
 use alloc::vec::Vec;
 use core::fmt;
@@ -33,9 +33,8 @@ impl Pool {
         self.recycle(buf);
     }
 
-    pub(crate) fn recycle(&mut self, mut buf: Vec<u8>) {
+    pub(crate) fn recycle(&mut self, buf: Vec<u8>) {
         if buf.capacity() > 0 {
-            buf.clear();
             self.buffers.insert(self.first_with_room(buf.capacity()), buf);
             self.trim();
         }

@@ -7,7 +7,7 @@ use core::{fmt, mem};
 
 use super::partial::Partial;
 use super::pool::Pool;
-use super::{Config, Error, Event, Loss, Stats, Step};
+use super::{Config, Error, Event, Loss, Place, Stats, Step};
 use crate::Time;
 use crate::cdi::stream::ReceivedFormats;
 use crate::cdi::wire::{Layout, Packet, PacketKind, Position};
@@ -182,6 +182,25 @@ impl Reassembler {
         placed
     }
 
+    /// Where the next `count` packets go, if they continue the payload that is due.
+    pub(super) fn next_place(&mut self, count: usize) -> Option<Place<'_>> {
+        let (numbers, layout) = (self.numbers(), self.layout);
+        let (&number, partial) =
+            self.open.iter_mut().next().filter(|it| Some(*it.0) == self.due)?;
+        let (offset, stride, bytes) = partial.next_place(count)?;
+        Some(Place { layout, payload_number: (number % numbers) as u16, offset, stride, bytes })
+    }
+
+    /// `length` bytes of packets are in that place.
+    pub(super) fn placed(&mut self, length: usize, regular: bool) {
+        if let Some(partial) = self.open.values_mut().next() {
+            // The place was reserved already, so the footprint and the claim stay as they are.
+            partial.placed(length, regular);
+            self.buffered += length;
+            self.deliver();
+        }
+    }
+
     /// Refuses what can be refused from the packet alone.
     fn check(&self, packet: &Packet<'_>) -> Result<(), Error> {
         if !matches!(packet.kind, PacketKind::Data | PacketKind::DataWithOffset) {
@@ -237,8 +256,9 @@ impl Reassembler {
             Position::First { total_size, metadata } if u64::from(total_size) <= limit => {
                 let size = total_size as usize;
                 let mut buf = pool.take(size);
-                if Some(number) == self.due {
-                    buf.reserve_exact(size.min(self.proven_size));
+                let believed = size.min(self.proven_size);
+                if Some(number) == self.due && buf.capacity() < believed {
+                    buf = Vec::with_capacity(believed);
                 }
                 return partial.begin(size, metadata, packet.data, buf);
             }

@@ -4,7 +4,7 @@ use alloc::collections::{BTreeMap, VecDeque};
 use core::time::Duration;
 
 use super::pool::Pool;
-use super::{Config, Error, Event, Reassembler, Step};
+use super::{Config, Error, Event, Place, Reassembler, Step};
 use crate::Time;
 use crate::support::Timers;
 
@@ -108,6 +108,17 @@ impl<K: Copy + Ord> Reassemblers<K> {
             self.collect(key, now);
         }
         taken
+    }
+
+    pub(crate) fn next_place(&mut self, peer: K, count: usize) -> Option<Place<'_>> {
+        self.peers.get_mut(&peer)?.reassembler.next_place(count)
+    }
+
+    pub(crate) fn placed(&mut self, peer: K, length: usize, regular: bool, now: Time) {
+        if let Some(Peer { reassembler, .. }) = self.peers.get_mut(&peer) {
+            reassembler.placed(length, regular);
+            self.collect(peer, now);
+        }
     }
 
     pub(crate) fn expire_holds(&mut self, now: Time) {

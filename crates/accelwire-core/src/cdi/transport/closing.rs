@@ -97,6 +97,16 @@ impl Incoming {
         }
     }
 
+    /// A link that is not being read may hold confirmed messages, so silence must not end it.
+    pub(super) fn excuse_unread_links(&mut self) {
+        if !self.is_explicit() && (self.paused || self.reassemblers.has_waiting()) {
+            let unread = self.links.keys().filter(|&&link| !self.wants_messages(link));
+            for link in unread.copied().collect::<Vec<_>>() {
+                self.control.data_received(link);
+            }
+        }
+    }
+
     /// Keeps a Reset from overtaking messages that their sender takes as delivered.
     pub(super) fn hold_reset(&mut self) {
         let Some((link, datagram, from)) =

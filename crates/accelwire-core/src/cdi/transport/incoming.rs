@@ -13,7 +13,7 @@ use super::stats::Meter;
 use super::{
     Config, Confirmation, End, Error, Event, Fabric, MessageSize, Sealed, Stats, Step, earliest,
 };
-use crate::cdi::payload::{self, Reassembler, Reassemblers};
+use crate::cdi::payload::{self, Place, Reassembler, Reassemblers};
 use crate::cdi::probe::{self, Link, Port, Reason, Remote};
 use crate::cdi::wire::{Datagram, Gid, Layout, Version, is_probe};
 use crate::support::Timers;
@@ -171,6 +171,20 @@ impl Incoming {
         true
     }
 
+    /// Where a fabric may put the link's next `count` packets, without their headers.
+    pub(crate) fn next_place(&mut self, link: Link, count: usize) -> Option<Place<'_>> {
+        self.reassemblers.next_place(link, count)
+    }
+
+    /// `length` bytes of packets are in that place. Gives whether they may be confirmed.
+    pub(crate) fn placed(&mut self, link: Link, length: usize, regular: bool, now: Time) -> bool {
+        let is_open = self.links.get(&link).is_some_and(|source| source.phase == Phase::Open);
+        is_open && !self.is_closed() && {
+            self.reassemblers.placed(link, length, regular, now);
+            self.note_packets(link, length, Ok(()), now)
+        }
+    }
+
     /// Follows up on `length` bytes of packets, and gives whether they may be confirmed.
     fn note_packets(
         &mut self,
@@ -286,6 +300,7 @@ impl Incoming {
         while let Some(link) = self.active.pop_first() {
             self.control.data_received(link);
         }
+        self.excuse_unread_links();
         self.hold_reset();
         loop {
             match self.control.poll(now) {

@@ -88,6 +88,14 @@ impl<'a> Frame<'a> {
         }
     }
 
+    /// If `header` starts a [`Frame::Send`] of `length` bytes in all: its id, and whether it wants a
+    /// completion.
+    pub(crate) fn decode_send_header(header: &[u8], length: usize) -> Option<(u16, bool)> {
+        let header = Header::decode(&mut Reader::new(header, true)).ok()?;
+        let is_expected = header.operation == SEND && header.length == length as u64;
+        is_expected.then_some((header.id, header.flags & WANTS_COMPLETION != 0))
+    }
+
     /// Appends the frame.
     pub fn encode(&self, out: &mut Vec<u8>) {
         match *self {
