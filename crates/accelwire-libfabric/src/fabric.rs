@@ -25,6 +25,8 @@ const IDLE_READS_PER_TURN: usize = 4;
 /// this many times.
 const PORT_ATTEMPTS: usize = 16;
 
+const EFA_ADVICE: &str = "; EFA needs a security group that allows all traffic within itself";
+
 #[derive(Debug)]
 pub(crate) struct Endpoints {
     provider: Provider,
@@ -131,7 +133,8 @@ impl<E: Role> Fabric<E> for Endpoints {
                 let peer = entry.link.peer;
                 // A sender that has left often shows as an error, which its Reset explains.
                 if !end.is_draining(link) {
-                    self.failures.note(format_args!("the fabric link with {peer} broke: {error}"));
+                    let advice = if self.provider.is_efa() { EFA_ADVICE } else { "" };
+                    self.failures.note(format_args!("the link with {peer} broke: {error}{advice}"));
                 }
                 entry.has_failed = true;
                 end.failed(link, Failure::new(Operation::Read, FailureKind::Reset));

@@ -12,7 +12,6 @@
 //! let mut transmitter = provider.transmitter("10.0.0.2:5000".parse()?, Config::default())?;
 //! transmitter.wait_connected(None)?;
 //! transmitter.send(Metadata::default(), vec![7; 100_000])?;
-//! transmitter.flush(None)?;
 //! transmitter.close()?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -20,11 +19,12 @@
 //! | Provider | The other end can be | A payload is confirmed when | While idle |
 //! |---|---|---|---|
 //! | `sockets` | This crate, `accelwire-socket`, or the SDK's `SOCKET_LIBFABRIC` adapter | The receiver's provider has it | Looks every 5 ms |
-//! | `tcp;ofi_rxm` | This crate | It is in the sender's own TCP socket | Sleeps |
+//! | `tcp;ofi_rxm` | This crate | Never: `Ok` means written to the sender's socket | Sleeps |
 //! | `udp;ofi_rxd` | This crate | The receiver's provider has it | Looks every 5 ms |
-//! | `efa` | This crate, or the SDK's `EFA` adapter | | Looks every 5 ms |
+//! | `efa` | This crate, or the SDK's `EFA` adapter | The receiver's provider has it | Looks every 5 ms |
 //!
-//! **The `efa` path has never run.** It is written from the SDK's source and libfabric's manual.
+//! **No EFA card has been tried.** That path is written from the sources of the SDK and of
+//! libfabric, and tested against a stand-in.
 //!
 //! Under `sockets`, a connection's first send dials inside libfabric. If a firewall drops that, the
 //! call blocks until libfabric gives up, whatever its timeout.
@@ -80,6 +80,7 @@ impl Provider {
 
     fn prepare(&self, local: SocketAddrV4, mut config: Config) -> (Endpoints, Config) {
         config.close_pause = config.close_pause.max(SHORTEST_CLOSE_PAUSE);
+        config.probe.version = config.probe.version.min(self.newest_version());
         (Endpoints::new(self.clone(), *local.ip(), config.payload.max_message_bytes), config)
     }
 }

@@ -12,7 +12,7 @@ use accelwire_core::cdi::transport::{End, Incoming, MessageSize, Outgoing};
 use accelwire_core::cdi::wire::{Gid, PROBE_COUNT};
 
 use crate::ffi::{CallError, Endpoint};
-use crate::provider::{Direction, Provider, longest_received};
+use crate::provider::{Direction, Provider};
 
 /// An endpoint that cannot wake us is looked at on a timer. The sleep is this part of the time for
 /// which it has been idle, so a stream with short gaps is met soon and a silent one costs little.
@@ -224,7 +224,7 @@ impl FabricLink {
 
     /// Hands over the messages that have come, and gives how many those were.
     fn receive(&mut self, end: &mut Incoming, link: Link, now: Time) -> Result<usize, LinkError> {
-        let longest = longest_received(self.size);
+        let longest = self.size.max_message_bytes;
         self.read_completions(now).map_err(|error| {
             if error.is_truncation() { LinkError::TooLong(longest) } else { error.into() }
         })?;

@@ -5,6 +5,7 @@ use std::net::SocketAddrV4;
 use std::time::Duration;
 
 use accelwire_core::cdi::transport::{Confirmation, MessageSize};
+use accelwire_core::cdi::wire::Version;
 
 use crate::ffi::{CallError, Endpoint, EndpointOptions, Hints, Library, Limits};
 
@@ -102,7 +103,7 @@ impl Provider {
     /// Loads `libfabric.so.1`, if this process has not yet, and finds a provider in it, such as
     /// `sockets`, `tcp;ofi_rxm` or `udp;ofi_rxd`.
     ///
-    /// `efa` is written from the SDK's source and libfabric's manual, and **has never run**.
+    /// `efa` is written from the SDK's source and libfabric's manual, and **has never met a card**.
     ///
     /// Loading can take some tenths of a second. The process keeps its signal handlers.
     #[doc(alias = "CdiCoreNetworkAdapterInitialize")]
@@ -130,7 +131,7 @@ impl Provider {
                 name,
                 library,
             })
-            .filter(|provider| library.find(provider.hints(None)).is_ok())
+            .filter(|provider| library.find(provider.hints(Direction::Send, None)).is_ok())
             .ok_or_else(|| LoadError::Provider { name: name.into(), available: available(library) })
     }
 
@@ -160,11 +161,12 @@ impl Provider {
         max_message_bytes: usize,
     ) -> Result<(Endpoint, usize, MessageSize), CallError> {
         let efa = self.is_efa();
-        let mut info = self.library.find(self.hints(Some(local)))?;
+        let mut info = self.library.find(self.hints(direction, Some(local)))?;
         let limits = info.limits();
-        let size = message_size(limits, efa, max_message_bytes);
+        let size = message_size(limits, efa.then_some(direction), max_message_bytes);
         if efa {
-            info.relax(size.max_message_bytes);
+            let is_sender = direction == Direction::Send;
+            info.relax(if is_sender { size.max_message_bytes } else { limits.max_message_bytes });
         }
         let slot_count = match direction {
             Direction::Send => self.send_window.min(limits.send_queue),
@@ -172,16 +174,27 @@ impl Provider {
         };
         let options = EndpointOptions {
             slot_count: slot_count.max(1),
-            buffer_bytes: longest_received(size).saturating_add(OVERFLOW_BYTES),
+            buffer_bytes: size.max_message_bytes.saturating_add(OVERFLOW_BYTES),
             wait_fd: !efa,
             efa_retry: efa && direction == Direction::Send && self.library.version() > (1, 9),
         };
         Ok((Endpoint::open(self.library, info, options)?, options.slot_count, size))
     }
 
-    fn hints(&self, local: Option<SocketAddrV4>) -> Hints<'_> {
+    /// The newest protocol that it can offer. Above 2.2 an SDK 3 picks its libfabric 1.15, which
+    /// cannot talk to 1.9 on EFA.
+    pub(crate) fn newest_version(&self) -> Version {
+        let is_old = self.is_efa() && self.library.version() <= (1, 9);
+        if is_old { Version::new(2, 2, 5) } else { Version::LATEST }
+    }
+
+    /// An EFA receiver takes no prefix, unlike the SDK's. With one, whether a completion's length
+    /// counts it depends on the release, and the zero-copy receive that it allows aborts the
+    /// process at an SDK's packet from 1.22 to 2.5. The prefix is never on the wire.
+    fn hints(&self, direction: Direction, local: Option<SocketAddrV4>) -> Hints<'_> {
         let efa = self.is_efa();
-        Hints { provider: Some(&self.name), efa, local: local.filter(|_| !efa) }
+        let prefix = efa && direction == Direction::Send && self.library.version() > (1, 9);
+        Hints { provider: Some(&self.name), efa, prefix, local: local.filter(|_| !efa) }
     }
 }
 
@@ -190,26 +203,22 @@ fn is_efa(name: &[u8]) -> bool {
 }
 
 fn available(library: &Library) -> Vec<String> {
-    let found = library.find(Hints { provider: None, efa: false, local: None });
+    let found = library.find(Hints { provider: None, efa: false, prefix: false, local: None });
     found.map(|info| info.provider_names().into_iter().collect()).unwrap_or_default()
 }
 
 /// On EFA a message has to fit one packet. The software providers take any length, so there the
 /// setting counts.
-fn message_size(limits: Limits, efa: bool, setting: usize) -> MessageSize {
+fn message_size(limits: Limits, efa: Option<Direction>, setting: usize) -> MessageSize {
     let Limits { prefix_bytes, mtu, .. } = limits;
-    let wanted = match (efa && mtu > 0, prefix_bytes) {
-        (false, _) => setting,
-        (true, 0) => mtu.saturating_sub(EFA_HEADER_BYTES),
+    let wanted = match (efa.filter(|_| mtu > 0), prefix_bytes) {
+        (None, _) => setting,
+        (Some(Direction::Receive), _) => mtu,
+        (_, 0) => mtu.saturating_sub(EFA_HEADER_BYTES),
         // The prefix is in the message too, so this pays for it twice. The SDK's buffers count on it.
-        (true, _) => mtu.saturating_sub(prefix_bytes),
+        _ => mtu.saturating_sub(prefix_bytes),
     };
     MessageSize::new(wanted.min(limits.max_message_bytes), prefix_bytes)
-}
-
-/// The longest message that a receiver takes. On EFA that is the whole MTU.
-pub(crate) fn longest_received(size: MessageSize) -> usize {
-    size.max_message_bytes.saturating_add(size.prefix_bytes)
 }
 
 #[cfg(test)]
@@ -220,12 +229,12 @@ mod tests {
     fn message_sizes_follow_the_provider_as_the_sdks_do() {
         let size = |efa, mtu, prefix_bytes, max_message_bytes| {
             let limits = Limits { mtu, prefix_bytes, max_message_bytes, ..Limits::default() };
-            let size = message_size(limits, efa, 8961);
-            (size.max_message_bytes, longest_received(size))
+            message_size(limits, efa, 8961).max_message_bytes
         };
-        assert_eq!(size(true, 8928, 128, usize::MAX), (8800, 8928));
-        assert_eq!(size(true, 8928, 0, usize::MAX), (8864, 8864));
-        assert_eq!(size(false, 1500, 0, usize::MAX), (8961, 8961));
-        assert_eq!(size(false, 0, 0, 4096), (4096, 4096));
+        assert_eq!(size(Some(Direction::Send), 8928, 128, usize::MAX), 8800);
+        assert_eq!(size(Some(Direction::Send), 8928, 0, usize::MAX), 8864);
+        assert_eq!(size(Some(Direction::Receive), 8928, 0, usize::MAX), 8928);
+        assert_eq!(size(None, 1500, 0, usize::MAX), 8961);
+        assert_eq!(size(None, 0, 0, 4096), 4096);
     }
 }

@@ -53,6 +53,8 @@ constants! {
     FI_EINTR: c_int = nix::libc::EINTR;
     FI_EINVAL: c_int = nix::libc::EINVAL;
     FI_ENOMEM: c_int = nix::libc::ENOMEM;
+    FI_ENOPROTOOPT: c_int = nix::libc::ENOPROTOOPT;
+    FI_ENOSYS: c_int = nix::libc::ENOSYS;
     FI_EAVAIL: c_int = 259;
     FI_ETRUNC: c_int = 265;
 }
@@ -203,6 +205,8 @@ structs! {
         _data_and_tag: [u64; 2],
         _olen: usize,
         err: c_int,
+        prov_errno: c_int,
+        err_data: usize,
         _room_for_the_rest_and_for_later_releases: [u64; 16],
     }
 
@@ -269,6 +273,8 @@ structs! {
         read: unsafe extern "C" fn(*mut fid, *mut fi_cq_msg_entry, usize) -> isize,
         _readfrom: usize,
         readerr: unsafe extern "C" fn(*mut fid, *mut fi_cq_err_entry, u64) -> isize,
+        _sread_sreadfrom_and_signal: [usize; 3],
+        strerror: unsafe extern "C" fn(*mut fid, c_int, usize, *mut c_char, usize) -> *const c_char,
     }
     fi_ops_ep {
         _size_cancel_and_getopt: [usize; 3],

@@ -1,6 +1,6 @@
 //! One reliable-datagram endpoint, with a fabric, domain and completion queue of its own.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::mem::ManuallyDrop;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::ptr::null_mut;
@@ -111,8 +111,11 @@ impl Endpoint {
                 let (level, name) = (abi::FI_OPT_ENDPOINT, abi::FI_OPT_EFA_RNR_RETRY);
                 let value = std::ptr::from_ref(&RETRY_FOR_EVER).cast();
                 let setopt = (*(*self.endpoint).ops).setopt;
-                library
-                    .check("fi_setopt", setopt(endpoint, level, name, value, size_of::<usize>()))?;
+                // Releases 1.10 to 1.13 and some cards lack the option.
+                match -setopt(endpoint, level, name, value, size_of::<usize>()) {
+                    abi::FI_ENOPROTOOPT | abi::FI_ENOSYS => {}
+                    code => library.check("fi_setopt", -code)?,
+                }
             }
             library.check("fi_ep_bind", (ops.bind)(endpoint, self.addresses.cast(), 0))?;
             library.check("fi_ep_bind", (ops.bind)(endpoint, self.queue.cast(), both_ways))?;
@@ -283,9 +286,20 @@ impl Endpoint {
 
     fn read_error(&mut self) -> CallError {
         let mut entry = abi::fi_cq_err_entry { err: abi::FI_EAVAIL, ..Default::default() };
-        // SAFETY: the queue is open, and the entry is larger than any release's.
-        unsafe { ((*(*self.queue).ops).readerr)(self.queue.cast(), &mut entry, 0) };
-        self.library.error("a transfer", entry.err.saturating_abs())
+        let mut room = [0; 256];
+        // SAFETY: the queue is open, and the entry is larger than any release's. `strerror` gives
+        // null or a C string, which may lie in `room`, whose last byte it is not offered.
+        let cause = unsafe {
+            let (ops, queue) = (&*(*self.queue).ops, self.queue.cast());
+            let has_cause = (ops.readerr)(queue, &mut entry, 0) > 0 && entry.prov_errno != 0;
+            let (code, data, length) = (entry.prov_errno, entry.err_data, room.len() - 1);
+            let text =
+                has_cause.then(|| (ops.strerror)(queue, code, data, room.as_mut_ptr(), length));
+            text.filter(|text| !text.is_null()).map(|it| CStr::from_ptr(it).to_string_lossy())
+        };
+        let mut error = self.library.error("a transfer", entry.err.saturating_abs());
+        cause.inspect(|cause| error.text += &format!(" ({cause})"));
+        error
     }
 
     /// What to sleep on after [`may_sleep`](Self::may_sleep), if the provider has anything.

@@ -34,7 +34,7 @@ pub(crate) struct Library {
 pub(crate) struct CallError {
     call: &'static str,
     code: c_int,
-    text: String,
+    pub(super) text: String,
 }
 
 impl CallError {
@@ -51,6 +51,8 @@ pub(crate) struct Hints<'a> {
     pub(crate) provider: Option<&'a CStr>,
     /// Ask as the SDK does on EFA. Otherwise addresses are IPv4, and progress is ours to drive.
     pub(crate) efa: bool,
+    /// Offer room for the provider's header in each buffer (`FI_MSG_PREFIX`).
+    pub(crate) prefix: bool,
     /// The address to bind. With port 0 the system picks one.
     pub(crate) local: Option<SocketAddrV4>,
 }
@@ -80,7 +82,12 @@ impl Library {
             }
         };
         // The first query loads the providers, and whatever they link.
-        _ = library.find(Hints { provider: Some(c"sockets"), efa: false, local: None });
+        _ = library.find(Hints {
+            provider: Some(c"sockets"),
+            efa: false,
+            prefix: false,
+            local: None,
+        });
         Ok(library)
     }
 
@@ -119,7 +126,7 @@ impl Library {
                 // that has stopped reading.
                 domain.data_progress = abi::FI_PROGRESS_MANUAL;
                 hints.addr_format = abi::FI_SOCKADDR_IN;
-            } else if self.version() > (1, 9) {
+            } else if wanted.prefix {
                 hints.mode = abi::FI_MSG_PREFIX;
             }
             (*hints.fabric_attr).prov_name = wanted.provider.map_or(null(), CStr::as_ptr);
@@ -195,7 +202,7 @@ impl Info {
         }
     }
 
-    /// Gives up order and long messages, which lets EFA receive without a copy.
+    /// Gives up order, and messages longer than `max_message_bytes`, as the SDK does on EFA.
     pub(crate) fn relax(&mut self, max_message_bytes: usize) {
         // SAFETY: a result has these attributes, and is the caller's to edit.
         unsafe {

@@ -12,6 +12,8 @@ crate::on_each_provider!(
     a_paused_receiver_holds_its_sender_back,
     every_buffer_comes_back_when_the_receiver_closes,
     a_goodbye_does_not_overtake_confirmed_payloads,
+    a_receiver_that_closes_in_mid_stream_delivers_all_that_was_confirmed,
+    a_payload_over_the_limit_is_never_confirmed,
     a_message_that_is_too_long_ends_the_link
 );
 
@@ -48,6 +50,39 @@ fn a_goodbye_does_not_overtake_confirmed_payloads(provider: &str) {
     pair.run_until(|pair| (pair.tx.pending() == 0).then_some(()));
     pair.tx.close().unwrap();
     (0..300).for_each(|n| assert_eq!(pair.payload().data, pattern(n, 10)));
+}
+
+fn a_receiver_that_closes_in_mid_stream_delivers_all_that_was_confirmed(provider: &str) {
+    let mut pair = Pair::connect(provider, provider, Config::default());
+    assert_eq!(pair.tx.confirms(), !provider.starts_with("tcp"));
+    let mut sent = 0;
+    pair.run_until(|pair| {
+        while pair.tx.is_up() && pair.tx.pending() < 4 {
+            pair.tx.send(tagged(sent), pattern(sent, 20_000)).unwrap();
+            sent += 1;
+        }
+        if pair.rx.stats().payloads >= 30 {
+            pair.rx.start_close(None);
+        }
+        (pair.rx.is_closed() && !pair.tx.is_up()).then_some(())
+    });
+    let confirmed = pair.tx.stats().payloads;
+    assert!((30..=pair.rx.stats().payloads).contains(&confirmed), "{:?}", pair.rx.stats());
+    (0..confirmed).for_each(|n| assert!(pair.payload().data == pattern(n, 20_000)));
+}
+
+fn a_payload_over_the_limit_is_never_confirmed(provider: &str) {
+    let mut strict = Config::default();
+    strict.payload.max_payload_bytes = 1 << 20;
+    let rx = receiver(provider, any_port(), strict);
+    let mut pair = Pair::new(transmitter(provider, rx.local_addr(), Config::default()), rx);
+    pair.wait_up();
+    pair.tx.send(tagged(0), vec![0; 60 << 20]).unwrap();
+    let result = pair.tx_event(|event| match event {
+        Event::Sent { result, .. } => Some(result),
+        _ => None,
+    });
+    assert_eq!((result, pair.rx.stats().dropped_payloads), (Err(Error::Interrupted), 1));
 }
 
 fn a_message_that_is_too_long_ends_the_link(provider: &str) {

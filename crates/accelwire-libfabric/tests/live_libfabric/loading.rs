@@ -23,3 +23,12 @@ fn loading_leaves_the_signal_handlers_alone() {
     let (sigint, sigterm) = (1 << 1, 1 << 14);
     assert_eq!(caught & (sigint | sigterm), 0);
 }
+
+#[test]
+#[ignore = "needs libfabric"]
+fn the_library_is_the_one_that_the_run_is_meant_for() {
+    Provider::load("sockets").unwrap();
+    let prefix = std::env::var("LIBFABRIC_PREFIX").unwrap_or_default();
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    assert!(maps.lines().any(|line| line.contains("/libfabric.so") && line.contains(&prefix)));
+}

@@ -1,5 +1,6 @@
 //! The real libfabric, over each of its software providers.
 
+mod efa;
 mod faults;
 mod loading;
 mod pair;

@@ -70,7 +70,6 @@ fn the_format_outlives_a_restart_of_each_end(provider: &str) {
     pair.tx.set_format(StreamId(3), &format).unwrap();
     send_frame(&mut pair, 0);
 
-    // Each end vanishes without a word.
     let (Pair { tx, rx, .. }, config) = (pair, Config::default);
     let address = rx.local_addr();
     drop(rx);
