@@ -28,7 +28,10 @@ fn visit(address: SocketAddrV4, rng: &mut fastrand::Rng) {
         _ = transmitter.flush(TIMEOUT.filter(|_| rng.bool()).or(Some(Duration::ZERO)));
     }
     if rng.bool() {
-        transmitter.close().unwrap();
+        _ = transmitter.close();
+    } else {
+        // It vanishes without a word.
+        drop(transmitter.into_parts());
     }
     // A stranger calls and never follows up.
     let stranger = UdpSocket::bind("127.0.0.1:0").unwrap();

@@ -5,7 +5,7 @@ use accelwire_core::cdi::wire::Version;
 use accelwire_core::{Failure, FailureKind, Operation};
 use accelwire_testkit::cdi::network::{Network, Side};
 use accelwire_testkit::cdi::script::{Dialled, framed, probe_stream};
-use accelwire_testkit::cdi::{short_probe, tagged};
+use accelwire_testkit::cdi::{TX, short_probe, tagged};
 
 use crate::endpoint::{brief, connected, send, told};
 use crate::ms;
@@ -64,6 +64,30 @@ fn a_receiver_that_shuts_down_confirms_just_what_it_delivered() {
     network.run(ms(300));
     assert_eq!(told(&mut network, Side::Rx), "0, Down(Closed)");
     assert_eq!(told(&mut network, Side::Tx), "0 Ok(()), 1 Err(Interrupted), Down(Fabric)");
+}
+
+#[test]
+fn a_receiver_that_shuts_down_finishes_the_payload_that_has_begun() {
+    let mut network = connected(short_probe());
+    (0..2).for_each(|n| send(&mut network, n, 500_000));
+    let has_begun = |it: &Network| it.rx.as_ref().unwrap().peer_stats(TX).unwrap().queued_bytes > 0;
+    network.run_until(ms(10), has_begun).unwrap();
+    network.rx.as_mut().unwrap().shutdown(ms(5000));
+    network.run(ms(300));
+    assert_eq!(told(&mut network, Side::Rx), "0, Down(Closed)");
+    assert_eq!(told(&mut network, Side::Tx), "0 Ok(()), 1 Err(Interrupted), Down(Fabric)");
+}
+
+#[test]
+fn a_transmitter_that_shuts_down_finishes_its_queue_and_takes_no_more() {
+    let mut network = connected(short_probe());
+    (0..2).for_each(|n| send(&mut network, n, 500_000));
+    network.tx.as_mut().unwrap().shutdown();
+    send(&mut network, 2, 10);
+    network.run(ms(300));
+    assert_eq!(told(&mut network, Side::Rx), "0, 1, Down(PeerClosed)");
+    let expected = "0 Ok(()), 1 Ok(()), 2 Err(NotConnected), Down(Closed)";
+    assert_eq!(told(&mut network, Side::Tx), expected);
 }
 
 #[test]

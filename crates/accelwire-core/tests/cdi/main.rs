@@ -1,5 +1,6 @@
 //! AWS CDI: the formats, each machine alone, and both ends together.
 
+mod admission;
 mod closing;
 mod connection;
 mod endpoint;

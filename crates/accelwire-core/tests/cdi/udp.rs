@@ -134,6 +134,18 @@ fn datagrams_keep_the_pace_unless_the_payload_is_due_sooner() {
 }
 
 #[test]
+fn a_frame_takes_three_quarters_of_its_streams_frame_time_whatever_its_latency() {
+    for max_latency_us in [0, 1, 1_000_000] {
+        let mut transmitter = Transmitter::new(RX, TransmitterConfig::default());
+        transmitter.set_format(StreamId(1), &video()).unwrap();
+        let metadata = Metadata { max_latency_us, ..Metadata::for_stream(StreamId(1)) };
+        (0..10).for_each(|_| _ = transmitter.send(metadata.clone(), vec![0; FRAME_BYTES]));
+        let end = *drain(&mut transmitter, Time(0)).times.last().unwrap();
+        assert!((ms(298)..ms(300)).contains(&end.since(Time(0))), "{end:?}");
+    }
+}
+
+#[test]
 fn any_pace_sends_everything_without_spinning() {
     for bits_per_second in [0, u64::MAX] {
         for time in [std::time::Duration::ZERO, std::time::Duration::MAX] {

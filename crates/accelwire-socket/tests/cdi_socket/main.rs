@@ -2,6 +2,8 @@
 
 mod buffers;
 mod connected;
+mod contract;
+mod model;
 mod plain;
 mod progress;
 

@@ -6,6 +6,7 @@ use accelwire_core::SendBuf;
 use accelwire_core::cdi::endpoint::{self, Config, Event};
 use accelwire_core::cdi::probe::Reason;
 use accelwire_core::cdi::wire::Metadata;
+use accelwire_testkit::cdi::ledger::Ledger;
 use accelwire_tokio::cdi::{Error, Receiver, SendError, Transmitter};
 use futures_util::{StreamExt, TryStreamExt};
 
@@ -111,4 +112,87 @@ async fn after_a_close_the_stream_ends_and_a_send_gives_its_buffer_back() {
         soon(transmitter.send(numbered(1), vec![1])).await.unwrap_err();
     assert!(matches!(error, Error::Send { source: endpoint::Error::NotConnected, .. }));
     assert_eq!(buf, [1]);
+}
+
+#[tokio::test]
+async fn a_consumer_that_takes_one_payload_lets_the_next_be_confirmed() {
+    let (transmitter, receiver) = connected(Config::default()).await;
+    receiver.set_max_queued_bytes(8_000_000);
+    for n in 0..30 {
+        drop(soon(transmitter.start_send(numbered(n), vec![0; 1_000_000])).await.unwrap());
+    }
+    eventually(|| transmitter.stats().payloads >= 8).await;
+    for taken in 0..12 {
+        soon(receiver.next_event()).await.unwrap();
+        eventually(|| transmitter.stats().payloads >= 8 + taken).await;
+    }
+    transmitter.abort();
+}
+
+#[tokio::test]
+async fn a_close_tells_of_a_failure_that_no_future_has_and_frees_the_port() {
+    for is_dropped in [true, false] {
+        let (transmitter, receiver) = connected(Config::default()).await;
+        let too_long = Metadata { extra: vec![0; 5000], ..numbered(0) };
+        let pending = soon(transmitter.start_send(too_long, vec![])).await.unwrap();
+        let _kept = (!is_dropped).then_some(pending);
+        assert!(matches!(soon(transmitter.close()).await, Err(Error::Send { .. })));
+        soon(receiver.close()).await.unwrap();
+        for address in [transmitter.local_addr(), receiver.local_addr()] {
+            std::net::UdpSocket::bind(address).expect("the port is free");
+        }
+    }
+}
+
+/// Random programs that drop their futures, against a ledger of what was promised and what arrived.
+#[tokio::test]
+async fn every_program_keeps_the_contract() {
+    const LIMIT: usize = 1_000_000;
+    for seed in 0..std::env::var("CDI_PROGRAMS").map_or(24, |count| count.parse().unwrap()) {
+        let (mut rng, mut ledger) = (fastrand::Rng::with_seed(seed), Ledger::default());
+        let (mut config, is_calm) = (Config::default(), seed % 2 == 0);
+        (config.close_pause, config.max_queued_bytes) = (Default::default(), 2 * LIMIT);
+        config.payload.max_payload_bytes = LIMIT;
+        let (transmitter, receiver) = connected(config).await;
+        let (mut queued, mut payloads) = (Vec::new(), Vec::new());
+        let mut keep = |event| {
+            if let Event::Payload { payload, .. } = event {
+                payloads.push(payload);
+            }
+        };
+        for _ in 0..30 {
+            let (metadata, buf) =
+                ledger.make(rng.usize(..LIMIT + usize::from(!is_calm) * LIMIT / 20));
+            let (number, polls) = (metadata.user_data, rng.usize(1..6));
+            match rng.u8(..12) {
+                0..=2 => match cancel_after(polls, transmitter.send(metadata, buf)).await {
+                    Some(Ok(_)) => ledger.promise(number),
+                    failed => assert!(failed.is_none() || !is_calm, "{failed:?}"),
+                },
+                3..=6 => {
+                    let pending = cancel_after(polls, transmitter.start_send(metadata, buf)).await;
+                    queued.extend(pending.map(|pending| pending.map(|_| number).unwrap()));
+                }
+                7 if !is_calm && rng.bool() => _ = cancel_after(polls, receiver.close()).await,
+                _ => {
+                    let event = cancel_after(polls, receiver.next_event()).await;
+                    event.and_then(Result::unwrap).map(&mut keep);
+                }
+            }
+        }
+        let is_promised = match rng.bool() {
+            true => soon(transmitter.close()).await.inspect_err(|_| assert!(!is_calm)).is_ok(),
+            false => is_calm,
+        };
+        queued.into_iter().filter(|_| is_promised).for_each(|number| ledger.promise(number));
+        drop(transmitter);
+        while let Some(event) = soon(receiver.next_event()).await.unwrap() {
+            if matches!(event, Event::Down { .. }) {
+                soon(receiver.close()).await.unwrap();
+            }
+            keep(event);
+        }
+        payloads.iter().for_each(|payload| ledger.deliver(payload));
+        assert_eq!(ledger.broken(), [], "seed {seed}");
+    }
 }
