@@ -17,9 +17,6 @@ use super::events::Events;
 use super::machine::AnyMachine;
 use super::{AnyFabric, Error, HostedFabric, net};
 
-/// How long a drop goes on sending.
-const DROP_LINGER: Duration = Duration::from_secs(30);
-
 /// Sends payloads to one receiver, and reconnects by itself.
 ///
 /// Either follow [`next_event`](Self::next_event), which gives each buffer back, or use
@@ -288,7 +285,7 @@ impl Drop for Transmitter {
         };
         driver.machine.shutdown();
         driver.look();
-        if !driver.wait_closed(driver.clock.after(Some(DROP_LINGER))).unwrap_or(false) {
+        if !driver.wait_closed(driver.clock.after(Some(accelwire_os::LINGER))).unwrap_or(false) {
             driver.machine.abort();
             driver.look();
         }

@@ -100,7 +100,7 @@ fn every_program_keeps_the_contract() {
             receive(receiver, enough, || sender.is_finished(), other)
         });
         payloads.iter().for_each(|payload| ledger.deliver(payload));
-        assert_eq!(ledger.broken(), [], "seed {seed}");
+        assert_eq!(ledger.broken(), [0; 0], "seed {seed}");
         delivered += ledger.delivered_count();
     }
     assert!(delivered > 100, "{delivered}");

@@ -5,14 +5,16 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
 use accelwire_core::cdi::endpoint::{Config, Event, PeerStats, Stats};
-use accelwire_os::Wake;
+use accelwire_os::{LINGER, Wake};
 use accelwire_socket::cdi as blocking;
 
 use super::Error;
 use crate::background::{
     Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
 };
-use accelwire_os::LINGER;
+
+/// How long a drop waits for the transmitters to take their last confirmations.
+const DROP_LINGER: Duration = Duration::from_millis(500);
 
 /// Receives payloads from every transmitter that calls one UDP port. It answers their handshakes
 /// and pings whatever you await.
@@ -84,7 +86,7 @@ impl Receiver {
     /// It is cancel safe: the close goes on.
     #[doc(alias = "CdiCoreConnectionDestroy")]
     pub async fn close(&self) -> Result<(), Error> {
-        self.handle.command(Payloads::start_close);
+        self.handle.command(|p| p.start_close(LINGER));
         Ok(self.handle.until((), |p| p.receiver.is_closed().then_some(())).await?)
     }
 
@@ -117,9 +119,9 @@ impl Receiver {
 event_stream!(Receiver, Event, Error, |p| p.events.take());
 
 impl Payloads {
-    fn start_close(&mut self) {
+    fn start_close(&mut self, linger: Duration) {
         self.is_paused = None;
-        self.receiver.start_close(Some(LINGER));
+        self.receiver.start_close(Some(linger));
     }
 
     fn read_events(&mut self) -> Turn {
@@ -175,14 +177,12 @@ impl Adapter for Payloads {
             log::warn!("a receiver was dropped with {left} payloads that were never taken");
         }
         self.events.clear();
-        self.start_close();
+        self.start_close(DROP_LINGER);
         self.receiver.set_paused(true);
     }
 
     fn finish(&mut self) {
-        if let Err(error) = self.receiver.close(Some(LINGER)) {
-            log::warn!("the runtime ended before this receiver had closed: {error}");
-        }
+        while self.receiver.next_event(None).is_ok() {}
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddrV4;
 use std::os::fd::{AsRawFd, RawFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use accelwire_core::SendBuf;
 use accelwire_core::cdi::endpoint::{self, Config, Event, PeerStats, SendId, Stats};
@@ -11,12 +11,12 @@ use accelwire_core::cdi::media::Format;
 use accelwire_core::cdi::probe::State;
 use accelwire_core::cdi::stream::StreamId;
 use accelwire_core::cdi::wire::Metadata;
-use accelwire_os::{DropLog, Wake};
+use accelwire_os::{DropLog, LINGER, Wake};
 use accelwire_socket::cdi as blocking;
 
 use super::{Error, Pending, SendError, Sent};
 use crate::background::{
-    Adapter, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
+    Adapter, DropUnlocked, EVENTS_PER_TURN, Events, Handle, Turn, Waiter, Waiters, event_stream,
 };
 use crate::linger::Linger;
 
@@ -123,7 +123,7 @@ impl Transmitter {
         metadata: Metadata,
         buf: impl Into<SendBuf>,
     ) -> Result<Pending, Error> {
-        let mut payload = Some((metadata, buf.into()));
+        let mut payload = Some((metadata, buf.into().wrap_shared(DropUnlocked::new)));
         // The blocking send writes, and makes its descriptor signal if that leaves work or events.
         let try_send = |sends: &mut Sends| {
             let (metadata, buf) = payload.take_if(|_| sends.transmitter.has_room())?;
@@ -198,7 +198,7 @@ impl Sends {
     }
 
     fn note_untold(&mut self, error: endpoint::Error) {
-        self.unseen_failures.note(&error);
+        self.unseen_failures.note(format_args!("a payload may not have arrived: {error}"));
         self.untold.get_or_insert(error);
     }
 
@@ -279,9 +279,14 @@ impl Adapter for Sends {
     }
 
     fn finish(&mut self) {
-        let flushed = self.transmitter.flush(Some(accelwire_os::LINGER));
-        if let Err(error) = flushed.and(self.transmitter.close()) {
-            log::warn!("the runtime ended before this transmitter had closed: {error}");
+        let end = Instant::now() + LINGER;
+        loop {
+            match self.transmitter.next_event(Some(end.saturating_duration_since(Instant::now()))) {
+                Ok(Some(Event::Sent { result: Err(error), .. })) => self.note_untold(error),
+                Ok(Some(_)) => {}
+                Ok(None) => self.transmitter.abort(),
+                Err(_) => return self.transmitter.abort(),
+            }
         }
     }
 }

@@ -193,6 +193,23 @@ async fn every_program_keeps_the_contract() {
             keep(event);
         }
         payloads.iter().for_each(|payload| ledger.deliver(payload));
-        assert_eq!(ledger.broken(), [], "seed {seed}");
+        assert_eq!(ledger.broken(), [0; 0], "seed {seed}");
     }
+}
+
+#[tokio::test]
+async fn a_shared_buffer_may_call_the_handle_as_it_is_dropped() {
+    struct Guard(Transmitter);
+    impl AsRef<[u8]> for Guard {
+        fn as_ref(&self) -> &[u8] {
+            &[0; 10]
+        }
+    }
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            self.0.stats();
+        }
+    }
+    let (transmitter, _receiver) = connected(Config::default()).await;
+    soon(transmitter.send_shared(numbered(0), Guard(transmitter.clone()))).await.unwrap();
 }
