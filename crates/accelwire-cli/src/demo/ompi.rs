@@ -71,6 +71,7 @@ fn echo(mut endpoint: Endpoint) -> Result<()> {
         if next.envelope.tag == GOODBYE {
             return Ok(endpoint.close(PATIENCE)?);
         }
-        _ = endpoint.start_send(next.envelope, message);
+        let reply = endpoint.start_send(next.envelope, message);
+        endpoint.abandon(reply);
     }
 }

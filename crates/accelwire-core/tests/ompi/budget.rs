@@ -1,5 +1,7 @@
 //! What a peer can make us keep.
 
+use std::time::Duration;
+
 use accelwire_core::ompi::endpoint::{Cause, Event, Link, Stage};
 use accelwire_core::ompi::{Pattern, Rank};
 use accelwire_core::{Failure, FailureKind, Operation};
@@ -154,4 +156,59 @@ fn all_peers_together_keep_to_the_total_and_lose_nothing() {
         assert_eq!(us.received(request).unwrap().0, [n; 100]);
     }
     assert_eq!(us.endpoint.delay(None).paused, []);
+}
+
+/// 3 MB of messages with tag 1, and then one with tag 2.
+fn flood(us: &mut Harness, link: Link) {
+    let flood = (1..=300).flat_map(|n| eager(n, 1, &[0; 10_000]));
+    us.feed(link, &Vec::from_iter(flood.chain(eager(301, 2, b"last"))));
+}
+
+fn wait_a_second(us: &mut Harness) {
+    (0..50).for_each(|_| us.wait(Duration::from_millis(20)));
+}
+
+#[test]
+fn the_budget_holds_while_the_caller_works_and_gives_way_when_it_waits() {
+    let (mut us, link) = with_budget(25_000);
+    flood(&mut us, link);
+    wait_a_second(&mut us);
+    assert_eq!((us.endpoint.stats().unexpected_messages, us.deadline), (2, None));
+    let last = us.endpoint.receive(from(1, 2), vec![0; 4]);
+    for _ in 0..20 {
+        let next = us.endpoint.receive(from(1, 1), vec![0; 10_000]);
+        us.wait(Duration::from_millis(20));
+        us.received(next).unwrap().1.unwrap();
+    }
+    assert_eq!(us.endpoint.stats().unexpected_messages, 22);
+    wait_a_second(&mut us);
+    assert_eq!(us.received(last).unwrap().0, b"last");
+}
+
+#[test]
+fn the_budget_gives_way_to_a_wait_for_another_rank_and_to_empty_probes() {
+    let (mut us, link) = with_budget(25_000);
+    flood(&mut us, link);
+    let other = us.endpoint.receive(from(2, 1), vec![]);
+    (0..2).for_each(|_| wait_a_second(&mut us));
+    assert!(us.endpoint.abandon(other) && us.endpoint.stats().unexpected_messages == 301);
+
+    let (mut us, link) = with_budget(25_000);
+    flood(&mut us, link);
+    let found = (0..10).any(|_| {
+        us.wait(Duration::from_millis(20));
+        us.endpoint.probe(from(1, 2)).unwrap().is_some()
+    });
+    assert!(found);
+}
+
+#[test]
+fn only_the_ceiling_stops_a_flood_and_it_says_so() {
+    let mut config = config(OB1);
+    (config.max_unexpected_bytes, config.max_held_bytes) = (25_000, Some(2_000_000));
+    let (mut us, link) = connected_with(config);
+    flood(&mut us, link);
+    let last = us.endpoint.receive(from(1, 2), vec![0; 4]);
+    wait_a_second(&mut us);
+    assert_eq!(blame(us.received(last).unwrap().1), (1, Cause::Flooded));
 }

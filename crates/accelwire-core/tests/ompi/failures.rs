@@ -222,3 +222,14 @@ fn an_eager_send_takes_no_answer() {
     us.feed(link, &frame(Header::Ack { flags: 0, send, receive: THEIRS, offset: 0, size: 0 }, b""));
     assert_eq!(blame(us.sent(request).unwrap().1), (1, Cause::BadAnswer));
 }
+
+#[test]
+fn a_peer_that_closes_its_used_link_and_then_its_unused_one_has_gone() {
+    let (mut us, unused) = connected();
+    let used = us.connect(1);
+    us.feed(used, &rendezvous(1, 0, 4, b"ab"));
+    us.end(used);
+    us.end(unused);
+    let request = us.endpoint.receive(Pattern::ANY, vec![0; 4]);
+    assert_eq!(blame(us.received(request).unwrap().1), (1, Cause::Closed));
+}

@@ -5,6 +5,7 @@ mod budget;
 mod buffers;
 mod calls;
 mod connecting;
+mod contract;
 mod dialing;
 mod failures;
 mod flows;

@@ -55,6 +55,13 @@ pub enum Error {
         /// failure of one whose result nobody took.
         error: endpoint::Error,
     },
+    /// Some of the requests of a [`wait_all`](super::Endpoint::wait_all) have failed.
+    #[error("{}", results.iter().find_map(|result| result.as_ref().err()).map_or(String::new(), Error::to_string))]
+    #[non_exhaustive]
+    Several {
+        /// How each of them ended.
+        results: Vec<Result<super::Done, Error>>,
+    },
     /// The request's end was already reported.
     #[error("that request has already been waited for or cancelled")]
     UnknownRequest,

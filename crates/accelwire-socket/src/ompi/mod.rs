@@ -28,6 +28,7 @@
 
 mod closing;
 mod collectives;
+mod compound;
 mod done;
 mod driver;
 mod error;

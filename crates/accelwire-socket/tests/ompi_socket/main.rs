@@ -6,6 +6,7 @@ mod collectives;
 mod connecting;
 mod event_loop;
 mod flows;
+mod promises;
 mod trouble;
 
 use std::net::TcpListener;

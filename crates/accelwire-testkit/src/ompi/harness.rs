@@ -31,6 +31,8 @@ pub struct Harness {
     pub piece: usize,
     /// A write would block once this much is waiting in a wire's output.
     pub window: usize,
+    /// At each close, it says that a wire's output is unacknowledged.
+    pub reports_unacknowledged: bool,
     dialect: Dialect,
 }
 
@@ -66,6 +68,7 @@ impl Harness {
             wires: BTreeMap::new(),
             piece: usize::MAX,
             window: usize::MAX,
+            reports_unacknowledged: false,
         }
     }
 
@@ -92,6 +95,11 @@ impl Harness {
                     assert!(self.wires.contains_key(&link) && !self.closed.contains(&link));
                     assert!(self.endpoint.read_buf(link).is_none());
                     self.closed.push(link);
+                    if self.reports_unacknowledged {
+                        let Wire { output, output_closed, .. } = self.wire(link);
+                        let len = output.len() + usize::from(*output_closed && !output.is_empty());
+                        self.endpoint.unacknowledged(link, len);
+                    }
                     self.wire(link).output_closed = true;
                 }
                 Step::Wait(deadline) => {

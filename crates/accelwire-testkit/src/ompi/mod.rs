@@ -1,6 +1,7 @@
 //! Open MPI: real jobs, scripted peers, endpoints joined through memory, and a model of matching.
 
 pub mod collective;
+pub mod contract;
 mod harness;
 mod model;
 pub mod mpirun;

@@ -24,6 +24,7 @@
 
 mod background;
 mod collectives;
+mod compound;
 mod pending;
 mod spin;
 

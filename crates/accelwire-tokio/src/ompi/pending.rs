@@ -23,7 +23,7 @@ use crate::background::{Handle, Waiter};
 #[doc(alias = "MPI_Request")]
 pub struct Pending {
     waiter: Waiter<Requests>,
-    request: Request,
+    pub(super) request: Request,
     is_collective: bool,
 }
 

@@ -149,3 +149,57 @@ fn the_end_of_main_still_delivers_what_was_queued() {
     assert_eq!(received.unwrap().0, [7]);
     ending.join().unwrap();
 }
+
+#[tokio::test]
+async fn a_close_tells_of_a_failed_send_and_frees_the_port() {
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let rank =
+        Endpoint::bind(accelwire_core::ompi::Rank(0), &[address], Config::default()).unwrap();
+    drop(rank.start_send(to(7, 0), vec![1]));
+    assert!(matches!(soon(rank.close()).await, Err(Error::Undelivered { .. })));
+    std::net::TcpListener::bind(address).unwrap();
+}
+
+#[tokio::test]
+async fn a_shared_buffer_may_call_the_handle_when_it_is_dropped() {
+    struct Guard(Endpoint);
+    impl AsRef<[u8]> for Guard {
+        fn as_ref(&self) -> &[u8] {
+            b"first"
+        }
+    }
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            drop(self.0.start_send(to(1, 0), b"second".to_vec()));
+        }
+    }
+    let [sender, receiver] = pair(Config::default());
+    soon(sender.send_shared(to(1, 0), Guard(sender.clone()))).await.unwrap();
+    let (matched, _) = soon(receiver.matched_probe(Pattern::ANY)).await.unwrap();
+    assert_eq!(soon(receiver.receive_vec::<u8>(Pattern::ANY)).await.unwrap().0, b"second");
+    assert_eq!(soon(receiver.receive_matched(matched, vec![0; 5])).await.unwrap().0, b"first");
+}
+
+#[tokio::test]
+async fn a_message_wakes_only_the_task_that_it_is_for() {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    let [sender, receiver] = pair(Config::default());
+    let polls = Arc::new(AtomicUsize::new(0));
+    for tag in 1..=500 {
+        let (receiver, polls, pattern) = (receiver.clone(), polls.clone(), to(0, tag).into());
+        let mut waiting = Box::pin(async move {
+            tokio::join!(receiver.receive_vec::<u8>(pattern), receiver.probe(pattern))
+        });
+        tokio::spawn(std::future::poll_fn(move |cx| {
+            polls.fetch_add(1, Relaxed);
+            waiting.as_mut().poll(cx)
+        }));
+    }
+    for _ in 0..200 {
+        soon(sender.send(to(1, 0), vec![1])).await.unwrap();
+        soon(receiver.receive_vec::<u8>(to(0, 0).into())).await.unwrap();
+    }
+    assert!(polls.load(Relaxed) < 10_000, "{polls:?}");
+}

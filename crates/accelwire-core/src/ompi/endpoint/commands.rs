@@ -61,6 +61,15 @@ impl Endpoint {
         self.receive_for_caller(pattern, Target::Probe)
     }
 
+    /// Gives another buffer to a receive that has matched its message, and says whether it had.
+    ///
+    /// That makes a matched probe: once [`probe`](Self::probe) has found a message, receive it into
+    /// an empty buffer. It is then kept whole for this request, until you know where you want it.
+    #[doc(alias = "MPI_Imrecv")]
+    pub fn redirect<T>(&mut self, request: Request, buf: impl Into<RecvBuf<T>>) -> bool {
+        self.is_awaited(request) && self.mailbox.redirect(request.slot, buf.into().memory)
+    }
+
     /// Ends an unmatched receive with [`Error::Cancelled`], and says whether it did. As in MPI,
     /// sends and matched receives go on.
     #[doc(alias = "MPI_Cancel")]
@@ -259,6 +268,12 @@ impl Endpoint {
     pub fn newly_ended(&mut self) -> impl Iterator<Item = Request> {
         self.mailbox.settle();
         self.mailbox.requests.newly_ended()
+    }
+
+    /// Whether the event that ends `request` is ready to be taken.
+    pub fn has_ended(&mut self, request: Request) -> bool {
+        self.mailbox.settle();
+        self.mailbox.requests.has_ended(request)
     }
 
     /// Whether the event that ends `request` is still to be had.

@@ -294,12 +294,12 @@ impl Peers {
     /// Drops every unreceived message, now and from now on, and starts to say goodbye.
     pub(super) fn leave(&mut self, links: &mut Links, mailbox: &mut Mailbox) {
         self.leaving = true;
+        self.table.values_mut().for_each(|peer| peer.refuse_new_messages());
         mailbox.drop_returned(None);
         let held = mailbox.matcher.drain_messages();
         self.discard(held, mailbox);
         for rank in self.ranks() {
             let peer = self.get_mut(rank).expect("it was just listed");
-            peer.refuse_new_messages();
             for &link in &peer.links {
                 mailbox.unexpected.unpause(link);
             }

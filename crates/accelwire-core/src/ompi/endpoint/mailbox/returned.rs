@@ -7,11 +7,10 @@
 use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::mem;
 
 use super::Mailbox;
-use crate::ompi::endpoint::buffers::Target;
-use crate::ompi::endpoint::requests::{Receive, Slot, State};
+use crate::ompi::endpoint::buffers::{Memory, Target};
+use crate::ompi::endpoint::requests::{Receive, Slot, State, Work};
 use crate::ompi::endpoint::{Error, Status};
 use crate::ompi::reassembly::Token;
 use crate::ompi::{Context, Pattern};
@@ -130,35 +129,58 @@ impl Mailbox {
         left.into_iter().for_each(|status| self.announce(status.envelope, status.len));
     }
 
+    /// Gives a receive that has matched its message another buffer, and says whether it had.
+    pub(in crate::ompi::endpoint) fn redirect(&mut self, slot: Slot, memory: Memory) -> bool {
+        let is_receive = matches!(self.requests.entry(slot).work, Work::Receive(_));
+        let has_message = is_receive && self.spill(slot);
+        if has_message {
+            self.requests.receive(slot).target = Target::Caller(memory);
+        }
+        has_message
+    }
+
     /// Parts a receive from its place in the matcher, or from its message.
     fn return_message(&mut self, slot: Slot) {
         self.unpost(slot);
-        let Receive { target: Target::Caller(memory), state, .. } = self.requests.receive(slot)
-        else {
+        if !self.spill(slot) {
             return;
-        };
-        let room = memory.bytes();
-        let room_len = room.len() as u64;
-        let fitting = |status: Status| status.len.min(room_len) as usize;
-        match state {
+        }
+        match &mut self.requests.receive(slot).state {
             State::Arriving(token) => {
                 let incoming = &mut self.incoming[token.0 as usize];
-                let (status, stored) = (incoming.status, incoming.stored_end);
                 incoming.receive = None;
-                incoming.spill.get_or_insert_with(|| {
-                    let mut spill = vec![0; fitting(status)];
-                    spill[..stored].copy_from_slice(&room[..stored]);
-                    spill
-                });
-                self.returned.add(status, Body::Arriving(*token));
+                self.returned.add(incoming.status, Body::Arriving(*token));
             }
             State::Whole(status, spill) => {
-                let bytes = mem::take(spill).unwrap_or_else(|| room[..fitting(*status)].to_vec());
-                self.returned.add_whole(*status, bytes);
+                self.returned.add_whole(*status, spill.take().unwrap_or_default());
                 self.stats.messages_received -= 1;
             }
-            State::New | State::Posted(..) | State::Failed(_) => return,
+            State::New | State::Posted(..) | State::Failed(_) => {}
         }
+    }
+
+    /// Moves a receive's message out of the caller's buffer, and says whether it has one.
+    fn spill(&mut self, slot: Slot) -> bool {
+        let Receive { target: Target::Caller(memory), state, .. } = self.requests.receive(slot)
+        else {
+            return false;
+        };
+        let (status, spill, stored) = match state {
+            State::Arriving(token) => {
+                let incoming = &mut self.incoming[token.0 as usize];
+                (incoming.status, &mut incoming.spill, incoming.stored_end)
+            }
+            State::Whole(status, spill) => (*status, spill, usize::MAX),
+            State::New | State::Posted(..) | State::Failed(_) => return false,
+        };
+        spill.get_or_insert_with(|| {
+            let room = memory.bytes();
+            let mut spill = vec![0; status.len.min(room.len() as u64) as usize];
+            let stored = stored.min(spill.len());
+            spill[..stored].copy_from_slice(&room[..stored]);
+            spill
+        });
         memory.room_for(0, 0);
+        true
     }
 }
