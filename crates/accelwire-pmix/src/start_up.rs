@@ -81,7 +81,7 @@ impl<'a> StartUp<'a> {
             Some(fence) => self.fence(fence).map(|()| LOOKUP_TIMEOUT)?,
             None => self.wait.left(),
         };
-        let mut peers = Peers { addresses: Vec::new(), is_ours: Vec::new(), hosts: self.hosts()? };
+        let mut peers = Peers { addresses: Vec::new(), is_ours: Vec::new(), hosts: Vec::new() };
         let mut has_met_real_rank = false;
         for rank in (0..self.place.size).map(Rank) {
             if !has_met_real_rank {
@@ -96,6 +96,7 @@ impl<'a> StartUp<'a> {
             peers.addresses.push(Site::dialing_order(&addresses, &ours));
             peers.is_ours.push(is_ours);
         }
+        peers.hosts = self.hosts()?;
         if has_neighbours {
             let attached = local.attach(&mut |rank, key| self.published(rank, key));
             attached.map_err(|source| Error::Attach { source })?;
@@ -151,13 +152,13 @@ impl<'a> StartUp<'a> {
     }
 
     /// Rank 0 says which PML it chose. If that is us, we go by the first real rank's other keys.
-    /// A rank that is slow to start is left for the check after the fence.
+    /// A rank that is on another host, or slow to start, is left for the check after the fence.
     fn check_pml_early(&mut self) -> Result<(), Error> {
-        if !self.site.may_choose_another_pml() {
+        if !self.site.may_choose_another_pml() || !self.place.is_local(Rank(0)) {
             return Ok(());
         }
-        let ranks = if self.place.name.rank == Rank(0) { 1..self.place.size } else { 0..1 };
-        for rank in ranks.map(Rank) {
+        let (zero, others) = self.place.local_ranks.split_at(1);
+        for &rank in if self.place.name.rank == Rank(0) { others } else { zero } {
             if !self.await_commit(rank, LOOKUP_TIMEOUT)? {
                 break;
             }
@@ -208,11 +209,11 @@ impl<'a> StartUp<'a> {
         Some(files.find(|file| is_it(&file.file_name().to_string_lossy()))?.path())
     }
 
-    /// Waits for up to `limit` until `rank` has published, which fetches all its keys.
+    /// Waits for up to `limit` until `rank`, of this host, has published. That fetches its keys.
+    ///
+    /// No other host may be asked this early: if its 4.1 daemon has not yet heard of the job, it
+    /// never answers, whatever the timeout.
     fn await_commit(&mut self, rank: Rank, limit: Duration) -> Result<bool, Error> {
-        if !self.place.is_local(rank) {
-            return Ok(self.address_record(rank, limit.min(self.wait.left())).is_some());
-        }
         // The launcher would wait for a key that the rank has left out as for one still to come.
         let start = Instant::now();
         while !SIGNS_OF_A_COMMIT.iter().any(|key| self.has(rank, key, Search::ThisHost)) {

@@ -41,6 +41,10 @@ fn a_cuda_aware_build_works_without_a_gpu() {
     for layout in ["cr", "rcc", "crr cr"] {
         cluster.exchange("", layout, "send");
     }
+    // The file that we must empty is not there yet.
+    let slow = ["sh", "-c", "sleep 2; exec \"$@\"", "sh"].map(Into::into).into();
+    let c = [slow, cluster.c("exchange", &["send"])].concat();
+    cluster.run("", "cr", &c, &this_test("messages::dials_real_ranks"));
 }
 
 /// An empty file stands in for the GPU's device, and only our rank sees it.
@@ -79,7 +83,7 @@ fn another_pml_is_refused_by_name_whoever_is_rank_0() {
         let all = "--mca pml ^v --mca mtl ofi";
         let programs = [&cluster.c("exchange", &["send"]), &example("allreduce", &[])];
         for (options, name) in [(UCX, "\"ucx\""), (LIBFABRIC, "\"cm\"")] {
-            for layout in ["rc", "rr c", "cr"] {
+            for layout in ["rc", "rr c", "c r"] {
                 let words = ["chose the pml", name, "--mca pml ob1"];
                 cluster.refuse(&format!("{all} {options}"), layout, programs, &words);
             }
