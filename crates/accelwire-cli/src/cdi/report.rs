@@ -16,6 +16,9 @@ use crate::output::Output;
 /// Prints an event, unless it is a payload or the end of a send.
 pub fn event(output: &mut Output, event: &Event) -> Result<()> {
     match event {
+        // Our own close is no news.
+        Event::Down { reason: Reason::Closed, .. }
+        | Event::Failed { reason: Reason::Closed, .. } => Ok(()),
         Event::Up { peer, version, stream_name, .. } => {
             let name =
                 if stream_name.is_empty() { String::new() } else { format!(" ({stream_name})") };

@@ -67,6 +67,7 @@ fn every_kind_of_wav_gives_the_same_samples() {
     for (name, file) in [
         ("metadata", riff(&[&chunk(b"JUNK", &[0; 28]), &mono, &cover, &data, &list])),
         ("extensible", riff(&[&extensible(1, 24, 4), &data])),
+        ("20 bits", riff(&[&[&mono[..22], &[20, 0]].concat(), &data])),
         ("24 bits in 32", riff(&[&extensible(1, 32, 4), &chunk(b"data", &wide)])),
         ("floats", riff(&[&fmt(3, 1, 48_000, 32), &chunk(b"data", &floats)])),
         ("ffmpeg's pipe", unfinished(u32::MAX)),

@@ -200,6 +200,26 @@ fn stamps_cannot_fill_a_disk_faster_than_the_clock() {
 }
 
 #[test]
+fn nor_can_a_frame_that_lasts_for_a_day() {
+    let mut rig = Rig::synced();
+    rig.push(0, Video::new(2, 1, "1/86400".parse().unwrap()).into(), 5, EPOCH, 1);
+    rig.sound(EPOCH, 1);
+    rig.sound(1, 2);
+    _ = rig.finish();
+    assert!(rig.recorder.stats().silent_samples <= 60 * 48_000);
+}
+
+#[test]
+fn a_sender_that_reconnects_without_its_formats_is_still_recorded() {
+    let mut rig = Rig::new(&[Output::Video], |_| {});
+    rig.frame(0, 1);
+    rig.recorder.disconnected(rig.now, peer(1), false);
+    let metadata = Metadata { user_data: 2, ..Metadata::for_stream(StreamId(0)) };
+    rig.recorder.push(rig.now, peer(1), Arrival::new(metadata, None, vec![0; 5]), false);
+    assert_eq!((rig.finish(), rig.video()), (Ok(()), &[1, 2][..]));
+}
+
+#[test]
 fn a_stray_sender_is_named_once_and_its_goodbye_ends_nothing() {
     let mut rig = Rig::new(&[Output::BackToBack { kind: None }], |config| config.once = true);
     [2, 1].into_iter().for_each(|port| rig.recorder.connected(peer(port)));

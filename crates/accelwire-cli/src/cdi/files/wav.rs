@@ -52,6 +52,14 @@ pub fn data_bytes(header: &WavParams) -> Option<u64> {
 
 pub fn sample_format(chunk: &FmtChunk) -> Option<SampleFormat> {
     use waveadapter::SampleFormat::*;
+    // Fewer bits, such as 20 in three bytes, lie at the top, so they read as the whole bytes do.
+    let mut chunk = chunk.clone();
+    if let Some(bytes @ (2 | 3)) = chunk.block_align.checked_div(chunk.channels) {
+        chunk.bits_per_sample = 8 * bytes;
+        if let Some(valid_bits) = chunk.extension.as_mut().and_then(|it| it.first_chunk_mut()) {
+            *valid_bits = (8 * bytes).to_le_bytes();
+        }
+    }
     Some(match chunk.sample_format()? {
         U8 => SampleFormat::U8,
         I16 => SampleFormat::S16le,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::cdi::endpoint::Event;
-use accelwire_core::cdi::media::recorder::{Arrival, Recorder, Stats, Step};
+use accelwire_core::cdi::media::recorder::{Arrival, Recorder, Shortfall, Stats, Step};
 use accelwire_core::cdi::media::{DelayBuffer, DelayConfig};
 use accelwire_core::cdi::payload::Payload;
 use accelwire_core::cdi::probe::Reason;
@@ -82,6 +82,7 @@ impl<'a> Session<'a> {
     pub fn run(mut self) -> Result<()> {
         let received = self.receive();
         let is_unread = self.is_unread();
+        let closed_pipe = self.writers.iter().find(|it| it.has_ended()).map(|it| it.name.clone());
         let drained = self.drain();
         let now = self.sleeper.clock.now();
         let verdict = self.recorder.finish(now);
@@ -89,8 +90,15 @@ impl<'a> Session<'a> {
         let written = self.finish_files();
         self.print_summary(true)?;
         written.and(received).and(drained)?;
-        // Whoever closed the pipe has what they wanted.
-        if is_unread { Ok(()) } else { Ok(verdict?) }
+        match (verdict, closed_pipe) {
+            (Err(lost @ Shortfall::Lost { .. }), _) => Err(lost.into()),
+            (_, Some(name)) if self.writers.len() > 1 => {
+                bail!("the reader of {name} has gone, so the other outputs end here too")
+            }
+            // Whoever closed the pipe has what they wanted.
+            _ if is_unread => Ok(()),
+            (verdict, _) => Ok(verdict?),
+        }
     }
 
     fn receive(&mut self) -> Result<()> {

@@ -35,9 +35,10 @@
 mod monitor;
 mod report;
 mod senders;
+mod slot;
 mod timeline;
 
-use alloc::collections::VecDeque;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem;
@@ -46,10 +47,11 @@ use core::time::Duration;
 
 pub use report::{Arrival, Notice, Shortfall, Stats, Step, Write};
 
-use super::{Format, StreamId, Video};
+use super::{Format, StreamId};
 use crate::Time;
-use monitor::Monitor;
+use monitor::{MAX_STREAMS, Monitor};
 use senders::Senders;
+use slot::{Slot, fits_same_file};
 use timeline::Timeline;
 
 /// Settings of a [`Recorder`].
@@ -112,25 +114,14 @@ pub enum Output {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct OutputId(pub usize);
 
-#[derive(Debug)]
-struct Slot {
-    output: Output,
-    wanted: Option<StreamId>,
-    /// The stream that came first, which on a RAW connection has no id.
-    chosen: Option<Option<StreamId>>,
-    format: Option<Arc<Format>>,
-    part: u32,
-    taken: u64,
-    has_named_a_stream: bool,
-    is_misfitting: bool,
-}
-
 /// The decisions of one recording. See [the module](self).
 #[derive(Debug)]
 pub struct Recorder<B> {
     config: Config,
     slots: Vec<Slot>,
     senders: Senders,
+    /// The recorded sender's. The SDK leaves it to a program to send them again after a reconnect.
+    formats: BTreeMap<StreamId, Arc<Format>>,
     monitor: Monitor,
     timeline: Timeline<B>,
     notices: VecDeque<Notice>,
@@ -142,11 +133,12 @@ pub struct Recorder<B> {
 impl<B: AsRef<[u8]> + Clone> Recorder<B> {
     /// It has no outputs.
     pub fn new(config: Config) -> Self {
-        let (slots, senders, monitor, notices, stats, end_by) = Default::default();
+        let (slots, senders, formats, monitor, notices, stats, end_by) = Default::default();
         Self {
             config,
             slots,
             senders,
+            formats,
             monitor,
             timeline: Timeline::new(config),
             notices,
@@ -169,16 +161,7 @@ impl<B: AsRef<[u8]> + Clone> Recorder<B> {
             Output::Data => self.timeline.add_data(existing),
             Output::BackToBack { .. } | Output::Count { .. } => {}
         }
-        self.slots.push(Slot {
-            output,
-            wanted: stream,
-            chosen: None,
-            format: None,
-            part: 0,
-            taken: 0,
-            has_named_a_stream: false,
-            is_misfitting: false,
-        });
+        self.slots.push(Slot::new(output, stream));
         id
     }
 
@@ -209,14 +192,24 @@ impl<B: AsRef<[u8]> + Clone> Recorder<B> {
     }
 
     /// For each payload that is not `repeated`. `was_slow` is its `is_late()`.
-    pub fn push(&mut self, now: Time, peer: SocketAddrV4, arrival: Arrival<B>, was_slow: bool) {
+    pub fn push(&mut self, now: Time, peer: SocketAddrV4, mut arrival: Arrival<B>, was_slow: bool) {
         self.stats.received += 1;
+        let stream = arrival.metadata.stream();
+        if arrival.format.is_none() && self.sender() == Some(peer) {
+            arrival.format = stream.and_then(|stream| self.formats.get(&stream)).cloned();
+        }
         let is_wanted = self.slots.iter().any(|slot| slot.suits(&arrival));
         if !is_wanted || self.has_ended_once() || !self.admit(now, peer) {
             return;
         }
         if self.senders.keeper() == Some(peer) {
             self.monitor.settle(&arrival);
+            if let Some((stream, format)) = stream.zip(arrival.format.clone()) {
+                self.formats.insert(stream, format);
+                if self.formats.len() > MAX_STREAMS {
+                    self.formats.pop_first();
+                }
+            }
         }
         self.stats.dropped_past_count +=
             u64::from(self.has_count() && self.slots[0].suits(&arrival));
@@ -314,6 +307,9 @@ impl<B: AsRef<[u8]> + Clone> Recorder<B> {
         let previous = self.senders.keeper();
         let is_keeper =
             self.senders.admit(now, peer, self.config.return_timeout, &mut self.notices);
+        if is_keeper && previous != Some(peer) {
+            self.formats.clear();
+        }
         if !self.is_recording() {
             self.notices.clear();
             return true;
@@ -382,49 +378,5 @@ impl<B: AsRef<[u8]> + Clone> Recorder<B> {
             }
         }
         self.notices.push_back(Notice::NewPart { part });
-    }
-}
-
-impl Slot {
-    fn kind(&self) -> Option<&'static str> {
-        match self.output {
-            Output::Video => Some("video"),
-            Output::Audio => Some("audio"),
-            Output::Data => Some("ancillary or custom data"),
-            Output::BackToBack { kind } | Output::Count { kind } => kind,
-        }
-    }
-
-    fn suits<B>(&self, arrival: &Arrival<B>) -> bool {
-        let format = arrival.format.as_deref();
-        let is_of_kind = match self.output {
-            Output::Data => matches!(format, Some(Format::Ancillary(_) | Format::Custom(_))),
-            _ => self.kind().is_none_or(|kind| format.is_some_and(|it| it.kind() == kind)),
-        };
-        is_of_kind && self.wanted.is_none_or(|wanted| arrival.metadata.stream() == Some(wanted))
-    }
-
-    /// Whether `stream` is the one that this output takes.
-    fn choose(&mut self, stream: Option<StreamId>, notices: &mut VecDeque<Notice>) -> bool {
-        if matches!(self.output, Output::Data | Output::Count { .. }) {
-            return true;
-        }
-        let chosen = *self.chosen.get_or_insert(stream);
-        if let Some((stream, recorded)) = stream.zip(chosen).filter(|_| stream != chosen)
-            && !mem::replace(&mut self.has_named_a_stream, true)
-        {
-            notices.push_back(Notice::OtherStream { stream, recorded });
-        }
-        stream == chosen
-    }
-}
-
-/// How a format is spelled, and its language, do not change its samples.
-fn fits_same_file(old: &Format, new: &Format) -> bool {
-    match (old, new) {
-        (Format::Video(old), Format::Video(new)) => *old == Video { version: old.version, ..*new },
-        (Format::Audio(old), Format::Audio(new)) => (old.group, old.rate) == (new.group, new.rate),
-        (Format::Ancillary(_), Format::Ancillary(_)) => true,
-        _ => old == new,
     }
 }

@@ -11,7 +11,8 @@ use crate::cdi::media::pacing::OVERDUE_US;
 use crate::cdi::media::transit::Transit;
 use crate::cdi::media::{StreamId, Timestamp};
 
-const MAX_STREAMS: usize = 4096;
+/// How many streams are remembered.
+pub(super) const MAX_STREAMS: usize = 4096;
 
 /// A payload is not late by its stamp before this, since stamps jitter where a program reads them
 /// from its clock.

@@ -49,6 +49,8 @@ pub(super) struct Timeline<B> {
     /// The latest. A lane keeps an older one for as long as its own stamps follow on.
     origin: Option<i128>,
     began: Option<Time>,
+    /// How much a lane may have been filled by now. No stamp or rate makes that outgrow the clock.
+    may_fill: Duration,
     held: Vec<Write<B>>,
     held_bytes: usize,
     pub(super) hold_until: Option<Time>,
@@ -65,6 +67,7 @@ impl<B: AsRef<[u8]>> Timeline<B> {
             data_length: Duration::ZERO,
             origin: None,
             began: None,
+            may_fill: Duration::ZERO,
             held: Vec::new(),
             held_bytes: 0,
             hold_until: None,
@@ -101,11 +104,15 @@ impl<B: AsRef<[u8]>> Timeline<B> {
     pub(super) fn restart(&mut self, now: Time) {
         self.cut(now);
         self.data_length = Duration::ZERO;
-        self.lanes.values_mut().for_each(|lane| *lane = Lane::default());
+        self.lanes
+            .values_mut()
+            .for_each(|lane| *lane = Lane { filled: lane.filled, ..Lane::default() });
     }
 
     pub(super) fn push(&mut self, now: Time, write: Write<B>) {
-        self.began.get_or_insert(now);
+        let elapsed = now.since(*self.began.get_or_insert(now));
+        let existing = self.lanes.values().map(|lane| lane.existing).max().unwrap_or_default();
+        self.may_fill = self.config.max_gap.saturating_add(elapsed).saturating_add(existing);
         self.place(now, write);
         let is_held = |output| self.held.iter().any(|it| it.output == output);
         if !self.held.is_empty()
@@ -176,9 +183,7 @@ impl<B: AsRef<[u8]>> Timeline<B> {
         if stamp.0.is_zero() || stamp == lane.last_stamp {
             return self.write(write, None);
         }
-        // A sender's stamps cannot make a file grow faster than the clock.
-        let elapsed = now.since(self.began.unwrap_or(now));
-        let may_fill = elapsed.saturating_add(self.config.max_gap).saturating_sub(lane.filled);
+        let may_fill = self.may_fill.saturating_sub(lane.filled);
         let latest = self.longest().saturating_add(self.config.max_gap);
         let latest = latest.min(lane.length().saturating_add(may_fill)).as_nanos() as i128;
         let earliest = lane.length().as_nanos() as i128 - MAX_AHEAD.as_nanos() as i128;
@@ -209,7 +214,8 @@ impl<B: AsRef<[u8]>> Timeline<B> {
             let is_first = lane.origin.replace(origin) != Some(origin);
             let is_too_fast = is_video && rate.duration_of(1) < SHORTEST_FRAME;
             if !is_too_fast && (is_first || is_gap(duration(gap), rate.duration_of(own))) {
-                write.fill = rate.count_in(duration(gap));
+                write.fill =
+                    rate.count_in(duration(gap).min(self.may_fill.saturating_sub(lane.filled)));
             }
             ahead = duration(-gap);
         }
