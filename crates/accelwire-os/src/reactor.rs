@@ -181,6 +181,12 @@ impl Reactor {
         }
     }
 
+    /// Whether its descriptor has been lent, so that another loop may be asleep on it.
+    #[inline]
+    pub fn is_lent(&self) -> bool {
+        self.lent.load(Relaxed)
+    }
+
     /// Sleeps until a descriptor is ready or either deadline passes, and says whether any is ready.
     /// With `until` in the past it looks once. It may return early, as after a signal.
     pub fn wait(&mut self, until: Option<Time>) -> io::Result<bool> {

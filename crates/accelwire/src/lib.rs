@@ -55,6 +55,8 @@
 #[cfg(feature = "ompi")]
 pub mod ompi;
 #[cfg(feature = "ompi")]
+mod shared_memory;
+#[cfg(feature = "ompi")]
 mod threads;
 #[cfg(feature = "tokio")]
 pub mod tokio;

@@ -25,13 +25,11 @@ pub use accelwire_core::ompi::*;
 pub use accelwire_pmix as pmix;
 pub use accelwire_socket::ompi::*;
 
+use crate::shared_memory::SharedMemory;
 pub use crate::threads::run_on_threads;
 
 /// How long `finalize` runs the endpoint before it looks again whether the other ranks have come.
 pub(crate) const FENCE_INTERVAL: Duration = Duration::from_millis(5);
-
-/// No communicator gets this number.
-pub(crate) const UNUSED_CONTEXT: Context = Context(u16::MAX as u32);
 
 /// This process as a rank of a job. It has all the methods of its [`Endpoint`].
 ///
@@ -99,8 +97,10 @@ pub fn join() -> Result<Member, JobError> {
 /// [`join`], with settings of your own. Where the job has a setting, the job's wins.
 pub fn join_with(config: Config, launcher: pmix::Config) -> Result<Member, JobError> {
     let timeout = launcher.timeout;
-    let (job, listener) = pmix::Job::listen_and_join(launcher)?;
-    let mut member = Member::new(job, listener, config)?;
+    let mut shared = SharedMemory::default();
+    let (job, listener) = pmix::Job::listen_and_join_with(launcher, &mut shared)?;
+    let host = shared.into_host(job.site());
+    let mut member = Member::new(job, listener, host, config)?;
     for (to, from) in member.job.site().preconnections(member.rank(), member.size()) {
         let send = member.start_send(to, vec![0]);
         member.receive(from.into(), vec![0], timeout)?;
@@ -136,11 +136,14 @@ impl Member {
     pub(crate) fn new(
         job: pmix::Job,
         listener: TcpListener,
+        host: Option<shm::Host>,
         mut config: Config,
     ) -> Result<Self, Error> {
         job.configure(&mut config.endpoint);
         config.dial_from_listed_address = true;
-        let endpoint = Endpoint::new(job.name(), vec![listener], job.addresses().to_vec(), config)?;
+        let mut endpoint =
+            Endpoint::new(job.name(), vec![listener], job.addresses().to_vec(), config)?;
+        host.map_or(Ok(()), |host| endpoint.share_memory(host))?;
         Ok(Self { endpoint, job })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::ompi::{Config, Envelope, JobError, Member, Rank, Tag, UNUSED_CONTEXT, pmix};
+use crate::ompi::{self, Config, JobError, Member, endpoint, pmix, shm};
 
 /// How long the other ranks get to end after one has failed.
 const GRACE: Duration = Duration::from_secs(1);
@@ -39,7 +39,11 @@ pub fn run_on_threads<T: Send + 'static>(
     program: impl Fn(&mut Member) -> Result<T, AnyError> + Send + Sync + 'static,
 ) -> Result<Vec<T>, JobError> {
     let jobs = pmix::Job::in_process(size)?.into_iter();
-    let members = jobs.map(|(job, listener)| Member::new(job, listener, Config::default()));
+    let hosts = shm::Host::for_threads(size, &endpoint::shm::Config::default());
+    let hosts = hosts.map_err(|error| ompi::Error::from(std::io::Error::other(error)))?;
+    let member =
+        |((job, listener), host)| Member::new(job, listener, Some(host), Config::default());
+    let members = jobs.zip(hosts).map(member);
     let members: Vec<_> = members.collect::<Result<_, _>>()?;
 
     let (program, (report, reports)) = (Arc::new(program), mpsc::channel());
@@ -53,7 +57,7 @@ pub fn run_on_threads<T: Send + 'static>(
             failure => {
                 // This goes first, so that the failures which it causes come after it.
                 _ = report.send((rank, failure));
-                hang_up(member);
+                member.into_parts().0.abort();
             }
         };
         let spawned = thread::Builder::new().name(format!("rank {rank}")).spawn(run);
@@ -76,17 +80,4 @@ pub fn run_on_threads<T: Send + 'static>(
     }
     values.sort_by_key(|&(rank, _)| rank);
     Ok(values.into_iter().map(|(_, value)| value).collect())
-}
-
-/// Leaves the job so that every rank notices. One learns that a peer has gone only from a link.
-fn hang_up(member: Member) {
-    let (mut endpoint, job) = member.into_parts();
-    let deadline = Instant::now() + GRACE;
-    let others = (0..job.size()).map(Rank).filter(|&rank| rank != job.name().rank);
-    let unused = |rank| Envelope { context: UNUSED_CONTEXT, ..Envelope::new(rank, Tag(0)) };
-    let sends: Vec<_> = others.map(|rank| endpoint.start_send(unused(rank), Vec::new())).collect();
-    for send in sends {
-        _ = endpoint.wait(send, Some(deadline.saturating_duration_since(Instant::now())));
-    }
-    endpoint.abort();
 }

@@ -14,5 +14,6 @@ mod mca;
 mod ptl_defects;
 mod recordings;
 mod script;
+mod shared_memory;
 mod upstream_flows;
 mod wire;

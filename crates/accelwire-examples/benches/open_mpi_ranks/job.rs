@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
+use std::process::Command;
 use std::thread::available_parallelism;
 use std::time::Duration;
 
@@ -24,16 +25,20 @@ impl Job {
 
     /// The same, with one more rank that runs `server` and takes no orders.
     pub fn with_server(size: usize, program: &[&OsStr], server: Option<&Path>) -> Self {
+        Self::launch(mpirun::command(""), &vec![program; size], server)
+    }
+
+    /// With a program for each rank, under the `mpirun` that `command` starts.
+    pub fn launch(mut command: Command, programs: &[&[&OsStr]], server: Option<&Path>) -> Self {
         let folder = tempfile::tempdir().expect("a temporary folder");
         let path = folder.path().join("control");
         let listener = UnixListener::bind(&path).expect("a new socket");
-        let cores = available_parallelism().map_or(1, usize::from);
-        let mut command = mpirun::command("");
+        let (size, cores) = (programs.len(), available_parallelism().map_or(1, usize::from));
         command.args(["--mca", "btl_tcp_if_include", "lo", "--mca", "mpi_yield_when_idle"]);
-        command.arg(if size > cores { "1" } else { "0" });
-        for rank in 0..size {
+        command.arg(if size >= 2 * cores { "1" } else { "0" });
+        for (rank, program) in programs.iter().enumerate() {
             command.args((rank > 0).then_some(":")).args(["-np", "1", "taskset", "-c"]);
-            command.arg((rank % cores).to_string()).args(program).arg(&path);
+            command.arg((rank % cores).to_string()).args(*program).arg(&path);
         }
         if let Some(server) = server {
             command

@@ -51,6 +51,8 @@ const ROWS: &[Row] = &[
     row("tokio::armnn::Reporter",        armnn::host,        armnn::tokio_reporter,  "U TTT -GG GGG GGG DD DD-"),
     row("ompi::Endpoint",                ompi::rank,         ompi::endpoint,         "U TTT -GG UGG UGG ND DDD"),
     row("tokio::ompi::Endpoint",         ompi::rank,         ompi::tokio_endpoint,   "U TTT -GG UGG UGG ND DD-"),
+    row("shm::Endpoint",                 ompi::rank,         ompi::endpoint,         "G TTT --- --- GGG DD DDD"),
+    row("tokio::shm::Endpoint",          ompi::rank,         ompi::tokio_endpoint,   "G TTT --- --- GGG DD DD-"),
     row("cdi::Transmitter",              cdi::rx,            cdi::transmitter,       "T TGG -GG TGG TGG ND DDD"),
     row("cdi::Receiver",                 cdi::tx,            cdi::receiver,          "- TGG -GG TGG TGG ND DDD"),
     row("cdi::UdpTransmitter",           cdi::udp_rx,        cdi::udp_transmitter,   "D -DD --- --- -DD DD DDD"),

@@ -9,4 +9,5 @@ mod params;
 mod patience;
 mod releases;
 mod scripts;
+mod shared_memory;
 mod site;

@@ -48,7 +48,7 @@ fn dials_real_ranks() -> anyhow::Result<()> {
         cluster.exchange("", "cr cc", "send");
         cluster.hosts.add_network();
         cluster.exchange("", "c r", "receive");
-        cluster.exchange("", "crc", "send");
+        cluster.exchange("--mca btl self,tcp", "crc", "send");
     }
     Ok(())
 }
@@ -139,7 +139,7 @@ fn as_the_first_rank_and_as_the_last() {
 #[ignore = "needs Open MPI"]
 fn with_a_peer_that_has_no_put() {
     for cluster in Cluster::each(1) {
-        cluster.echo("--mca btl_tcp_flags send,inplace", "cr", 500);
+        cluster.echo("--mca btl self,tcp --mca btl_tcp_flags send,inplace", "cr", 500);
     }
 }
 
@@ -147,9 +147,9 @@ fn with_a_peer_that_has_no_put() {
 #[ignore = "needs Open MPI"]
 fn with_a_peer_that_allows_overtaking() {
     for cluster in Cluster::each(2) {
-        for messages_before in ["0", "7"] {
+        for (messages_before, layout) in [("0", "c r"), ("7", "c r"), ("7", "cr")] {
             let c = cluster.c("overtaking", &[messages_before]);
-            assert_eq!(cluster.run("", "c r", &c, &example("echo_rank", &[])).stdout, "echoed\n");
+            assert_eq!(cluster.run("", layout, &c, &example("echo_rank", &[])).stdout, "echoed\n");
         }
     }
 }
@@ -158,7 +158,7 @@ fn with_a_peer_that_allows_overtaking() {
 #[ignore = "needs Open MPI"]
 fn over_loopback() {
     for cluster in Cluster::each(1) {
-        cluster.echo("--mca btl_tcp_if_include lo", "cr", 500);
+        cluster.echo("--mca btl self,tcp --mca btl_tcp_if_include lo", "cr", 500);
     }
 }
 
@@ -179,6 +179,6 @@ fn over_two_interfaces() {
     for mut cluster in Cluster::each(2) {
         cluster.hosts.add_network();
         cluster.echo("", "r c", PAST_THE_WRAP);
-        cluster.echo("", "cr", 500);
+        cluster.echo("--mca btl self,tcp", "cr", 500);
     }
 }

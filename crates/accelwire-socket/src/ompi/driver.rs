@@ -1,19 +1,19 @@
 //! The loop that every blocking call runs: poll the machine, do as it says, wait on the sockets.
 
+use std::task::Poll;
 use std::time::Duration;
 use std::{io, mem};
 
 use accelwire_core::Time;
-use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::endpoint::{Cause, Config, Endpoint, Event, Step};
+use accelwire_core::ompi::endpoint::{Cause, Config, Endpoint, Event, Status, Step};
+use accelwire_core::ompi::{Envelope, Pattern, Rank};
 use accelwire_os::{Clock, earliest};
 
 use super::long_wait::LongWait;
 use super::sockets::Sockets;
 
-/// A call that needs no input still looks at the sockets this often. Otherwise a rank that only
-/// sends would answer no hello.
-const LOOK_INTERVAL: Duration = Duration::from_millis(1);
+/// After so many calls that have not polled, one does: for the other peers, timers and deaths.
+const MAX_STRAIGHT_CALLS: u32 = 128;
 
 /// Sends that are started within this time of one that left at once are queued behind it.
 const BURST: Duration = Duration::from_micros(100);
@@ -29,7 +29,10 @@ pub(super) struct Driver {
     clock: Clock,
     /// The machine has had a command since the last call that waits.
     commanded: bool,
-    next_look: Time,
+    /// How many more calls may take the straight path through shared memory.
+    straight_calls: u32,
+    /// Every other rank is in shared memory, so no socket can need us.
+    pub is_one_host: bool,
     /// The ranks to which a send has left at once since then, and when that burst ends.
     burst: Vec<Rank>,
     burst_end: Time,
@@ -51,7 +54,8 @@ impl Driver {
             finished: false,
             signals: true,
             commanded: false,
-            next_look: Time(0),
+            straight_calls: 0,
+            is_one_host: false,
             burst: Vec::new(),
             burst_end: Time(0),
             signalled: (0, 0),
@@ -84,6 +88,40 @@ impl Driver {
         }
     }
 
+    /// Sends with no request, if that can be done at once.
+    #[inline]
+    pub(super) fn send_now(&mut self, to: Envelope, bytes: &[u8]) -> bool {
+        self.may_go_straight() && self.machine.send_now(to, bytes)
+    }
+
+    /// Receives with no request, if the message comes within a brief spin.
+    #[inline]
+    pub(super) fn receive_now(
+        &mut self,
+        pattern: Pattern,
+        into: &mut [u8],
+        timeout: Option<Duration>,
+    ) -> Option<Status> {
+        self.may_go_straight().then_some(())?;
+        // The first news may be only a fragment that has come back.
+        for spins_left in [true, true, false] {
+            match self.machine.receive_now(pattern, into) {
+                Poll::Ready(status) => return status,
+                Poll::Pending if !spins_left || timeout == Some(Duration::ZERO) => break,
+                Poll::Pending => self.sockets.spin_briefly(&self.machine).then_some(())?,
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn may_go_straight(&mut self) -> bool {
+        self.straight_calls = self.straight_calls.saturating_sub(1);
+        self.straight_calls > 0
+            && !self.commanded
+            && (self.is_one_host || self.clock.now() < self.sockets.next_look)
+    }
+
     /// Takes the machine, and leaves one that has aborted.
     pub(super) fn take_machine(&mut self) -> Endpoint {
         let mut spent =
@@ -110,11 +148,11 @@ impl Driver {
             let reached = goal(self);
             if reached.is_some() || late {
                 self.signal_news();
+                self.sockets.doze_if_lent(&mut self.machine, now);
                 return Ok(reached);
             }
             let any_ready = self.sockets.transfer(&mut self.machine, now, deadline)?;
             now = self.clock.now();
-            self.next_look = now + LOOK_INTERVAL;
             self.run_steps(now);
             late = deadline.is_some_and(|deadline| deadline <= now);
             // A socket may have more, and an edge-triggered caller would not hear of it again.
@@ -134,10 +172,10 @@ impl Driver {
 
     fn start_waiting(&mut self) -> io::Result<Time> {
         self.commanded = false;
+        self.straight_calls = if self.sockets.shares_memory() { MAX_STRAIGHT_CALLS } else { 0 };
         self.burst.clear();
         let now = self.work();
-        if now >= self.next_look {
-            self.next_look = now + LOOK_INTERVAL;
+        if now >= self.sockets.next_look {
             self.sockets.transfer(&mut self.machine, now, Some(now))?;
             self.run_steps(now);
         }

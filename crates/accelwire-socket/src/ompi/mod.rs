@@ -47,6 +47,8 @@ use accelwire_core::ompi::endpoint::{self, Link, Request, Stats, Status};
 use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, RecvBuf, SendBuf};
 use bytemuck::Pod;
 
+pub use accelwire_shm as shm;
+
 pub use self::collectives::Collectives;
 use self::collectives::Spares;
 pub use self::done::Done;
@@ -235,6 +237,17 @@ impl Endpoint {
         }
         let event = self.driver.run(timeout, |driver| driver.machine.take(None))?;
         done::outcome(event.ok_or_else(|| self.timeout_error(None))?)
+    }
+
+    /// Reaches the ranks of `host` through shared memory. Call it before anything else, on all of
+    /// them or on none. `accelwire::ompi::join` does.
+    ///
+    /// # Panics
+    /// As the core's [`share_memory`](endpoint::Endpoint::share_memory).
+    #[track_caller]
+    pub fn share_memory(&mut self, host: shm::Host) -> Result<(), Error> {
+        self.driver.is_one_host = host.ranks() == self.size() as usize;
+        Ok(self.driver.sockets.share_memory(&mut self.driver.machine, host)?)
     }
 
     /// This rank's name.

@@ -25,6 +25,9 @@ impl Endpoint {
         values: &[T],
         timeout: Option<Duration>,
     ) -> Result<(), Error> {
+        if self.driver.send_now(to, bytemuck::cast_slice(values)) {
+            return Ok(());
+        }
         let mut loan = Loan::new(self, endpoint::Endpoint::release_shared);
         let bytes = Readable(NonNull::from(bytemuck::cast_slice::<T, u8>(values)));
         let request = loan.endpoint.driver.command().send_shared(to, bytes);
@@ -40,6 +43,11 @@ impl Endpoint {
         values: &mut [T],
         timeout: Option<Duration>,
     ) -> Result<Status, Error> {
+        if let Some(status) =
+            self.driver.receive_now(pattern, bytemuck::cast_slice_mut(values), timeout)
+        {
+            return Ok(status);
+        }
         let mut loan = Loan::new(self, |machine, request| _ = machine.abandon(request));
         let buf = RecvBuf::shared(Writable(NonNull::from(bytemuck::cast_slice_mut(values))));
         let request = loan.endpoint.driver.command().receive(pattern, buf);

@@ -1,13 +1,15 @@
-//! A rank's sockets: its listeners and links, its peers' addresses, and the spin before a sleep.
+//! A rank's sockets: its listeners, links and doorbell, its peers' addresses, and how it waits.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::time::Duration;
 
 use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::endpoint::{Endpoint, Link};
 use accelwire_core::ompi::mca::Site;
 use accelwire_core::{Failure, FailureKind, Operation, Time};
-use accelwire_os::{Token, earliest};
+use accelwire_os::{Interest, Token, earliest};
+use accelwire_shm::{Doorbell, Host};
 
 use super::Config;
 use super::spin::Spin;
@@ -18,6 +20,18 @@ const FEW_LINKS: usize = 2;
 
 /// Even so it asks the reactor this often, for the listeners and for room to write.
 const LOOKS_PER_POLL: u32 = 16;
+
+/// A call that needs no input still looks at the sockets this often. Otherwise a rank that only
+/// sends would answer no hello.
+const LOOK_INTERVAL: Duration = Duration::from_millis(1);
+
+/// How often a spin looks at shared memory before it reads the clock: for about 10 µs, or if there
+/// are TCP links, for about as long as a look at those takes.
+const SHARED_LOOKS: u32 = 512;
+const SHARED_LOOKS_BESIDE_TCP: u32 = 16;
+
+/// Listeners count down from below this.
+const DOORBELL: Token = Token::MAX;
 
 impl LinkId for Link {
     fn token(self) -> Token {
@@ -38,6 +52,10 @@ pub(super) struct Sockets {
     /// Why the last accept failed, if it did.
     pub(super) accept_failure: Option<Failure>,
     pub(super) spin: Spin,
+    /// Shared memory has one.
+    doorbell: Option<Doorbell>,
+    /// When the reactor is next to be asked, whatever else there is to do.
+    pub(super) next_look: Time,
     looks: u32,
     last_written: Option<Link>,
 }
@@ -50,7 +68,7 @@ impl Sockets {
         config: &Config,
     ) -> io::Result<Self> {
         let mut links = Links::new(Options { keep_alive_timeout: config.keep_alive_timeout })?;
-        for (n, listener) in (0..).zip(listeners) {
+        for (n, listener) in (1..).zip(listeners) {
             links.listen(Token(Token::MAX.0 - n), listener)?;
         }
         let spin = Spin::new(config.spin_timeout, *links.reactor.clock());
@@ -62,9 +80,44 @@ impl Sockets {
             sources,
             accept_failure: None,
             spin,
+            doorbell: None,
+            next_look: Time(0),
             looks: 0,
             last_written: None,
         })
+    }
+
+    pub(super) fn share_memory(&mut self, machine: &mut Endpoint, host: Host) -> io::Result<()> {
+        let doorbell = host.lend(machine);
+        self.links.reactor.add(&doorbell, DOORBELL, Interest::READ)?;
+        self.doorbell = Some(doorbell);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn shares_memory(&self) -> bool {
+        self.doorbell.is_some()
+    }
+
+    /// At the end of a call: has the lent descriptor signal when shared memory needs the next.
+    #[inline]
+    pub(super) fn doze_if_lent(&mut self, machine: &mut Endpoint, now: Time) {
+        let reactor = &mut self.links.reactor;
+        if self.doorbell.is_none() {
+            return;
+        }
+        // If it is lent later, it signals then.
+        match if reactor.is_lent() { machine.doze(now) } else { Some(now) } {
+            Some(due) if due <= now => reactor.wake(),
+            due => reactor.set_deadline(earliest(reactor.deadline(), due)),
+        }
+    }
+
+    /// Spins on shared memory alone for a moment, and says whether that has news.
+    #[inline]
+    pub(super) fn spin_briefly(&self, machine: &Endpoint) -> bool {
+        let looks = if self.links.len() == 0 { SHARED_LOOKS } else { SHARED_LOOKS_BESIDE_TCP };
+        self.spin.briefly(looks, || machine.has_shared_news())
     }
 
     pub(super) fn dial(&mut self, machine: &mut Endpoint, link: Link, peer: Rank, attempt: usize) {
@@ -113,8 +166,16 @@ impl Sockets {
         now: Time,
         until: Option<Time>,
     ) -> io::Result<bool> {
-        let any = self.spin(machine, now, until)? || self.links.reactor.wait(until)?;
+        let may_wait = until.is_none_or(|until| until > now);
+        if self.shares_memory() && may_wait && now < self.next_look && self.spin_briefly(machine) {
+            return Ok(true);
+        }
+        let any = self.spin(machine, now, until)? || self.sleep(machine, until, may_wait)?;
         while let Some(listener) = self.links.serve(machine) {
+            if let Some(doorbell) = self.doorbell.as_ref().filter(|_| listener == DOORBELL) {
+                doorbell.answer(machine);
+                continue;
+            }
             let accepted = self.links.accept(listener);
             self.accept_failure = accepted
                 .as_ref()
@@ -132,17 +193,39 @@ impl Sockets {
         Ok(any)
     }
 
+    fn sleep(
+        &mut self,
+        machine: &mut Endpoint,
+        until: Option<Time>,
+        may_wait: bool,
+    ) -> io::Result<bool> {
+        let (dozes, reactor) = (self.shares_memory() && may_wait, &mut self.links.reactor);
+        let now = reactor.clock().now();
+        self.next_look = now + LOOK_INTERVAL;
+        reactor.wait(earliest(until, dozes.then(|| machine.doze(now)).flatten()))
+    }
+
     /// Says whether it found anything.
     #[inline]
     fn spin(&mut self, machine: &mut Endpoint, now: Time, until: Option<Time>) -> io::Result<bool> {
         // A full socket keeps the peer busy for longer than it takes to wake us.
-        if self.last_written.is_some_and(|link| !machine.write_buf(link).is_empty()) {
+        let is_full = self.last_written.is_some_and(|link| !machine.write_buf(link).is_empty());
+        if is_full && !self.shares_memory() {
             return Ok(false);
         }
-        let Self { links, looks, spin, .. } = self;
+        let Self { links, looks, next_look, spin, doorbell, .. } = self;
+        let shared_looks = if spin.yields() { 1 } else { SHARED_LOOKS_BESIDE_TCP };
         spin.run(now, earliest(until, links.reactor.deadline()), || {
             *looks = looks.wrapping_add(1);
-            if links.len() > FEW_LINKS || looks.is_multiple_of(LOOKS_PER_POLL) {
+            let is_overdue = now >= *next_look;
+            if doorbell.is_some()
+                && !is_overdue
+                && (0..shared_looks).any(|_| machine.has_shared_news())
+            {
+                Ok(true)
+            } else if is_overdue || links.len() > FEW_LINKS || looks.is_multiple_of(LOOKS_PER_POLL)
+            {
+                *next_look = now + LOOK_INTERVAL;
                 links.reactor.spin(Time(0))
             } else {
                 Ok(links.read_each(machine))

@@ -7,6 +7,7 @@ mod connecting;
 mod event_loop;
 mod flows;
 mod promises;
+mod shared_memory;
 mod trouble;
 
 use std::net::TcpListener;

@@ -110,7 +110,7 @@ impl Harness {
                         wire.read(endpoint, link, *piece)
                             || wire.write(endpoint, link, *piece, *window)
                     };
-                    if !wires.iter_mut().any(serve) {
+                    if !wires.iter_mut().any(serve) && !self.endpoint.has_shared_news() {
                         return moved;
                     }
                     moved = true;

@@ -6,6 +6,7 @@ mod harness;
 mod model;
 pub mod mpirun;
 mod network;
+mod segments;
 
 use accelwire_core::ompi::wire::{ByteOrder, ob1, ptl};
 use accelwire_core::ompi::{Dialect, Name};
@@ -13,6 +14,7 @@ use accelwire_core::ompi::{Dialect, Name};
 pub use harness::{Harness, Wire};
 pub use model::check_matcher;
 pub use network::Network;
+pub use segments::{Segments, check_shared_memory};
 
 /// Today's protocol as the recordings have it.
 pub const OB1: Dialect = Dialect::Ob1(ob1::Layout::LITTLE);

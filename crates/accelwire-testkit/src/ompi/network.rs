@@ -48,7 +48,7 @@ impl Network {
                 moved = true;
             }
         }
-        moved
+        moved || self.ranks.iter().any(|rank| rank.endpoint.has_shared_news())
     }
 
     /// Steps until nothing moves.

@@ -196,6 +196,17 @@ impl Endpoint {
         mode: Mode,
         interest: Interest,
     ) -> Request {
+        if let Some(shared) = self.links.shared.as_mut().filter(|_| !mode.synchronous)
+            && !self.peers.is_leaving()
+            && let Some(peer) = self.peers.get_mut(to.rank)
+            && let owed = shared.rings_owed()
+            && peer.write_now(to, mode.source, self.mailbox.payload(&payload), shared)
+        {
+            self.idle_destination = (shared.rings_owed() > owed).then_some(to.rank);
+            let request = self.mailbox.requests.add(Work::New, interest);
+            self.mailbox.sent(request, payload, Ok(()));
+            return request;
+        }
         let peer = match self.peers.for_sending(to.rank) {
             Ok(peer) => peer,
             Err(error) => return self.refuse_send(payload, interest, error),

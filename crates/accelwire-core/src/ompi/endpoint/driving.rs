@@ -37,8 +37,10 @@ impl Endpoint {
     /// itself. `None` means "do not read now": the link is paused or closed, or you must poll.
     #[inline]
     pub fn read_buf(&mut self, link: Link) -> Option<&mut [u8]> {
-        let state =
-            self.links.get_mut(link).filter(|state| !state.paused && state.end.is_none())?;
+        let state = self
+            .links
+            .get_mut(link)
+            .filter(|s| !s.paused && s.end.is_none() && s.local.is_none())?;
         match state.direct_window() {
             Some(window) => Some(self.mailbox.window(window)),
             None => state.inbox.space(0),
@@ -169,6 +171,8 @@ impl Endpoint {
                     Need::Link => connector.connect(rank, &mut parts),
                     Need::CancelDials => connector.forget(rank, true, parts.links),
                 }
+            } else if self.look_at_shared_memory() {
+                continue;
             } else if let Some(step) = self.links.next_step() {
                 return step;
             } else if let Some(link) = self.links.next_to_write() {
@@ -229,6 +233,7 @@ impl Endpoint {
             return Step::Event(Event::Finished);
         }
         let deadlines = [
+            self.next_look_at_shared_memory(),
             self.links.next_deadline(),
             self.connector.next_deadline(),
             self.mailbox.collectives.strays.deadline(),

@@ -1,4 +1,4 @@
-//! The frames that a sender writes, in both dialects.
+//! A link's limits, and the frames that a sender writes to a TCP stream, in both dialects.
 
 use alloc::vec::Vec;
 
@@ -19,6 +19,8 @@ const PTL_FRAGMENT_LEN: usize = 1 << 20;
 pub(super) struct Encoder {
     dialect: Dialect,
     use_put: bool,
+    /// Only TCP has a frame for the data of a PUT.
+    serves_put: bool,
     eager_len: usize,
     /// How much of a longer message goes with its header, if it is not offered as a PUT.
     rendezvous_len: usize,
@@ -47,7 +49,23 @@ impl Encoder {
             }
             Dialect::Ptl(_) => (PTL_EAGER_LEN, PTL_EAGER_LEN, PTL_FRAGMENT_LEN),
         };
-        Self { dialect, use_put, eager_len, rendezvous_len, fragment_len }
+        Self { dialect, use_put, serves_put: true, eager_len, rendezvous_len, fragment_len }
+    }
+
+    /// The limits include the headers.
+    pub(super) fn for_shared_memory(layout: ob1::Layout, [eager, fragment]: [usize; 2]) -> Self {
+        Self {
+            dialect: Dialect::Ob1(layout),
+            use_put: false,
+            serves_put: false,
+            eager_len: eager - OB1_LARGEST_HEADER,
+            rendezvous_len: 0,
+            fragment_len: fragment - OB1_FRAG_HEADER,
+        }
+    }
+
+    pub(super) fn serves_put(self) -> bool {
+        self.serves_put
     }
 
     /// The longest message that goes without waiting for its receive.

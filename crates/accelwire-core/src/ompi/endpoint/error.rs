@@ -158,6 +158,12 @@ pub enum Cause {
     /// The driver reported that a link failed.
     #[error("its connection failed")]
     Lost,
+    /// It is a rank of ours on this host, and its process or its endpoint has ended with no goodbye.
+    #[error("it has died or aborted")]
+    Died,
+    /// Its shared memory, or what some rank of this host has put in ours, makes no sense.
+    #[error("shared memory is corrupt; check that all ranks have the same `fbox_size`")]
+    Corrupt,
     /// Every dial failed for [`redial_timeout`](super::Config::redial_timeout).
     #[error("it cannot be reached; check that it is running, and its addresses and job number")]
     Unreachable,

@@ -1,4 +1,4 @@
-//! The buffers and the phase of one TCP connection.
+//! The buffers and the phase of one link: a TCP connection, or a neighbour in shared memory.
 
 use super::Cause;
 use super::unexpected::HeldBytes;
@@ -35,10 +35,13 @@ pub(super) enum Phase {
 pub(super) enum End {
     Closed,
     Failed(Failure),
+    Died,
 }
 
 pub(super) struct LinkState {
     pub phase: Phase,
+    /// In shared memory, its peer's local index.
+    pub local: Option<u32>,
     pub inbox: Inbox,
     pub connection: Connection,
     /// The first fragment of a message that has no receive, as far as it has come.
@@ -81,6 +84,7 @@ impl End {
         match self {
             Self::Closed => Cause::Closed,
             Self::Failed(_) => Cause::Lost,
+            Self::Died => Cause::Died,
         }
     }
 }
@@ -90,6 +94,7 @@ impl LinkState {
     pub(super) fn new(phase: Phase) -> Self {
         Self {
             phase,
+            local: None,
             inbox: Inbox::new(HELLO_LEN),
             connection: Connection::new(),
             holding: HeldBytes::new(),

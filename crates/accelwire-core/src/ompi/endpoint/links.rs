@@ -1,12 +1,14 @@
-//! The table of TCP connections: which have input to parse, which have output to offer, which the
+//! The table of links: which have input to parse, which have output to offer, which the
 //! driver must dial or close, and when each times out.
 
+use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
 use core::mem;
 use core::time::Duration;
 
 use super::delay::sorted;
 use super::link::{End, LinkState, Phase};
+use super::shm::Shared;
 use super::{Cause, Link, Stage, Step};
 use crate::Time;
 use crate::ompi::reassembly::Connection;
@@ -14,6 +16,7 @@ use crate::ompi::{Dialect, Rank};
 use crate::support::{KeyedMap, Timers, keyed_map};
 
 pub(super) struct Links {
+    pub shared: Option<Box<Shared>>,
     table: KeyedMap<Link, LinkState>,
     next: u64,
     /// The link to our own rank, which has no socket.
@@ -41,6 +44,7 @@ struct Closed {
 impl Links {
     pub(super) fn new(linger_timeout: Duration, hash_key: u64) -> Self {
         Self {
+            shared: None,
             table: keyed_map(hash_key),
             next: 0,
             own: None,
@@ -93,6 +97,21 @@ impl Links {
         let link = self.add(Phase::Accepted);
         self.state(link).open(rank);
         *self.own.insert(link)
+    }
+
+    /// A link through shared memory, which needs no hello and has no socket.
+    pub(super) fn open_local(&mut self, rank: Rank, index: u32) -> Link {
+        let link = self.add(Phase::Accepted);
+        let state = self.state(link);
+        state.open(rank);
+        (state.local, state.used) = (Some(index), true);
+        link
+    }
+
+    /// A link that is known not to be closed, and the shared memory if there is any.
+    #[inline]
+    pub(super) fn state_and_shared(&mut self, link: Link) -> (&mut LinkState, Option<&mut Shared>) {
+        (self.table.get_mut(&link).expect("the link is not closed"), self.shared.as_deref_mut())
     }
 
     /// Queues a link to be read.
@@ -160,6 +179,8 @@ impl Links {
     pub(super) fn leave(&mut self, link: Link, peer: Rank, dialect: Dialect) {
         if self.is_own(link) || self.state(link).write_failed {
             return self.close(link);
+        } else if self.state(link).local.is_some() {
+            return self.close_for(link, Cause::Closed);
         }
         self.timers.stop(link);
         let state = self.state(link);
@@ -205,6 +226,13 @@ impl Links {
     pub(super) fn close_for(&mut self, link: Link, cause: Cause) {
         self.timers.stop(link);
         let Some(state) = self.table.remove(&link).filter(|_| !self.is_own(link)) else { return };
+        if let (Some(shared), Some(index), Phase::Open(peer)) =
+            (&mut self.shared, state.local, state.phase)
+        {
+            let is_delivered = shared.close(index, cause);
+            self.closed.insert(link, Closed { peer, cause, spare_len: 0, is_delivered });
+            return;
+        }
         self.pending_steps.push_back(Step::Close(link));
         if let Phase::Open(peer) | Phase::Leaving(peer) | Phase::Lingering(peer) = state.phase
             && let Some(spare_len) = spare_len(&state)

@@ -58,6 +58,7 @@ mod peer;
 mod peers;
 mod requests;
 mod sequence;
+pub mod shm;
 #[cfg(feature = "test-util")]
 mod test_util;
 mod unexpected;

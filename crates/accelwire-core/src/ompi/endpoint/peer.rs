@@ -5,12 +5,14 @@ use core::mem;
 
 use super::budget::Budget;
 use super::buffers::Payload;
+use super::encoder::Encoder;
 use super::event::MatchOrder;
 use super::link::LinkState;
 use super::mailbox::Mailbox;
 use super::outgoing::{Mode, Outgoing};
 use super::requests::Slot;
 use super::sequence::{HALF_THE_SEQUENCE, Sequences};
+use super::shm::Shared;
 use super::unexpected::{Held, HeldBytes, cost};
 use super::{Cause, Config, Error, Link, Request, Stage, Status};
 use crate::ompi::reassembly::{Ack, Answer, Arrival, Connection, Event, Reassembler};
@@ -24,6 +26,10 @@ pub(super) struct Peer {
     dialect: Dialect,
     /// The open links. We read them all, and send on the first.
     pub links: Vec<Link>,
+    /// Its local index, if the first link is through shared memory.
+    pub local: Option<u32>,
+    /// It is a real rank there, whose later messages pass those that wait for room.
+    reorders: bool,
     pub outgoing: Outgoing,
     /// It is in the queue of peers with output to prepare.
     pub queued: bool,
@@ -33,7 +39,7 @@ pub(super) struct Peer {
     pub is_leaving: bool,
     /// We are shutting down, so no new message will ever have a receive.
     refusing: bool,
-    reassembler: Reassembler,
+    pub reassembler: Reassembler,
     sequences: Sequences,
     /// The messages that came ahead of their turn, over another link.
     early: KeyedMap<(Context, u16), (Arrival, HeldBytes)>,
@@ -62,6 +68,8 @@ impl Peer {
             is_ourselves: rank == ours,
             dialect: config.dialect,
             links: Vec::new(),
+            local: None,
+            reorders: false,
             outgoing: Outgoing::new(rank, config),
             queued: false,
             unwritable: None,
@@ -73,6 +81,11 @@ impl Peer {
             budget: Budget::new(config.max_unexpected_bytes as u64),
             unqueued_cost: 0,
         }
+    }
+
+    /// Says that its first link is through shared memory, which has these limits.
+    pub(super) fn use_shared_memory(&mut self, index: u32, is_ours: bool, encoder: Encoder) {
+        (self.local, self.reorders, self.outgoing.encoder) = (Some(index), !is_ours, encoder);
     }
 
     /// The link on which we send.
@@ -104,7 +117,27 @@ impl Peer {
 
     #[inline]
     pub(super) fn send(&mut self, request: Request, to: Envelope, buf: Payload, mode: Mode) {
-        self.outgoing.send(request, to, self.sequences.take_outgoing(to), buf, mode);
+        self.sequences.number(to, |sequence| {
+            self.outgoing.send(request, to, sequence, buf, mode);
+            true
+        });
+    }
+
+    /// Writes an eager message into shared memory, if nothing is ahead of it and there is room.
+    #[inline]
+    pub(super) fn write_now(
+        &mut self,
+        to: Envelope,
+        source: Rank,
+        bytes: &[u8],
+        shared: &mut Shared,
+    ) -> bool {
+        let is_next = self.unwritable.is_none() && self.outgoing.is_next_if_eager(bytes.len());
+        let Some(index) = self.local.filter(|_| is_next) else { return false };
+        let Envelope { context, tag, .. } = to;
+        self.sequences.number(to, |sequence| {
+            shared.write_match(index, ob1::Envelope { context, source, tag, sequence }, bytes)
+        })
     }
 
     /// From now on, drops each message that no receive has matched.
@@ -169,7 +202,7 @@ impl Peer {
                         self.place(connection, arrival, slot, mailbox);
                     } else if mailbox.has_events() {
                         break Stop::Event;
-                    } else if ahead >= HALF_THE_SEQUENCE
+                    } else if self.is_too_far(ahead)
                         || !(has_given_way || self.budget.allows(cost(arrival)))
                     {
                         break Stop::Paused;
@@ -255,21 +288,37 @@ impl Peer {
     /// The short way for a whole message that is in turn and has its receive. It says whether that
     /// was so; if not, nothing has changed.
     #[inline]
-    fn deliver_eager(&mut self, header: ob1::Envelope, payload: &[u8], to: &mut Mailbox) -> bool {
-        let ob1::Envelope { context, source, tag, sequence } = header;
-        let envelope = Envelope { context, rank: self.rank, tag };
-        if (source == self.rank || context != Context::WORLD)
-            && self.early.is_empty()
-            && self.sequences.ahead(context, sequence) == 0
-            && !self.refusing
+    pub(super) fn deliver_eager(
+        &mut self,
+        header: ob1::Envelope,
+        payload: &[u8],
+        to: &mut Mailbox,
+    ) -> bool {
+        let envelope = Envelope { context: header.context, rank: self.rank, tag: header.tag };
+        if self.is_next(header)
             && let Some(slot) = to.matcher.match_message(envelope)
         {
-            self.sequences.expect(context, sequence.wrapping_add(1));
+            self.pass(header);
             let status = Status { envelope, len: payload.len() as u64, order: to.next_in_order() };
             to.deliver_whole(slot, status, payload);
             return true;
         }
         false
+    }
+
+    /// Whether a message may be matched now, and nothing waits for it.
+    #[inline]
+    pub(super) fn is_next(&self, header: ob1::Envelope) -> bool {
+        (header.source == self.rank || header.context != Context::WORLD)
+            && self.early.is_empty()
+            && self.sequences.ahead(header.context, header.sequence) == 0
+            && !self.refusing
+    }
+
+    /// Moves the sequence past a message that was [next](Self::is_next).
+    #[inline]
+    pub(super) fn pass(&mut self, header: ob1::Envelope) {
+        self.sequences.expect(header.context, header.sequence.wrapping_add(1));
     }
 
     /// Counts a dropped message, and tells a sender that waits for it, where that can be done.
@@ -292,7 +341,7 @@ impl Peer {
     }
 
     #[inline]
-    fn apply_pending(&mut self, mailbox: &mut Mailbox) {
+    pub(super) fn apply_pending(&mut self, mailbox: &mut Mailbox) {
         while let Some(event) = self.reassembler.pending() {
             self.apply(event, mailbox);
         }
@@ -320,11 +369,13 @@ impl Peer {
             return Err(Cause::WrongSource { claimed });
         }
         if arrival.sequence() == 0 {
-            self.sequences.detect_overtaking(context, self.links.len() > 1);
+            self.sequences.detect_overtaking(context, self.links.len() > 1 || self.reorders);
         }
         match self.ahead(arrival) {
             // Only another link could bring what lies between.
-            HALF_THE_SEQUENCE.. if self.links.len() == 1 => Err(self.out_of_sequence(arrival)),
+            ahead if self.is_too_far(ahead) && self.links.len() == 1 => {
+                Err(self.out_of_sequence(arrival))
+            }
             ahead => Ok(ahead),
         }
     }
@@ -342,7 +393,7 @@ impl Peer {
                 self.match_or_queue(arrival, bytes, mailbox);
                 self.advance(arrival, mailbox);
             }
-            1..HALF_THE_SEQUENCE if !self.early.contains_key(&key) => {
+            ahead if !self.is_too_far(ahead) && !self.early.contains_key(&key) => {
                 mailbox.stats.early_messages += 1;
                 self.early.insert(key, (arrival, bytes));
             }
@@ -387,6 +438,13 @@ impl Peer {
     #[inline]
     fn ahead(&self, arrival: Arrival) -> u16 {
         self.sequences.ahead(arrival.envelope().context, arrival.sequence())
+    }
+
+    /// In shared memory nothing bounds how many messages one may pass, and no other link can bring
+    /// them while this one is paused.
+    #[inline]
+    fn is_too_far(&self, ahead: u16) -> bool {
+        ahead >= HALF_THE_SEQUENCE && !self.reorders
     }
 
     fn out_of_sequence(&self, arrival: Arrival) -> Cause {

@@ -17,7 +17,7 @@ use super::requests::Slot;
 use super::unexpected::{Held, cost};
 use super::{Cause, Config, Error, Event, Link, Rejection, Stage, Status};
 use crate::Time;
-use crate::ompi::{Context, Envelope, Pattern, Rank};
+use crate::ompi::{Context, Dialect, Envelope, Pattern, Rank};
 use crate::support::{KeyedMap, Outbox, keyed_map};
 
 pub(super) struct Peers {
@@ -65,6 +65,10 @@ impl Peers {
     #[inline]
     pub(super) fn get_mut(&mut self, rank: Rank) -> Option<&mut Peer> {
         self.table.get_mut(&rank).map(|peer| &mut **peer)
+    }
+
+    pub(super) fn dialect(&self) -> Dialect {
+        self.config.dialect
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -116,10 +120,11 @@ impl Peers {
         Ok(peer)
     }
 
-    pub(super) fn add_link(&mut self, rank: Rank, link: Link) {
+    pub(super) fn add_link(&mut self, rank: Rank, link: Link) -> &mut Peer {
         let new = || Box::new(Peer::new(self.ours, rank, &self.config, self.hash_key));
         self.table.entry(rank).or_insert_with(new).links.push(link);
         self.queue_for_service(rank);
+        self.get_mut(rank).expect("it was just added")
     }
 
     /// Queues a peer to be served, if it may need that.
@@ -143,11 +148,15 @@ impl Peers {
     pub(super) fn serve(&mut self, rank: Rank, links: &mut Links, mailbox: &mut Mailbox) -> Need {
         let Some(peer) = self.table.get_mut(&rank) else { return Need::Nothing };
         peer.queued = false;
+        let neighbour = peer.local.zip(links.shared.as_mut());
+        if let Some((index, shared)) = neighbour.filter(|_| peer.unwritable().is_none()) {
+            shared.write(index, peer, mailbox);
+        }
         if self.leaving && peer.is_idle() {
             self.say_goodbye(rank, links, mailbox);
             return Need::CancelDials;
         }
-        if peer.outgoing.has_work() {
+        if peer.local.is_none() && peer.outgoing.has_work() {
             let Some(link) = peer.main_link() else { return Need::Link };
             let state = links.state(link);
             if !state.batch_closed {
@@ -168,12 +177,15 @@ impl Peers {
         mailbox: &mut Mailbox,
     ) -> Result<(), Cause> {
         let peer = self.table.get_mut(&rank).expect("an open link has its peer");
-        let state = links.state(link);
+        let (state, shared) = links.state_and_shared(link);
         let (was_paused, waiting) = (state.paused, state.connection.asking());
         if was_paused {
             mailbox.unexpected.unpause(link);
         }
-        let stop = peer.read(state, mailbox)?;
+        let stop = match state.local.zip(shared) {
+            Some((index, shared)) => shared.read(index, peer, state, mailbox)?,
+            None => peer.read(state, mailbox)?,
+        };
         let (end, write_failed, asking) =
             (state.end, state.write_failed, state.connection.asking());
         let paused = matches!(stop, Stop::Paused | Stop::PausedByTotal);

@@ -29,17 +29,15 @@ impl Sequences {
         Self { first, world: Counters::new(first), others: keyed_map(hash_key) }
     }
 
-    /// Numbers a message of ours.
+    /// Gives `send` the number for a message of ours. It says whether it has used it, as we do.
     #[inline]
-    pub(super) fn take_outgoing(&mut self, to: Envelope) -> u16 {
+    pub(super) fn number(&mut self, to: Envelope, send: impl FnOnce(u16) -> bool) -> bool {
         let counters = self.counters_mut(to.context);
         // Under the hint, Open MPI 5.0 counts only the messages of collectives.
-        if counters.overtaking && to.tag.0 >= 0 {
-            return 0;
-        }
-        let sequence = counters.outgoing;
-        counters.outgoing = sequence.wrapping_add(1);
-        sequence
+        let counts = !counters.overtaking || to.tag.0 < 0;
+        let is_used = send(if counts { counters.outgoing } else { 0 });
+        counters.outgoing = counters.outgoing.wrapping_add((counts && is_used).into());
+        is_used
     }
 
     /// How far ahead of its turn a message is.

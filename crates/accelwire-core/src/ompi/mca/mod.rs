@@ -27,6 +27,7 @@ mod network;
 mod param;
 mod params;
 mod rivals;
+mod shm;
 mod site;
 
 pub use self::error::Error;

@@ -14,6 +14,8 @@ pub struct Arrival {
     pub(super) first_len: u64,
     pub(super) send: Handle,
     pub(super) flow: Flow,
+    /// Of an RGET: the name of the offer, and where the sender's data lies. Otherwise zeros.
+    pub(super) offer: [Handle; 2],
 }
 
 /// How the rest of a message comes.
@@ -73,6 +75,18 @@ impl Ack {
         match self.0 {
             Encoding::Ob1(header, layout) => ob1::Frame::new(header, 0).encode(layout, out),
             Encoding::Ptl(header, order) => header.encode(order, out),
+        }
+    }
+
+    /// `None` in the PTL.
+    pub(in crate::ompi) fn header(&self) -> Option<ob1::Header> {
+        if let Encoding::Ob1(header, _) = self.0 { Some(header) } else { None }
+    }
+
+    /// Makes it ask for nothing below `end`.
+    pub(super) fn skip_to(&mut self, end: u64) {
+        if let Encoding::Ob1(ob1::Header::Ack { offset, .. }, _) = &mut self.0 {
+            *offset = end;
         }
     }
 

@@ -7,6 +7,8 @@ use crate::ompi::{Dialect, Envelope};
 /// The most that Open MPI sends in one PUT. Longer messages are asked for as fragments.
 const MAX_PUT_LEN: u64 = 2_147_482_624;
 
+pub(super) const NO_OFFER: [Handle; 2] = [Handle(0); 2];
+
 pub(super) enum Frame {
     First(Arrival),
     Fragment {
@@ -41,7 +43,7 @@ pub(super) fn decode(dialect: Dialect, bytes: &[u8]) -> Result<Option<(Frame, us
 }
 
 #[inline]
-fn from_ob1(frame: ob1::Frame) -> Result<Frame, Error> {
+pub(super) fn from_ob1(frame: ob1::Frame) -> Result<Frame, Error> {
     use ob1::Header;
 
     if frame.extended.is_some() {
@@ -50,18 +52,22 @@ fn from_ob1(frame: ob1::Frame) -> Result<Frame, Error> {
     let first_len = u64::from(frame.payload_len);
     let first = |ob1::Envelope { context, source, tag, sequence }, len, send, flow| {
         let envelope = Envelope { context, rank: source, tag };
-        Frame::First(Arrival { envelope, sequence, len, first_len, send, flow })
+        Arrival { envelope, sequence, len, first_len, send, flow, offer: NO_OFFER }
     };
     Ok(match frame.header {
-        Header::Match { envelope } => first(envelope, first_len, Handle(0), Flow::Eager),
+        Header::Match { envelope } => {
+            Frame::First(first(envelope, first_len, Handle(0), Flow::Eager))
+        }
         Header::Rendezvous { envelope, flags, message_len, send } => {
             let ready = ob1::PIN | ob1::CONTIGUOUS;
             let offers_put = flags & ready == ready && first_len == 0;
             let put = offers_put && (1..=MAX_PUT_LEN).contains(&message_len);
-            first(envelope, message_len, send, if put { Flow::Put } else { Flow::Fragments })
+            let flow = if put { Flow::Put } else { Flow::Fragments };
+            Frame::First(first(envelope, message_len, send, flow))
         }
-        Header::Rget { envelope, message_len, send, .. } => {
-            first(envelope, message_len, send, Flow::Fragments)
+        Header::Rget { envelope, message_len, send, transfer, address, .. } => {
+            let offer = if first_len == 0 { [transfer, address] } else { NO_OFFER };
+            Frame::First(Arrival { offer, ..first(envelope, message_len, send, Flow::Fragments) })
         }
         Header::Frag { offset, receive, .. } => Frame::Fragment { receive, offset },
         Header::PutData { address } => Frame::PutData { address },
@@ -94,7 +100,9 @@ fn from_ptl(header: ptl::Header) -> Result<(Frame, u64), Error> {
             }
             let envelope = Envelope { context, rank: source, tag };
             let flow = if first.ack_wanted { Flow::Fragments } else { Flow::Eager };
-            (Frame::First(Arrival { envelope, sequence, len, first_len, send, flow }), first_len)
+            let arrival =
+                Arrival { envelope, sequence, len, first_len, send, flow, offer: NO_OFFER };
+            (Frame::First(arrival), first_len)
         }
         Header::Frag { payload_len, offset, receive, .. } => {
             (Frame::Fragment { receive, offset }, payload_len)

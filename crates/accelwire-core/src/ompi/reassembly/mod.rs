@@ -32,6 +32,7 @@
 mod arrival;
 mod connection;
 mod event;
+mod fragment;
 mod frame;
 #[cfg(feature = "test-util")]
 mod test_util;
@@ -43,6 +44,7 @@ pub use self::arrival::{Ack, Arrival};
 use self::connection::{Body, State};
 pub use self::connection::{Connection, Window};
 pub use self::event::{Answer, Error, Event, Token};
+pub(super) use self::fragment::Offered;
 use self::frame::Frame;
 use super::Dialect;
 use super::handles::HandleTable;
@@ -94,6 +96,8 @@ struct Message {
     /// How much has not really arrived.
     missing: u64,
     flow: Flow,
+    /// As in its [`Arrival`], until it has been taken up or declined.
+    offer: [Handle; 2],
 }
 
 impl Default for Config {
@@ -280,7 +284,8 @@ impl Reassembler {
         };
         let (len, mut claimed) = (arrival.len, Ranges::default());
         _ = claimed.insert(0..arrival.first_len);
-        let message = Message { token, capacity, len, claimed, missing: len, flow };
+        let message =
+            Message { token, capacity, len, claimed, missing: len, flow, offer: arrival.offer };
         let handle = self.messages.insert(message);
         let ack = Ack::accepting(self.dialect, arrival, flow, handle);
         self.pending.push_back(Event::AckDue { token, ack });

@@ -7,7 +7,15 @@ use crate::ompi::wire::Handle;
 impl Arrival {
     /// An eager message: all `len` bytes follow its header.
     pub fn new(envelope: Envelope, sequence: u16, len: u64) -> Self {
-        Self { envelope, sequence, len, first_len: len, send: Handle(0), flow: Flow::Eager }
+        Self {
+            envelope,
+            sequence,
+            len,
+            first_len: len,
+            send: Handle(0),
+            flow: Flow::Eager,
+            offer: super::frame::NO_OFFER,
+        }
     }
 }
 

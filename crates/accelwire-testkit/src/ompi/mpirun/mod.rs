@@ -73,6 +73,13 @@ pub fn compile(source: &Path, folder: &Path) -> PathBuf {
 /// `mpirun` for ob1 over TCP, in a network namespace of its own that has loopback and whatever the
 /// shell commands in `network` add. Append options, then the programs.
 pub fn command(network: &str) -> Command {
+    let mut command = command_with_any_transport(network);
+    command.args(["--mca", "btl", "tcp,self"]);
+    command
+}
+
+/// As [`command`], but the ranks may share memory.
+pub fn command_with_any_transport(network: &str) -> Command {
     let mut command = Command::new("unshare");
     command.args([
         "-Urn",
@@ -82,6 +89,6 @@ pub fn command(network: &str) -> Command {
         "sh",
     ]);
     command.args(["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]);
-    command.args(["--timeout", "100", "--mca", "pml", "ob1", "--mca", "btl", "tcp,self"]);
+    command.args(["--timeout", "100", "--mca", "pml", "ob1"]);
     command
 }

@@ -1,17 +1,17 @@
 //! All that waits to go to one peer. It belongs to no link, so it outlasts a failed dial.
-//!
-//! Output leaves in batches: replies, then new messages, then one piece of a large message. Small
-//! payloads are copied into the batch, and that piece is written from the caller's own buffer.
+
+mod shm;
+mod tcp;
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
-use core::mem;
 use core::ops::Range;
 
 use super::buffers::Payload;
 use super::delay::sorted;
-use super::encoder::{Encoder, First};
+use super::encoder::Encoder;
 use super::mailbox::Mailbox;
+use super::shm::Offer;
 use super::{Cause, Config, Error, Request, Stage};
 use crate::ompi::handles::HandleTable;
 use crate::ompi::reassembly::{Ack, Answer, Token};
@@ -19,15 +19,10 @@ use crate::ompi::wire::Handle;
 use crate::ompi::{Envelope, Rank};
 use crate::support::Ranges;
 
-/// A batch takes no further message once it is this long.
-const BATCH_LEN: usize = 128 << 10;
-
-/// A first fragment of this size is not copied if it would end the batch anyway.
-const MIN_UNCOPIED_LEN: usize = 32 << 10;
-
 pub(super) struct Outgoing {
     peer: Rank,
-    encoder: Encoder,
+    /// That of the link on which we send.
+    pub encoder: Encoder,
     max_pieces: usize,
     sends: HandleTable<Send>,
     replies: VecDeque<(Ack, Option<Token>)>,
@@ -54,6 +49,10 @@ struct Send {
     envelope: Envelope,
     source: Rank,
     sequence: u16,
+    /// It comes before `buf`, so that it is dropped first.
+    offer: Option<Offer>,
+    /// The peer may have read all of it, and then asks for nothing.
+    was_offered: bool,
     buf: Payload,
     progress: Progress,
     wants_answer: bool,
@@ -124,6 +123,12 @@ impl Outgoing {
         self.sends.is_empty() && self.replies.is_empty() && self.batch.is_empty()
     }
 
+    /// Whether a new message of `len` bytes would go whole, and before any other.
+    #[inline]
+    pub(super) fn is_next_if_eager(&self, len: usize) -> bool {
+        len <= self.encoder.eager_len() && self.unstarted.is_empty()
+    }
+
     /// The handle that the next send will have.
     #[inline]
     pub(super) fn next_handle(&self) -> Handle {
@@ -165,6 +170,8 @@ impl Outgoing {
             envelope,
             source,
             sequence,
+            offer: None,
+            was_offered: false,
             buf,
             progress,
             wants_answer,
@@ -206,6 +213,7 @@ impl Outgoing {
 
     pub(super) fn detach(&mut self, handle: Handle) {
         if let Some(send) = self.sends.get_mut(handle) {
+            send.offer = None;
             send.buf.detach();
         }
     }
@@ -230,11 +238,17 @@ impl Outgoing {
                 let first_len = self.encoder.first_len(send.buf.len()) as u64;
                 (offset.unwrap_or(first_len), len, Way::Fragments { receive })
             }
-            (_, Answer::Put { transfer, address, offset, len: len @ 1..=0x7fff_ffff }) => {
+            (_, Answer::Put { transfer, address, offset, len: len @ 1..=0x7fff_ffff })
+                if self.encoder.serves_put() =>
+            {
                 (offset, Some(len), Way::Put { address, transfer })
             }
             _ => return Err(Cause::BadAnswer),
         };
+        if core::mem::take(&mut send.was_offered) {
+            send.offer = None;
+            send.grant(0, Some(offset), self.max_pieces).ok_or(Cause::BadAnswer)?;
+        }
         let range = send.grant(offset, len, self.max_pieces).ok_or(Cause::BadAnswer)?;
         send.progress = Progress::Accepted;
         if !range.is_empty() {
@@ -243,61 +257,6 @@ impl Outgoing {
         }
         self.finish_if_done(handle, mailbox);
         Ok(())
-    }
-
-    /// Adds to the batch in `out`, unless a body already ends it.
-    #[inline]
-    pub(super) fn fill(&mut self, out: &mut Vec<u8>, mailbox: &Mailbox) {
-        if self.body.is_some() {
-            return;
-        }
-        // A PUT's FIN follows its data directly.
-        if let Some(&Piece { way: Way::PutDone { .. }, .. }) = self.pieces.front() {
-            self.add_piece(out);
-        }
-        for (ack, receive) in self.replies.drain(..) {
-            ack.encode(out);
-            self.batch.extend(receive.map(Waiter::Receive));
-        }
-        while out.len() < BATCH_LEN
-            && let Some(handle) = self.unstarted.pop_front()
-        {
-            self.add_first(handle, out, mailbox);
-        }
-        self.add_piece(out);
-    }
-
-    /// The part of a caller's buffer that follows the batch's own bytes.
-    #[inline]
-    pub(super) fn body<'a>(&'a self, mailbox: &'a Mailbox) -> &'a [u8] {
-        let Some((handle, range)) = &self.body else { return &[] };
-        self.sends.get(*handle).map_or(&[], |send| &mailbox.payload(&send.buf)[range.clone()])
-    }
-
-    /// Notes that `n` more bytes of the body were written. Unless some of the batch `is_left`, it
-    /// ends what waited only for that. It says whether that let a send succeed.
-    #[inline]
-    pub(super) fn written(&mut self, n: usize, is_left: bool, mailbox: &mut Mailbox) -> bool {
-        if let Some((_, range)) = &mut self.body {
-            range.start += n;
-        }
-        if is_left {
-            return false;
-        }
-        let sent_before = mailbox.stats.messages_sent;
-        self.body = None;
-        let mut batch = mem::take(&mut self.batch);
-        for waiter in batch.drain(..) {
-            match waiter {
-                Waiter::Receive(token) => mailbox.set_owes_ack(token, false),
-                Waiter::Send(handle) => {
-                    self.sends.get_mut(handle).expect("it has unwritten frames").unwritten -= 1;
-                    self.finish_if_done(handle, mailbox);
-                }
-            }
-        }
-        self.batch = batch;
-        mailbox.stats.messages_sent > sent_before
     }
 
     /// Nothing more can be written. With `spare_written`, the sends that lack only an ack go on.
@@ -328,51 +287,11 @@ impl Outgoing {
             .collect()
     }
 
+    /// A send's first fragment, or the last of a piece, has been written.
     #[inline]
-    fn add_first(&mut self, handle: Handle, out: &mut Vec<u8>, mailbox: &Mailbox) {
-        let send = self.sends.get_mut(handle).expect("it has unwritten frames");
-        let Send { envelope, source, sequence, wants_answer, .. } = *send;
-        let payload = mailbox.payload(&send.buf);
-        let (len, first_len) = (payload.len(), self.encoder.first_len(payload.len()));
-        self.encoder
-            .first(First { envelope, source, sequence, send: handle, len, wants_answer }, out);
-        if first_len >= MIN_UNCOPIED_LEN && self.unstarted.is_empty() && self.pieces.is_empty() {
-            self.body = Some((handle, 0..first_len));
-        } else {
-            out.extend_from_slice(&payload[..first_len]);
-        }
-        send.progress = Progress::Eager;
-        if wants_answer {
-            _ = send.granted.insert(0..first_len as u64);
-            send.progress = Progress::Unanswered;
-        }
-        self.batch.push(Waiter::Send(handle));
-    }
-
-    /// Adds one frame of the oldest piece. Its send hears of the batch only after the last one.
-    fn add_piece(&mut self, out: &mut Vec<u8>) {
-        let Some(piece) = self.pieces.front_mut() else { return };
-        let (send, range) = (piece.send, piece.range.clone());
-        match piece.way {
-            Way::Put { address, transfer } => {
-                self.encoder.put_data(address, range.len(), out);
-                self.body = Some((send, range));
-                piece.way = Way::PutDone { transfer };
-                return;
-            }
-            Way::PutDone { transfer } => self.encoder.put_done(transfer, range.len(), out),
-            Way::Fragments { receive } => {
-                let len = range.len().min(self.encoder.fragment_len());
-                self.encoder.fragment((send, receive), range.start, len, out);
-                piece.range.start += len;
-                self.body = Some((send, range.start..piece.range.start));
-                if !piece.range.is_empty() {
-                    return;
-                }
-            }
-        }
-        self.pieces.pop_front();
-        self.batch.push(Waiter::Send(send));
+    fn wrote_frame(&mut self, handle: Handle, mailbox: &mut Mailbox) {
+        self.sends.get_mut(handle).expect("it has unwritten frames").unwritten -= 1;
+        self.finish_if_done(handle, mailbox);
     }
 
     #[inline]
@@ -393,11 +312,22 @@ impl Outgoing {
     #[inline]
     fn finish(&mut self, handle: Handle, result: Result<(), Error>, mailbox: &mut Mailbox) {
         let Some(send) = self.sends.remove(handle) else { return };
+        drop(send.offer);
         mailbox.sent(send.request, send.buf, result);
     }
 }
 
 impl Send {
+    /// Its header is on its way, with that much of the payload.
+    #[inline]
+    fn started(&mut self, first_len: usize) {
+        self.progress = Progress::Eager;
+        if self.wants_answer {
+            _ = self.granted.insert(0..first_len as u64);
+            self.progress = Progress::Unanswered;
+        }
+    }
+
     /// Checks a range that the peer asks for. Without `len` it runs to the end.
     fn grant(&mut self, offset: u64, len: Option<u64>, max_pieces: usize) -> Option<Range<usize>> {
         let whole = self.buf.len() as u64;
