@@ -9,10 +9,9 @@ use core::time::Duration;
 use super::delay::sorted;
 use super::link::{End, LinkState, Phase};
 use super::shm::Shared;
-use super::{Cause, Link, Stage, Step};
+use super::{Cause, Link, Step};
 use crate::Time;
-use crate::ompi::reassembly::Connection;
-use crate::ompi::{Dialect, Rank};
+use crate::ompi::Rank;
 use crate::support::{KeyedMap, Timers, keyed_map};
 
 pub(super) struct Links {
@@ -23,13 +22,13 @@ pub(super) struct Links {
     own: Option<Link>,
     /// For the hello, or for the end of lingering.
     timers: Timers<Link>,
-    linger_timeout: Duration,
+    pub linger_timeout: Duration,
     /// A link lingers only for the sends that succeeded, and not for our goodbye.
     pub has_stopped_waiting: bool,
     to_read: VecDeque<Link>,
     to_write: VecDeque<Link>,
     /// Dials and closes that the driver has yet to be told of.
-    pending_steps: VecDeque<Step>,
+    pub pending_steps: VecDeque<Step>,
     /// The closed links that carried sends, until the driver has had its say on them.
     closed: BTreeMap<Link, Closed>,
 }
@@ -175,47 +174,8 @@ impl Links {
         Some((link, self.state(link).phase))
     }
 
-    /// Queues our goodbye on a link that has had our hello. Whatever it still brings is discarded.
-    pub(super) fn leave(&mut self, link: Link, peer: Rank, dialect: Dialect) {
-        if self.is_own(link) || self.state(link).write_failed {
-            return self.close(link);
-        } else if self.state(link).local.is_some() {
-            return self.close_for(link, Cause::Closed);
-        }
-        self.timers.stop(link);
-        let state = self.state(link);
-        state.phase = Phase::Leaving(peer);
-        state.connection = Connection::new();
-        dialect.encode_goodbye(state.outbox.tail());
-        self.queue_write(link);
-        self.queue_read(link);
-    }
-
-    /// Reads a link that we are leaving, or two ranks that leave together could block. It returns
-    /// how many bytes it threw away.
-    ///
-    /// Input that meets a closed socket, be it only the peer's own goodbye, makes the kernel reset
-    /// the connection and drop what it has not yet sent. So once our goodbye is written, the link
-    /// lingers until the peer closes, or until `linger_timeout`.
-    pub(super) fn discard_input(&mut self, link: Link) -> usize {
-        let state = self.state(link);
-        let dropped = state.inbox.take(usize::MAX).len();
-        if state.end.is_some() || state.write_failed {
-            self.close(link);
-        } else if let (Phase::Leaving(peer), []) = (state.phase, state.outbox.data()) {
-            state.phase = Phase::Lingering(peer);
-            self.timers.start(link, self.linger_timeout);
-            self.pending_steps.push_back(Step::CloseOutput(link));
-        }
-        dropped
-    }
-
-    /// What the links that we are leaving wait for.
-    pub(super) fn stages(&self) -> impl Iterator<Item = Stage> {
-        self.table.values().filter_map(|state| match state.phase {
-            Phase::Leaving(peer) | Phase::Lingering(peer) => Some(Stage::Closing { peer }),
-            _ => None,
-        })
+    pub(super) fn states(&self) -> impl Iterator<Item = &LinkState> {
+        self.table.values()
     }
 
     pub(super) fn close(&mut self, link: Link) {

@@ -1,7 +1,7 @@
 //! All that waits to go to one peer. It belongs to no link, so it outlasts a failed dial.
 
 mod shm;
-mod tcp;
+mod stream;
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;

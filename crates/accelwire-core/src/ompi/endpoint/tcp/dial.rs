@@ -7,8 +7,8 @@
 use alloc::vec::Vec;
 use core::mem;
 
-use super::{Cause, Config, Link, Rejection};
 use crate::Time;
+use crate::ompi::endpoint::{Cause, Config, Link, Rejection};
 use crate::support::SHORTEST_TIMER;
 
 /// One more closes the oldest.

@@ -9,17 +9,17 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::dial::Dials;
-use super::link::{End, Phase};
-use super::links::Links;
-use super::mailbox::Mailbox;
-use super::peers::Peers;
-use super::{Cause, Config, Error, Event, Link, Rejection, Stage};
 use crate::ompi::dialect::HELLO_LEN;
+use crate::ompi::endpoint::link::{End, Phase};
+use crate::ompi::endpoint::links::Links;
+use crate::ompi::endpoint::mailbox::Mailbox;
+use crate::ompi::endpoint::peers::Peers;
+use crate::ompi::endpoint::{Cause, Config, Error, Event, Link, Rejection, Stage};
 use crate::ompi::{Name, Rank};
 use crate::support::{KeyedMap, Timers, keyed_map};
 use crate::{Failure, FailureKind, Operation, Time};
 
-pub(super) struct Connector {
+pub(in crate::ompi::endpoint) struct Connector {
     name: Name,
     size: u32,
     config: Config,
@@ -30,7 +30,7 @@ pub(super) struct Connector {
 }
 
 /// The parts to which the connector hands its results.
-pub(super) struct Parts<'a> {
+pub(in crate::ompi::endpoint) struct Parts<'a> {
     pub now: Time,
     pub links: &'a mut Links,
     pub peers: &'a mut Peers,
@@ -38,12 +38,17 @@ pub(super) struct Parts<'a> {
 }
 
 impl Connector {
-    pub(super) fn new(name: Name, size: u32, config: Config, hash_key: u64) -> Self {
+    pub(in crate::ompi::endpoint) fn new(
+        name: Name,
+        size: u32,
+        config: Config,
+        hash_key: u64,
+    ) -> Self {
         let (awaiting_hello, next_dials) = (BTreeSet::new(), Timers::new());
         Self { name, size, config, awaiting_hello, dials: keyed_map(hash_key), next_dials }
     }
 
-    pub(super) fn accept(&mut self, parts: &mut Parts<'_>) -> Link {
+    pub(in crate::ompi::endpoint) fn accept(&mut self, parts: &mut Parts<'_>) -> Link {
         let link = parts.links.accept();
         parts.links.start_timer(link, self.config.hello_timeout);
         self.awaiting_hello.insert(link);
@@ -58,7 +63,7 @@ impl Connector {
     }
 
     /// Starts to connect to `rank`, unless that is under way.
-    pub(super) fn connect(&mut self, rank: Rank, parts: &mut Parts<'_>) {
+    pub(in crate::ompi::endpoint) fn connect(&mut self, rank: Rank, parts: &mut Parts<'_>) {
         if rank == self.name.rank {
             parts.peers.add_link(rank, parts.links.open_own(rank));
         } else if !self.dials.contains_key(&rank) {
@@ -67,7 +72,12 @@ impl Connector {
     }
 
     /// A write on a link that we dialed has succeeded, so its TCP handshake has finished.
-    pub(super) fn connected(&mut self, link: Link, rank: Rank, links: &mut Links) {
+    pub(in crate::ompi::endpoint) fn connected(
+        &mut self,
+        link: Link,
+        rank: Rank,
+        links: &mut Links,
+    ) {
         if self.dials(rank).won(link) {
             self.stop_racing(rank, links);
             // The peer's time to answer starts now.
@@ -76,7 +86,7 @@ impl Connector {
     }
 
     /// Reads a link that is not open yet.
-    pub(super) fn read_hello(&mut self, link: Link, parts: &mut Parts<'_>) {
+    pub(in crate::ompi::endpoint) fn read_hello(&mut self, link: Link, parts: &mut Parts<'_>) {
         let state = parts.links.state(link);
         let (input, hello_sent) = (state.inbox.data(), state.outbox.data().is_empty());
         let reason = match (state.phase, self.config.dialect.decode_hello(input), state.end) {
@@ -107,7 +117,7 @@ impl Connector {
     }
 
     /// No hello has come on `link` in time.
-    pub(super) fn hello_timed_out(&mut self, link: Link, parts: &mut Parts<'_>) {
+    pub(in crate::ompi::endpoint) fn hello_timed_out(&mut self, link: Link, parts: &mut Parts<'_>) {
         match parts.links.state(link).phase {
             Phase::Dialing(rank)
                 if parts.peers.link_count(rank) == 0 && self.dials(rank).deferred.is_empty() =>
@@ -127,13 +137,13 @@ impl Connector {
     }
 
     #[inline]
-    pub(super) fn next_deadline(&self) -> Option<Time> {
+    pub(in crate::ompi::endpoint) fn next_deadline(&self) -> Option<Time> {
         self.next_dials.next()
     }
 
     /// Starts a dial that is due, and says whether there was one.
     #[inline]
-    pub(super) fn redial(&mut self, parts: &mut Parts<'_>) -> bool {
+    pub(in crate::ompi::endpoint) fn redial(&mut self, parts: &mut Parts<'_>) -> bool {
         let Some(rank) = self.next_dials.expired(parts.now) else { return false };
         if !self.dials(rank).deferred.is_empty() {
             // The peer has got through to us, and we cannot get through to it.
@@ -152,7 +162,7 @@ impl Connector {
     }
 
     /// Adds to a stage why the last dial failed.
-    pub(super) fn explain(&self, mut stage: Stage) -> Stage {
+    pub(in crate::ompi::endpoint) fn explain(&self, mut stage: Stage) -> Stage {
         if let Stage::Connecting { peer, last_failure } = &mut stage {
             *last_failure = self.dials.get(peer).and_then(Dials::last_failure);
         }
@@ -160,19 +170,29 @@ impl Connector {
     }
 
     /// Ends everything that concerns `rank`.
-    pub(super) fn fail_peer(&mut self, rank: Rank, cause: Cause, parts: &mut Parts<'_>) {
+    pub(in crate::ompi::endpoint) fn fail_peer(
+        &mut self,
+        rank: Rank,
+        cause: Cause,
+        parts: &mut Parts<'_>,
+    ) {
         self.forget(rank, cause == Cause::Closed, parts.links);
         parts.peers.fail(rank, cause, parts.links, parts.mailbox);
     }
 
     /// Forgets every dial, and leaves their links for the caller to close.
-    pub(super) fn forget_all(&mut self) {
+    pub(in crate::ompi::endpoint) fn forget_all(&mut self) {
         self.dials.clear();
         self.next_dials = Timers::new();
     }
 
     /// Ends every link with `rank` that is not open: `politely`, if the peer is in good health.
-    pub(super) fn forget(&mut self, rank: Rank, politely: bool, links: &mut Links) {
+    pub(in crate::ompi::endpoint) fn forget(
+        &mut self,
+        rank: Rank,
+        politely: bool,
+        links: &mut Links,
+    ) {
         if !self.dials.contains_key(&rank) {
             return;
         }
@@ -188,7 +208,7 @@ impl Connector {
     }
 
     /// Closes the accepted links that have sent no hello.
-    pub(super) fn reject_awaiting_hello(&mut self, parts: &mut Parts<'_>) {
+    pub(in crate::ompi::endpoint) fn reject_awaiting_hello(&mut self, parts: &mut Parts<'_>) {
         while let Some(&link) = self.awaiting_hello.first() {
             self.reject(link, Rejection::TooLate, parts);
         }
