@@ -17,7 +17,7 @@ fn dialing(ours: u32, theirs: u32, max_links: usize) -> (Harness, Link) {
     us.endpoint.send(to(theirs, 1), b"queued".to_vec());
     us.run();
     let (link, ..) = us.dials[0];
-    assert_eq!(us.output(link), us.hello(ours));
+    assert_eq!(us.output(link)[..21], us.hello(ours)[..21]);
     (us, link)
 }
 
@@ -170,4 +170,29 @@ fn a_dialer_that_does_not_wait_for_our_answer_is_dropped() {
     let hasty = us.accept();
     us.feed(hasty, &[us.hello(1), eager(1, 1, b"")].concat());
     assert_eq!((rejection(&us, hasty), gone(&us, 1)), (Some(Rejection::NotAHello), None));
+}
+
+/// `hubs` exchange a message with every other rank, and all dial at once. It gives each rank's links.
+fn links_after_exchange(size: u32, hubs: std::ops::Range<u32>) -> Vec<usize> {
+    let mut network = Network::new(size, &config(OB1), 1);
+    let pairs = hubs.clone().flat_map(|hub| (0..size).map(move |other| (hub, other)));
+    for (hub, other) in pairs.filter(|(hub, other)| hub < other || !hubs.contains(other)) {
+        for (from, peer) in [(hub, other), (other, hub)] {
+            _ = network.ranks[from as usize].endpoint.send(to(peer, 1), vec![1]);
+        }
+    }
+    network.settle();
+    let open = |rank: &Harness| {
+        let links = rank.wires.len() - rank.closed.len();
+        assert_eq!(rank.endpoint.stats().unexpected_messages, links as u64);
+        links
+    };
+    network.ranks.iter().map(open).collect()
+}
+
+#[test]
+fn an_alltoall_leaves_one_link_for_each_peer() {
+    assert_eq!(links_after_exchange(24, 0..24), [23; 24]);
+    let links = links_after_exchange(1000, 500..501);
+    assert_eq!((links[500], links.iter().sum::<usize>()), (999, 2 * 999));
 }

@@ -181,7 +181,7 @@ fn a_dial_that_lost_the_race_and_is_unanswered_ends_with_a_goodbye() {
             1 => us.feed(theirs, &goodbye),
             _ => us.wait(Duration::from_secs(600)),
         }
-        assert_eq!(us.output(ours), [us.hello(2), goodbye.clone()].concat());
+        assert_eq!(us.output(ours), [&us.hello(2)[..21], b"aw1", &goodbye].concat());
         assert!(us.wire(ours).output_closed && !us.closed.contains(&ours));
         us.feed(ours, &us.hello(1));
         us.end(ours);

@@ -6,7 +6,7 @@ use super::link::Phase;
 use super::peers::Need;
 use super::{Cause, Endpoint, Event, Link, Step};
 use crate::support::forward;
-use crate::{Driven, Failure, Time};
+use crate::{Driven, Time};
 
 impl Endpoint {
     /// Does the work that commands, input and time have made, and says what to do next.

@@ -42,6 +42,8 @@ pub(super) struct LinkState {
     pub phase: Phase,
     /// In shared memory, its peer's local index.
     pub local: Option<u32>,
+    /// Its dialer is one of ours, and wants it only if there is no other link between us.
+    pub is_spare: bool,
     pub inbox: Inbox,
     pub connection: Connection,
     /// The first fragment of a message that has no receive, as far as it has come.
@@ -95,6 +97,7 @@ impl LinkState {
         Self {
             phase,
             local: None,
+            is_spare: false,
             inbox: Inbox::new(HELLO_LEN),
             connection: Connection::new(),
             holding: HeldBytes::new(),

@@ -2,7 +2,8 @@
 //!
 //! When both ends dial at once, both must come to send on the lower rank's connection. Upstream's
 //! lower rank refuses the other. We cannot tell that from a dial over a second interface, which
-//! Open MPI would never repeat, so we put off the answer until our own dial has ended.
+//! Open MPI would never repeat, so we put off the answer until our own dial has ended. Our own
+//! ranks mark their dials, and those we can then refuse.
 
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
@@ -15,7 +16,8 @@ use crate::ompi::endpoint::links::Links;
 use crate::ompi::endpoint::mailbox::Mailbox;
 use crate::ompi::endpoint::peers::Peers;
 use crate::ompi::endpoint::{Cause, Config, Error, Event, Link, Rejection, Stage};
-use crate::ompi::{Name, Rank};
+use crate::ompi::wire::ob1::Hello;
+use crate::ompi::{Dialect, Name, Rank};
 use crate::support::{KeyedMap, Timers, keyed_map};
 use crate::{Failure, FailureKind, Operation, Time};
 
@@ -108,7 +110,7 @@ impl Connector {
                 return self.answer_deferred(rank, parts);
             }
             (_, Ok(Some(name)), None) if self.is_peer(name) => {
-                parts.links.state(link).inbox.take(HELLO_LEN);
+                state.is_spare = Hello::is_spare(state.inbox.take(HELLO_LEN));
                 return self.answer_hello(link, name.rank, parts);
             }
             (_, Ok(Some(name)), None) => Rejection::Stranger { name },
@@ -229,6 +231,10 @@ impl Connector {
         self.schedule(rank, Some(rival_at));
         parts.links.start_timer(link, self.config.hello_timeout);
         self.say_hello(link, parts.links);
+        // Only the lower rank refuses.
+        if rank < self.name.rank && matches!(self.config.dialect, Dialect::Ob1(_)) {
+            Hello::mark_as_spare(parts.links.state(link).outbox.tail());
+        }
     }
 
     fn schedule(&mut self, rank: Rank, time: Option<Time>) {
@@ -246,6 +252,9 @@ impl Connector {
         let (open, dials) = (parts.peers.link_count(rank), self.dials.get_mut(&rank));
         if parts.peers.has_gone(rank) {
             self.reject(link, Rejection::TooLate, parts);
+        } else if open > 0 && self.name.rank < rank && parts.links.state(link).is_spare {
+            self.awaiting_hello.remove(&link);
+            parts.links.close(link);
         } else if open + dials.as_ref().map_or(0, |d| d.deferred.len()) >= self.config.max_links {
             self.reject(link, Rejection::TooManyLinks, parts);
         } else if let Some(dials) = dials
@@ -310,7 +319,11 @@ impl Connector {
     fn reject(&mut self, link: Link, reason: Rejection, parts: &mut Parts<'_>) {
         let phase = parts.links.state(link).phase;
         self.awaiting_hello.remove(&link);
-        parts.mailbox.rejected(link, reason);
+        // A dial that has lost the race is no news.
+        let has_link = matches!(phase, Phase::Dialing(rank) if parts.peers.link_count(rank) > 0);
+        if !(has_link && reason == Rejection::HelloRefused) {
+            parts.mailbox.rejected(link, reason);
+        }
         parts.links.close(link);
         match phase {
             Phase::Dialing(rank) => self.dial_failed(link, rank, reason, parts),

@@ -9,6 +9,9 @@ use crate::ompi::{Name, Rank};
 /// Open MPI compares only these letters. The bytes after them are often not zero.
 const MAGIC: &[u8; 12] = b"OPAL-TCP-BTL";
 
+/// Our dials end their hello with this, after the NUL, where Open MPI's have leftover memory.
+const SPARE_DIAL: &[u8; 3] = b"aw1";
+
 /// The first bytes in each direction. The dialer sends no frame until it has the listener's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "arbitrary", derive(arbitrary::Arbitrary))]
@@ -28,6 +31,17 @@ impl Hello {
         }
         let fields = bytes.get(..Self::LEN).map(|bytes| Fields(bytes, order));
         Ok(fields.map(|f| Self { name: Name { job: f.u32(0), rank: Rank(f.u32(4)) } }))
+    }
+
+    /// Marks a hello as that of a dialer which needs only one link, and so can take a refusal.
+    pub(in crate::ompi) fn mark_as_spare(hello: &mut [u8]) {
+        hello[Self::LEN - SPARE_DIAL.len()..].copy_from_slice(SPARE_DIAL);
+    }
+
+    pub(in crate::ompi) fn is_spare(hello: &[u8]) -> bool {
+        hello
+            .get(8..Self::LEN)
+            .is_some_and(|end| end.starts_with(MAGIC) && end.ends_with(SPARE_DIAL))
     }
 
     /// Appends it to `out`.
