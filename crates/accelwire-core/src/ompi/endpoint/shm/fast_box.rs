@@ -28,6 +28,8 @@ pub(super) struct Writer {
     cursor: Cursor,
     /// The reader's position when we last looked.
     reader: u32,
+    /// That left too little room.
+    is_full: bool,
 }
 
 pub(super) struct Reader {
@@ -78,7 +80,7 @@ impl Writer {
     /// The box must be all zeros, and `len` a multiple of [`ALIGN`].
     pub(super) fn new(memory: &dyn Memory, start: Location, len: u32) -> Self {
         memory.store(start, word([ALIGN, 0]));
-        Self { cursor: Cursor::new(start, len), reader: ALIGN }
+        Self { cursor: Cursor::new(start, len), reader: ALIGN, is_full: false }
     }
 
     /// The longest body that goes in the box itself.
@@ -111,7 +113,7 @@ impl Writer {
     /// Whether the reader has moved since [`reserve`](Self::reserve) failed.
     #[inline]
     pub(super) fn has_moved(&self, memory: &dyn Memory) -> bool {
-        self.load_reader(memory) != self.reader
+        self.is_full && self.load_reader(memory) != self.reader
     }
 
     /// Whether the reader has taken all that was written.
@@ -139,7 +141,8 @@ impl Writer {
         if self.room() < wanted && self.room() == self.cursor.left() {
             self.publish(memory, FILLER, self.cursor.left() - HEADER_LEN);
         }
-        wanted <= self.room()
+        self.is_full = self.room() < wanted;
+        !self.is_full
     }
 
     #[inline]
