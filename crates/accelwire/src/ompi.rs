@@ -31,6 +31,9 @@ pub use crate::threads::run_on_threads;
 /// How long `finalize` runs the endpoint before it looks again whether the other ranks have come.
 pub(crate) const FENCE_INTERVAL: Duration = Duration::from_millis(5);
 
+/// No communicator gets this number.
+const UNUSED_CONTEXT: Context = Context(u16::MAX as u32);
+
 /// This process as a rank of a job. It has all the methods of its [`Endpoint`].
 ///
 /// End with [`finalize`](Self::finalize). If the process ends without, the launcher aborts the job.
