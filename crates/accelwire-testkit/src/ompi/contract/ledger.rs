@@ -10,6 +10,8 @@ use crate::ompi::payload;
 #[derive(Default)]
 pub(super) struct Ledger {
     pub messages: Vec<Message>,
+    /// Every receive that was posted, with its rank.
+    pub wishes: Vec<(usize, Wish)>,
     /// Senders that have had the failure of a send, each with its destination.
     pub told: BTreeSet<(usize, usize)>,
 }
@@ -49,6 +51,12 @@ impl Ledger {
         let mut bytes = payload(self.messages[number].len, number as u64);
         bytes[..2].copy_from_slice(&(number as u16).to_le_bytes());
         bytes
+    }
+
+    /// Whether it needs a matching receive, and none was ever posted.
+    pub(super) fn was_never_matched(&self, message: &Message) -> bool {
+        let fits = |&(rank, wish): &(usize, Wish)| rank == message.to && wish.fits(message);
+        message.len > super::EAGER_LEN && !self.wishes.iter().any(fits)
     }
 
     pub(super) fn sent(&mut self, number: usize, result: Result<(), Error>) {

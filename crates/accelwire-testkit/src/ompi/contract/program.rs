@@ -51,31 +51,51 @@ pub fn check(job: &mut impl Job, steps: usize, mut pick: impl FnMut(usize) -> us
     let mut program = Program { job, ledger: Ledger::default(), ranks, freed: 0 };
     let endings =
         [&[][..], &[Ending::Close], &[Ending::Close, Ending::Drop, Ending::Abort]][pick(3)];
-    for step in 0..steps {
-        let rank = pick(RANKS);
-        match pick(16) {
-            0..4 => program.job.run(rank),
-            4 => program.job.pass(if pick(4) == 0 { DAYS } else { TICK }),
-            _ if program.ranks[rank].ending.is_some() => {}
-            5 if step > steps / 2 && !endings.is_empty() && pick(4) == 0 => {
-                program.end(rank, endings[pick(endings.len())]);
-            }
-            5 => program.free(),
-            6..9 => program.send(rank, &mut pick),
-            9..12 => program.receive(rank, &mut pick),
-            12 => program.collective(rank, pick(4)),
-            choice => {
-                let at = pick(program.ranks[rank].requests.len().max(1));
-                let ways = [GiveUp::Interrupt, GiveUp::Abandon, GiveUp::Cancel];
-                program.finish_request(rank, at, (choice == 13).then(|| ways[pick(3)]));
-            }
-        }
-    }
+    // A close waits for the collectives, so most ranks end only after them.
+    (0..steps)
+        .for_each(|step| program.step(if step > steps * 3 / 4 { endings } else { &[] }, &mut pick));
+    program.finish_collectives();
+    (0..steps / 3).for_each(|_| program.step(endings, &mut pick));
     program.conclude();
     program.ledger.messages.iter().filter(|message| message.is_received).count()
 }
 
 impl<J: Job> Program<'_, J> {
+    fn step(&mut self, endings: &[Ending], pick: &mut impl FnMut(usize) -> usize) {
+        let rank = pick(RANKS);
+        match pick(16) {
+            0..4 => self.job.run(rank),
+            4 => self.job.pass(if pick(4) == 0 { DAYS } else { TICK }),
+            _ if self.ranks[rank].ending.is_some() => {}
+            5 if !endings.is_empty() && pick(3) == 0 => {
+                // Its last sends end, and then it does, while the others compute.
+                (0..pick(6)).for_each(|_| self.send(rank, pick));
+                (0..3).for_each(|_| self.job.run(rank));
+                self.take_results(rank);
+                self.end(rank, endings[pick(endings.len())]);
+                for _ in 0..pick(4) {
+                    self.job.run(rank);
+                    self.job.pass(DAYS);
+                }
+            }
+            5 => self.free(),
+            6..9 => self.send(rank, pick),
+            9..12 => self.receive(rank, pick),
+            12 => self.collective(rank, pick(4)),
+            choice => {
+                let at = pick(self.ranks[rank].requests.len().max(1));
+                let ways = [GiveUp::Interrupt, GiveUp::Abandon, GiveUp::Cancel];
+                self.finish_request(rank, at, (choice == 13).then(|| ways[pick(3)]));
+            }
+        }
+    }
+
+    fn take_results(&mut self, rank: usize) {
+        (0..self.ranks[rank].requests.len())
+            .rev()
+            .for_each(|at| self.finish_request(rank, at, None));
+    }
+
     fn context(&self, rank: usize, communicator: usize) -> Context {
         let duplicate = communicator.checked_sub(1);
         duplicate.map_or(Context::WORLD, |n| self.ranks[rank].duplicates[n].context())
@@ -118,6 +138,7 @@ impl<J: Job> Program<'_, J> {
 
     fn post(&mut self, rank: usize, wish: Wish) {
         let Wish { communicator, source, tag, capacity } = wish;
+        self.ledger.wishes.push((rank, wish));
         let pattern = Pattern { context: self.context(rank, communicator), source, tag };
         let request = self.job.start(rank, Start::Receive { pattern, capacity });
         self.ranks[rank].requests.push((request, Purpose::Receive(wish)));
@@ -296,20 +317,22 @@ impl<J: Job> Program<'_, J> {
         })
     }
 
-    fn conclude(&mut self) {
-        // Nothing is received meanwhile, so the budgets have to give way.
+    /// Nothing is received meanwhile, so the budgets have to give way.
+    fn finish_collectives(&mut self) {
         if self.is_orderly() {
             self.run_until("the collectives", |program| {
+                program.free();
                 let open = program.open_ranks();
                 open.iter().for_each(|&rank| program.collective(rank, 0));
                 open.iter().all(|&rank| program.ranks[rank].collectives >= COLLECTIVES)
             });
         }
+    }
+
+    fn conclude(&mut self) {
         self.run_until("receiving what was promised", |program| {
             for rank in program.open_ranks() {
-                for at in (0..program.ranks[rank].requests.len()).rev() {
-                    program.finish_request(rank, at, None);
-                }
+                program.take_results(rank);
                 let is_receive = |(_, purpose): &(_, _)| matches!(purpose, Purpose::Receive(_));
                 let owed =
                     program.owed().map(|n| &program.ledger.messages[n]).find(|m| m.to == rank);
@@ -325,6 +348,12 @@ impl<J: Job> Program<'_, J> {
         let ending = if self.is_orderly() { Ending::Close } else { Ending::Drop };
         let was_healthy = self.open_ranks().len() == RANKS;
         self.open_ranks().into_iter().for_each(|rank| self.end(rank, ending));
+        // After a death, one rank may wait in a collective that another has given up.
+        for rank in (0..RANKS).filter(|_| ending == Ending::Drop) {
+            if self.ranks[rank].ending == Some(Ending::Close) {
+                self.job.end(rank, Ending::Drop);
+            }
+        }
         let mut verdicts = [None; RANKS];
         self.run_until("closing", |program| {
             (0..RANKS).for_each(|rank| {
@@ -336,8 +365,9 @@ impl<J: Job> Program<'_, J> {
         for (number, message) in self.ledger.messages.iter().enumerate() {
             let Message { from, to, len, result, .. } = *message;
             let is_told = matches!(result, Some(Err(_))) || self.ledger.told.contains(&(from, to));
-            let is_lost =
-                !message.is_received && self.job.has_lost(&self.ledger.bytes(number)[len - 8..]);
+            let is_lost = self.ledger.was_never_matched(message)
+                || (!message.is_received
+                    && self.job.has_lost(&self.ledger.bytes(number)[len - 8..]));
             assert!(
                 !is_lost || is_told || verdicts[from] == Some(false),
                 "{message:?} was lost in silence"
