@@ -19,7 +19,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 use std::{fmt, thread};
 
-pub use accelwire_core::ompi::collective::Op;
+pub use accelwire_core::ompi::collective::{Complex, Element, Located, Op, Strided, element};
 pub use accelwire_core::ompi::endpoint::{Request, Status};
 pub use accelwire_core::ompi::*;
 pub use accelwire_pmix as pmix;

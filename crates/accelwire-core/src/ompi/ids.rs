@@ -31,6 +31,12 @@ pub struct Name {
     pub rank: Rank,
 }
 
+impl Rank {
+    /// Nobody. A send to it ends at once, and so does a receive from it, with no data.
+    #[doc(alias = "MPI_PROC_NULL")]
+    pub const NULL: Self = Self(-2_i32 as u32);
+}
+
 impl Context {
     /// `MPI_COMM_WORLD`.
     #[doc(alias = "MPI_COMM_WORLD")]

@@ -1,6 +1,6 @@
 //! Open MPI's messages over TCP, as 4.1 and 5.0 send them and as 2005 did.
 //!
-//! This is not a full MPI: there are no derived datatypes and no one-sided operations.
+//! This is not a full MPI: there are no one-sided operations, files or spawning.
 //!
 //! | Module | Is |
 //! |---|---|
@@ -33,7 +33,7 @@ pub mod reassembly;
 pub mod wire;
 
 pub use crate::SendBuf;
-pub use communicator::Communicator;
+pub use communicator::{Communicator, Grid, GridError, Group};
 pub use dialect::Dialect;
 pub use endpoint::RecvBuf;
 pub use envelope::{Envelope, Pattern};

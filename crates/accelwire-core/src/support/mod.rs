@@ -8,6 +8,7 @@
 )]
 
 mod any_vec;
+mod element;
 #[cfg(any(feature = "fence", feature = "netlink"))]
 pub(crate) mod errno;
 mod inbox;
@@ -19,7 +20,8 @@ mod reader;
 mod send_buf;
 mod timers;
 
-pub(crate) use any_vec::{AnyVec, set_len};
+pub(crate) use any_vec::{AnyVec, ElementType, resize, set_len};
+pub use element::{Element, Plain};
 pub(crate) use inbox::Inbox;
 pub(crate) use keyed::{KeyedMap, keyed_map};
 pub(crate) use macros::constructors;

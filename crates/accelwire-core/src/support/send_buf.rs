@@ -5,10 +5,9 @@ use core::fmt;
 use core::marker::PhantomData;
 use core::ops::Deref;
 
-use bytemuck::Pod;
 use bytes::Bytes;
 
-use super::AnyVec;
+use super::{AnyVec, Element};
 
 /// What a send reads. No kind is copied to get it there.
 ///
@@ -43,8 +42,8 @@ impl SendBuf {
     }
 }
 
-impl<T: Pod + Send + Sync> SendBuf<T> {
-    /// Numbers, or any other `Pod` values. They travel in this host's byte order.
+impl<T: Element> SendBuf<T> {
+    /// Numbers, or values of any other [`Element`].
     pub fn values(values: Vec<T>) -> Self {
         let kind = AnyVec::unless_bytes(values).map_or_else(SendKind::Owned, SendKind::Values);
         Self { kind, element: PhantomData }

@@ -3,7 +3,7 @@
 use accelwire_core::ompi::collective::{Call, Error, Kind, Release, Values};
 use accelwire_core::ompi::endpoint::{self, Config};
 use accelwire_core::ompi::wire::ob1::Header;
-use accelwire_core::ompi::{Communicator, Context, Rank, Tag};
+use accelwire_core::ompi::{Communicator, Context, Group, Rank, Tag};
 use accelwire_testkit::ompi::collective::{Case, KINDS};
 use accelwire_testkit::ompi::{Harness, Network, frame, frames};
 
@@ -33,6 +33,24 @@ fn a_split_orders_by_key_and_then_by_rank_and_leaves_out_those_without_a_colour(
     assert!(places.eq([Some((1, 3)), None, Some((0, 3)), Some((0, 1)), Some((2, 3))]));
     let ends = run_all(&mut job(2), |_, rank| rank.split(rank.world(), None, 0));
     assert!(ends.iter().all(|end| end.1 == Ok(None)));
+}
+
+#[test]
+fn create_follows_each_groups_order_and_leaves_out_the_other_ranks() {
+    let mut job = job(5);
+    let groups: [Group; 2] = [[4, 0], [1, 3]].map(|ranks| ranks.map(Rank).into_iter().collect());
+    let ends = run_all(&mut job, |n, rank| {
+        rank.collective(rank.world(), Call::Create { group: &groups[n % 2] }, Values::default())
+    });
+    let made: Vec<_> = ends.into_iter().map(|end| end.1.unwrap()).collect();
+    let ranks = made.iter().map(|made| made.map(|made| made.rank().0));
+    assert!(ranks.eq([Some(1), Some(0), None, Some(1), Some(0)]));
+    let (rank, pair) = (&mut job.ranks[0], made[0].unwrap());
+    assert_eq!(rank.endpoint.group(pair).as_ref(), Ok(&groups[0]));
+    let request =
+        rank.endpoint.collective(pair, Call::Create { group: &groups[1] }, Values::default());
+    let refusal = ended(rank, request).unwrap().1.unwrap_err();
+    assert!(matches!(refusal, Error::NotInParent { rank: Rank(1), .. }), "{refusal}");
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Open MPI's collectives and communicators: the plans, the reductions, and endpoints that run them.
 
 mod communicators;
+mod elements;
+mod grids;
+mod hosts;
+mod in_flight;
 mod job;
 mod plans;
 mod reductions;

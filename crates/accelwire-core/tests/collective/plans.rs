@@ -1,10 +1,10 @@
 //! Every rank's plan, run in memory against a plain model.
 
 use accelwire_core::ompi::collective::{
-    Action, Call, Caller, Component, Config, Error, Kind, Op, Plan, Release,
+    Action, Call, Caller, Component, Config, Error, Han, Kind, Op, Plan, Release,
 };
 use accelwire_core::ompi::{Rank, Tag};
-use accelwire_testkit::ompi::collective::{Case, KINDS};
+use accelwire_testkit::ompi::collective::{Case, KINDS, hans};
 use accelwire_testkit::recording;
 
 fn with(component: Component, release: Release) -> Config {
@@ -24,7 +24,7 @@ fn plan(call: Call<'_>, (rank, size): (u32, u32), count: usize, width: usize) ->
 /// The destination, tag and length of each send.
 fn sends(plan: &Plan) -> Vec<(u32, i32, usize)> {
     let send = |action: &Action| match *action {
-        Action::Send { peer, tag, from } => Some((peer.0, tag.0, from.len)),
+        Action::Send { peer, tag, from, .. } => Some((peer.0, tag.0, from.len)),
         _ => None,
     };
     plan.actions().iter().filter_map(send).collect()
@@ -32,7 +32,11 @@ fn sends(plan: &Plan) -> Vec<(u32, i32, usize)> {
 
 /// Whether the ranks together may send a message for each pair of them.
 fn is_quadratic(kind: Kind) -> bool {
-    matches!(kind, Kind::Allgather | Kind::Allgatherv | Kind::Alltoall | Kind::Alltoallv)
+    use Kind::{Allgather, Allgatherv, Alltoall, Alltoallv, ReduceScatter, ReduceScatterBlock};
+    matches!(
+        kind,
+        Allgather | Allgatherv | Alltoall | Alltoallv | ReduceScatter | ReduceScatterBlock
+    )
 }
 
 #[test]
@@ -47,8 +51,9 @@ fn every_size_of_job_up_to_300_agrees_with_the_model() {
             let cuts_values = matches!(kind, Kind::Bcast | Kind::Allreduce) && size <= 70;
             let count = rng.usize(1..=if cuts_values { 2 * size } else { 3 });
             let config = if rng.u8(..4) == 0 { basic() } else { Config::default() };
-            let case = Case::new(kind, size, count, rng.u64(..));
-            case.check_plans(1 << rng.u8(..19), false, &config);
+            let choice = if rng.bool() { rng.u8(..) } else { 0 };
+            let case = Case::new(kind, size, count, rng.u64(..)).varied(choice);
+            case.check_plans(1 << rng.u8(..19), &mut [], &config);
         }
     }
 }
@@ -72,24 +77,59 @@ fn every_choice_up_to_300_ranks_agrees_with_the_model() {
                 let usual_count = if kind == Kind::Allgatherv { 1 } else { count };
                 let width = (bytes + bytes / 4).div_ceil(usual_count).max(1);
                 let case = Case::new(kind, size, count, rng.u64(..));
-                case.check_plans(width, false, &Config::default());
+                case.check_plans(width, &mut [], &Config::default());
             }
         }
     }
 }
 
 #[test]
-fn small_jobs_agree_with_the_model_with_either_component_and_with_han() {
+fn small_jobs_agree_with_the_model_in_every_form_with_either_component() {
     let mut rng = fastrand::Rng::with_seed(3);
     let old = with(Component::Tuned, Release::new(4, 1, Some(6)));
     for size in 1..=19 {
         for kind in KINDS {
             for config in [&Config::default(), &old, &basic()] {
                 for count in [0, 1, rng.usize(2..=size + 2)] {
-                    let case = Case::new(kind, size, count, rng.u64(..));
-                    case.check_plans(1 << rng.u8(..3), rng.bool(), config);
+                    let case = Case::new(kind, size, count, rng.u64(..)).varied(rng.u8(..));
+                    case.check_plans(1 << rng.u8(..18), &mut [], config);
                 }
             }
+        }
+    }
+}
+
+#[test]
+fn every_algorithm_of_the_reductions_agrees_with_the_model() {
+    let kinds = [Kind::Reduce, Kind::Allreduce, Kind::ReduceScatter, Kind::ReduceScatterBlock];
+    for (size, kind) in (2..=9).chain([16, 19, 32, 35]).flat_map(|n| kinds.map(|kind| (n, kind))) {
+        let counts = [1, if is_quadratic(kind) { 2 } else { size + 1 }];
+        for (bits, choice) in (0..23).flat_map(|bits| [0, 1, 4, 5].map(|choice| (bits, choice))) {
+            let case = Case::new(kind, size, counts[bits % 2], bits as u64).varied(choice);
+            case.check_plans(1 << bits, &mut [], &Config::default());
+        }
+    }
+}
+
+#[test]
+fn calls_in_any_order_agree_with_the_model_under_han_however_the_ranks_lie() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    for round in 0..240 {
+        let (host_count, per_host) = (rng.u32(2..=6), rng.u32(1..=5));
+        let mut hosts: Vec<u32> = (0..host_count * per_host).map(|rank| rank / per_host).collect();
+        match round % 4 {
+            0 => {}
+            1 => (0..).zip(&mut hosts).for_each(|(rank, host)| *host = rank % host_count),
+            2 => rng.shuffle(&mut hosts),
+            _ => hosts.insert(rng.usize(..hosts.len()), 0),
+        }
+        let (mut hans, mut config) = (hans(&hosts), Config::default());
+        config.coll_cuda = rng.bool();
+        for _ in 0..10 {
+            let (kind, choice) = (rng.choice(KINDS).unwrap(), rng.choice([0, 0, 0, 1, 4]).unwrap());
+            let count = rng.usize(..if is_quadratic(kind) { 3 } else { 40 });
+            let case = Case::new(kind, hosts.len(), count, rng.u64(..)).varied(choice);
+            case.check_plans(3 << rng.u8(..16), &mut hans, &config);
         }
     }
 }
@@ -98,7 +138,11 @@ fn small_jobs_agree_with_the_model_with_either_component_and_with_han() {
 fn a_bcast_in_blocks_reaches_the_ranks_that_have_no_partner() {
     for size in 16..32 {
         for count in [size, size + 1, 2 * size - 1, 3 * size + 2] {
-            Case::new(Kind::Bcast, size, count, 4).check_plans(1 << 20, false, &Config::default());
+            Case::new(Kind::Bcast, size, count, 4).check_plans(
+                1 << 20,
+                &mut [],
+                &Config::default(),
+            );
         }
     }
 }
@@ -122,15 +166,60 @@ fn an_invited_rank_follows_its_share_with_an_empty_message() {
     assert_eq!(sends(&plan(gather, (1, 2), 1, 1)), [(0, -19, 1), (0, -19, 0)]);
 }
 
+/// Rank 0's plans for these calls of one `i32`, one after another.
+fn han_plans(hosts: &[u32], calls: &[Call<'_>], config: &Config) -> Result<Vec<Plan>, Error> {
+    let (mut han, size) = (Han::new(hosts, Rank(0)).unwrap(), hosts.len() as u32);
+    calls.iter().map(|&call| han.plan(call, Caller::new(Rank(0), size, 1, 4), config)).collect()
+}
+
 #[test]
-fn han_counts_the_ranks_on_each_host_before_the_call() {
-    let mut caller = Caller::new(Rank(0), 2, 0, 1);
-    caller.han_pending = true;
-    let barrier = Plan::new(Call::Barrier, caller, &Config::default()).unwrap();
-    assert!(barrier.checks_han());
-    assert_eq!(sends(&barrier), [(1, -12, 4), (1, -16, 0)]);
-    caller.count = 2;
-    assert!(!Plan::new(Call::Alltoall, caller, &Config::default()).unwrap().checks_han());
+fn han_counts_the_ranks_on_each_host_once_and_steps_aside_if_each_has_one() {
+    let plans = han_plans(&[7, 8], &[Call::Barrier; 2], &Config::default()).unwrap();
+    assert_eq!(sends(&plans[0]), [(1, -12, 4), (1, -16, 0)]);
+    assert_eq!(sends(&plans[1]), [(1, -16, 0)]);
+}
+
+#[test]
+fn on_unequal_hosts_only_coll_cuda_makes_every_reduce_begin_with_a_survey() {
+    for (coll_cuda, expected) in [(false, vec![]), (true, vec![(2, -12, 12), (1, -17, 8)])] {
+        let mut config = Config::default();
+        config.coll_cuda = coll_cuda;
+        let reduces = [Call::Reduce { op: Op::Sum, root: Rank(0) }; 2];
+        let mut sent = sends(&han_plans(&[7, 7, 8], &reduces, &config).unwrap()[1]);
+        sent.retain(|send| send.1 != -21);
+        assert_eq!(sent, expected);
+    }
+}
+
+#[test]
+fn han_is_refused_where_it_would_misplace_shares_or_run_on_basic() {
+    let gather = |root| han_plans(&[7, 8, 8, 7], &[Call::Gather { root }], &Config::default());
+    assert!(gather(Rank(1)).is_ok());
+    let refusal = gather(Rank(2)).unwrap_err().to_string();
+    assert!(refusal.contains("this MPI_Gather") && refusal.contains("--mca coll ^han"));
+    assert_eq!(han_plans(&[7, 7, 8], &[Call::Barrier], &basic()).unwrap_err(), Error::Han);
+}
+
+#[test]
+fn each_release_has_its_own_first_non_blocking_tag() {
+    for (release, tag, is_new) in [
+        ((4, 1, 8), -27, false),
+        ((4, 1, 9), -29, false),
+        ((4, 1, 10), -29, true),
+        ((5, 0, 0), -33, false),
+        ((5, 0, 10), -33, false),
+        ((5, 0, 11), -34, false),
+        ((5, 0, 12), -34, true),
+    ] {
+        let release = Release::new(release.0, release.1, Some(release.2));
+        let found = (release.first_non_blocking_tag(), release.is_newer_than_known());
+        assert_eq!(found, (Some(Tag(tag)), is_new));
+    }
+    let unknown = with(Component::Tuned, Release::new(5, 0, None));
+    for call in [Call::Dup.into(), Call::Barrier.non_blocking()] {
+        let refusal = Plan::new(call, Caller::new(Rank(0), 2, 0, 1), &unknown).unwrap_err();
+        assert_eq!(refusal, Error::UnknownRelease);
+    }
 }
 
 #[test]

@@ -1,11 +1,15 @@
 //! The reductions, with the cases in which Open MPI's differ from Rust's own.
 
-use accelwire_core::ompi::collective::{Element, Op};
+use accelwire_core::ompi::collective::{Complex, Element, Located, Op};
 
 fn combined<T: Element>(op: Op, from: &[T], into: &[T], swapped: bool, avx: bool) -> Vec<T> {
-    let mut into = into.to_vec();
-    op.combine(from, &mut into, swapped, avx);
-    into
+    let [from, mut into] = [from, into].map(|values| {
+        let mut bytes = vec![0; values.len() * T::SIZE];
+        values.iter().zip(bytes.chunks_mut(T::SIZE)).for_each(|(value, place)| value.pack(place));
+        bytes
+    });
+    op.combiner::<T>(avx).unwrap().combine(&from, &mut into, swapped);
+    into.chunks(T::SIZE).map(|bytes| T::unpack(bytes).unwrap()).collect()
 }
 
 #[test]
@@ -47,7 +51,38 @@ fn the_order_of_operands_decides_a_maximum_with_a_nan() {
 }
 
 #[test]
-fn floats_have_no_bitwise_reductions() {
-    assert!(Op::Max.applies_to::<f32>() && Op::BitOr.applies_to::<u16>());
-    assert!(!Op::BitOr.applies_to::<f32>() && !Op::LogicalAnd.applies_to::<f64>());
+fn a_reduction_takes_only_its_own_types() {
+    fn takes<T: Element>(op: Op) -> bool {
+        op.combiner::<T>(false).is_some()
+    }
+    assert!(takes::<f32>(Op::Max) && takes::<usize>(Op::BitOr) && takes::<bool>(Op::LogicalOr));
+    assert!(!takes::<f32>(Op::BitOr) && !takes::<f64>(Op::LogicalAnd) && !takes::<bool>(Op::Sum));
+    assert!(!takes::<i32>(Op::MinLoc) && !takes::<Located<f64>>(Op::Min));
+    let own = Op::commutative(&|a: u16, b| a ^ b);
+    assert!(takes::<u16>(own) && !takes::<i16>(own));
+}
+
+#[test]
+fn a_tie_of_located_values_goes_to_the_lower_index() {
+    let [from, into] = [[(1.0, 5), (2.0, 5), (3.0, 5)], [(2.0, 4); 3]]
+        .map(|pairs| pairs.map(|(value, index)| Located::<f64> { value, index }));
+    let indexes = |op| combined(op, &from, &into, false, true).into_iter().map(|pair| pair.index);
+    assert!(indexes(Op::MinLoc).eq([5, 4, 4]) && indexes(Op::MaxLoc).eq([4, 4, 5]));
+    assert_eq!(Located::<f64>::SIZE, 12);
+}
+
+#[test]
+fn complex_numbers_add_and_bools_combine() {
+    let sums = combined(Op::Sum, &[Complex::new(1.0, 2.0)], &[Complex::new(0.5, 4.0)], false, true);
+    assert_eq!(sums, [Complex::new(1.5_f64, 6.0)]);
+    assert_eq!(combined(Op::LogicalXor, &[true; 2], &[true, false], false, true), [false, true]);
+}
+
+#[test]
+fn the_users_function_gets_the_left_operand_first() {
+    let append = Op::in_rank_order(&|a: u32, b| a * 10 + b);
+    assert_eq!(
+        [false, true].map(|swapped| combined(append, &[1_u32], &[2], swapped, true)),
+        [[12], [21]]
+    );
 }

@@ -61,6 +61,8 @@ fn every_call_agrees_with_the_model() {
         for (seed, kind) in (0..).zip(KINDS) {
             for count in [0, 1, 5, 1100] {
                 check(&mut job, &worlds, |size| Case::new(kind, size, count, seed));
+                let choice = (seed as usize + count) as u8;
+                check(&mut job, &worlds, |size| Case::new(kind, size, count, 0).varied(choice));
             }
         }
     }
@@ -188,25 +190,6 @@ fn the_sites_refusal_comes_with_the_first_collective() {
         assert_eq!(refusal(&mut rank, request).to_string(), "unset coll_tuned_use_dynamic_rules");
     }
     assert!(rank.dials.is_empty());
-}
-
-#[test]
-fn han_is_followed_where_it_steps_aside_and_refused_elsewhere() {
-    let sent_in_two_barriers = |hosts: [u32; 3]| {
-        let mut config = Config::default();
-        config.collective.han_hosts = Some(hosts.to_vec());
-        let mut job = Network::new(3, &config, 0);
-        for _ in 0..2 {
-            let ends = run_all(&mut job, |_, rank| {
-                rank.collective(rank.world(), Call::Barrier, Values::default())
-            });
-            ends.into_iter().try_for_each(|end| end.1.map(drop))?;
-        }
-        Ok(job.ranks[2].endpoint.stats().messages_sent)
-    };
-    assert_eq!(sent_in_two_barriers([7, 7, 7]), Ok(2));
-    assert_eq!(sent_in_two_barriers([7, 8, 9]), Ok(3));
-    assert_eq!(sent_in_two_barriers([7, 8, 7]), Err(Error::Han));
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn run(size: u32, calls: impl Fn(u32) -> Vec<(Call<'static>, usize)>, seed: u64)
         let (script, posted) = (&mut scripts[rank as usize], &mut posted[rank as usize]);
         while let Some(&action) = script.last() {
             match action {
-                Action::Send { peer, tag, from } => {
+                Action::Send { peer, tag, from, .. } => {
                     wire.send(rank, peer.0, tag, from.len);
                     *unreceived.entry((rank, peer.0, tag)).or_default() += 1;
                     runnable.push(peer.0);

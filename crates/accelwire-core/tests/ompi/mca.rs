@@ -252,7 +252,7 @@ fn collectives_follow_the_component_that_the_real_ranks_choose() {
         (Release::V4_1, "coll=^tuned", Component::Basic, false),
     ] {
         let config = configured(&site(series, flags), &[0, 1]).collective;
-        let found = (config.component, config.han_hosts.is_some(), config.refusal);
+        let found = (config.component, config.han, config.refusal);
         assert_eq!(found, (component, has_han, None), "{flags}");
     }
     let installation = Installation::from_ompi_info(OMPI_INFO).unwrap();

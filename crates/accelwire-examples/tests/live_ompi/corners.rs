@@ -94,8 +94,8 @@ fn act_as_a_rank() {
 }
 
 impl Corners {
-    fn reduce_all<T: Element>(&mut self, make: impl Fn(u64) -> T) {
-        for op in OPS.into_iter().filter(|op| op.applies_to::<T>()) {
+    fn reduce_all<T: Element + bytemuck::Pod>(&mut self, make: impl Fn(u64) -> T) {
+        for op in OPS.into_iter().filter(|op| op.combiner::<T>(false).is_some()) {
             for count in COUNTS {
                 let mut for_root: Vec<T> = (0..count).map(|i| make(self.bits(i))).collect();
                 let (mut world, mut for_all) = (self.member.world(), for_root.clone());

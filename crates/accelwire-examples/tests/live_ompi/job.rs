@@ -60,13 +60,14 @@ impl Cluster {
     /// environment.
     ///
     /// `layout` has a word for each host, in which `c` is a rank of the program `c`, and `r` one of
-    /// the program `rust`. So `"c rc"` has ours as rank 1 of 3, on the second host.
+    /// the program `rust`. So `"c rc"` has ours as rank 1 of 3, on the second host. After a `/`,
+    /// the words begin again with the first host.
     pub fn command(&self, options: &str, layout: &str, c: &Program, rust: &Program) -> Command {
         let mut mpirun = self.hosts.mpirun(&self.open_mpi);
         let (variables, options): (Vec<_>, Vec<_>) =
             options.split_whitespace().partition(|word| word.contains('='));
         mpirun.args(options);
-        let hosts = layout.split(' ').enumerate();
+        let hosts = layout.split('/').flat_map(|round| round.split(' ').enumerate());
         let ranks = hosts.flat_map(|(host, word)| word.chars().map(move |kind| (host, kind)));
         for (rank, (host, kind)) in ranks.enumerate() {
             mpirun.args(self.hosts.rank(rank, host)).arg("env").args(&variables);

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use accelwire_core::ompi::collective::{self, Buffer, Call, Element, Op, Values};
+use accelwire_core::ompi::collective::{self, Buffer, Call, Element, Form, Op, Values};
 use accelwire_core::ompi::endpoint::{self, Request};
-use accelwire_core::ompi::{Communicator, Context, Rank};
+use accelwire_core::ompi::{Communicator, Context, Grid, Group, Rank};
 
 use super::{Done, Endpoint, Error};
 
@@ -46,8 +46,9 @@ pub(super) struct Spares {
 }
 
 /// The `start_` forms end like any request, with their result in [`Done::values`] or
-/// [`Done::communicator`]. Those of one communicator run in the order that they were started. To real
-/// ranks they are the blocking calls, such as `MPI_Barrier`, and not `MPI_Ibarrier`.
+/// [`Done::communicator`]. To real ranks a plain [`Call`] is the blocking function, such as
+/// `MPI_Barrier`, and later collectives of its communicator wait for it. `MPI_Ibarrier` is
+/// [`Call::non_blocking`].
 impl Endpoint {
     /// The collectives of all the job's ranks.
     #[doc(alias = "MPI_COMM_WORLD")]
@@ -55,7 +56,7 @@ impl Endpoint {
         self.on(self.driver.machine.world())
     }
 
-    /// The collectives of a communicator that `dup` or `split` has made.
+    /// The collectives of a communicator that a call such as `split` has made.
     pub fn on(&mut self, communicator: Communicator) -> Collectives<'_> {
         Collectives { endpoint: self, communicator, timeout: None }
     }
@@ -66,12 +67,18 @@ impl Endpoint {
         self.driver.machine.free(communicator)
     }
 
+    /// The members of a communicator, unless it has been freed.
+    #[doc(alias = "MPI_Comm_group")]
+    pub fn group(&self, communicator: Communicator) -> Result<Group, collective::Error> {
+        self.driver.machine.group(communicator)
+    }
+
     /// Starts a collective. Give a `Vec` with `into()`, which copies nothing.
     #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
-    pub fn start_collective(
+    pub fn start_collective<'a>(
         &mut self,
         communicator: Communicator,
-        call: Call<'_>,
+        call: impl Into<Form<'a>>,
         values: Values,
     ) -> Request {
         self.start_now(|machine| machine.collective(communicator, call, values))

@@ -43,9 +43,9 @@ use std::fs;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
+use accelwire_core::ompi::collective::Element;
 use accelwire_core::ompi::endpoint::{self, Link, Request, Stats, Status};
 use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, RecvBuf, SendBuf};
-use bytemuck::Pod;
 
 pub use accelwire_shm as shm;
 
@@ -206,7 +206,7 @@ impl Endpoint {
     }
 
     /// [`receive`](Self::receive) into a new [`RecvBuf::resizing`].
-    pub fn receive_vec<T: Pod + Send + Sync>(
+    pub fn receive_vec<T: Element>(
         &mut self,
         pattern: Pattern,
         timeout: Option<Duration>,

@@ -8,28 +8,30 @@
 use std::ptr::NonNull;
 use std::time::Duration;
 
+use accelwire_core::ompi::collective::{Buffer, Element, Strided};
 use accelwire_core::ompi::endpoint::{self, Request, Status};
-use accelwire_core::ompi::{Envelope, Pattern, RecvBuf};
-use bytemuck::Pod;
+use accelwire_core::ompi::{Envelope, Pattern, RecvBuf, SendBuf};
 
 use super::{Done, Endpoint, Error};
 
-/// `T` is `u8`, another plain number, or a type of your own that derives `bytemuck::Pod`. Values
-/// travel in this host's byte order, as they do in Open MPI.
+/// `T` is any [`Element`]. Those that need packing go through a copy.
 impl Endpoint {
     /// As [`send`](Self::send), from a slice. After a timeout the send goes on from a copy.
     #[doc(alias = "MPI_Send")]
-    pub fn send_slice<T: Pod>(
+    pub fn send_slice<T: Element>(
         &mut self,
         to: Envelope,
         values: &[T],
         timeout: Option<Duration>,
     ) -> Result<(), Error> {
-        if self.driver.send_now(to, bytemuck::cast_slice(values)) {
+        let Some(plain) = T::plain() else {
+            return self.send(to, SendBuf::values(values.to_vec()), timeout).map(drop);
+        };
+        if self.driver.send_now(to, (plain.bytes)(values)) {
             return Ok(());
         }
         let mut loan = Loan::new(self, endpoint::Endpoint::release_shared);
-        let bytes = Readable(NonNull::from(bytemuck::cast_slice::<T, u8>(values)));
+        let bytes = Readable(NonNull::from((plain.bytes)(values)));
         let request = loan.endpoint.driver.command().send_shared(to, bytes);
         loan.wait(request, timeout).map(drop)
     }
@@ -37,21 +39,36 @@ impl Endpoint {
     /// As [`receive`](Self::receive), into the front of a slice. [`Status::count`] says how many
     /// values came.
     #[doc(alias = "MPI_Recv")]
-    pub fn receive_into<T: Pod>(
+    pub fn receive_into<T: Element>(
         &mut self,
         pattern: Pattern,
         values: &mut [T],
         timeout: Option<Duration>,
     ) -> Result<Status, Error> {
-        if let Some(status) =
-            self.driver.receive_now(pattern, bytemuck::cast_slice_mut(values), timeout)
-        {
+        let Some(plain) = T::plain() else {
+            let all = values.len().max(1);
+            return self.receive_strided(pattern, Strided::new_mut(values, all, all), timeout);
+        };
+        if let Some(status) = self.driver.receive_now(pattern, (plain.bytes_mut)(values), timeout) {
             return Ok(status);
         }
         let mut loan = Loan::new(self, |machine, request| _ = machine.abandon(request));
-        let buf = RecvBuf::shared(Writable(NonNull::from(bytemuck::cast_slice_mut(values))));
+        let buf = RecvBuf::shared(Writable(NonNull::from((plain.bytes_mut)(values))));
         let request = loan.endpoint.driver.command().receive(pattern, buf);
         Ok(loan.wait(request, timeout)?.status.expect("it is a receive"))
+    }
+
+    /// As [`receive_into`](Self::receive_into), into parts of a slice, such as a matrix's column.
+    pub fn receive_strided<T: Element>(
+        &mut self,
+        pattern: Pattern,
+        mut values: Strided<&mut [T]>,
+        timeout: Option<Duration>,
+    ) -> Result<Status, Error> {
+        let buf = RecvBuf::values(values.lend(&mut Vec::new()));
+        let (received, status) = self.receive(pattern, buf, timeout)?;
+        values.fill(&received);
+        Ok(status)
     }
 }
 

@@ -35,14 +35,14 @@ macro_rules! typed_collectives {
         #[doc(alias = "MPI_Barrier")]
         $(#[$more])?
         pub $($async)? fn barrier(&$($mut)? self) -> Result<(), Error> {
-            self.run(Call::Barrier, &mut ())$(.$await)?
+            self.run(Call::Barrier, &mut ())$(.$await)?.map(drop)
         }
 
         /// Gives every rank the root's values. Each must bring as many.
         #[doc(alias("MPI_Bcast", "broadcast"))]
         $(#[$more])?
         pub $($async)? fn bcast<B: Buffer + ?Sized>(&$($mut)? self, values: &mut B, root: Rank) -> Result<(), Error> {
-            self.run(Call::Bcast { root }, values)$(.$await)?
+            self.run(Call::Bcast { root }, values)$(.$await)?.map(drop)
         }
 
         /// Gives the root all ranks' values, combined element by element.
@@ -54,21 +54,66 @@ macro_rules! typed_collectives {
             op: Op,
             root: Rank,
         ) -> Result<(), Error> {
-            self.run(Call::Reduce { op, root }, values)$(.$await)?
+            self.run(Call::Reduce { op, root }, values)$(.$await)?.map(drop)
         }
 
         /// As [`reduce`](Self::reduce), and every rank gets the result.
         #[doc(alias = "MPI_Allreduce")]
         $(#[$more])?
         pub $($async)? fn allreduce<B: Buffer + ?Sized>(&$($mut)? self, values: &mut B, op: Op) -> Result<(), Error> {
-            self.run(Call::Allreduce { op }, values)$(.$await)?
+            self.run(Call::Allreduce { op }, values)$(.$await)?.map(drop)
+        }
+
+        /// Gives each rank the values of all ranks up to itself, combined element by element.
+        #[doc(alias = "MPI_Scan")]
+        $(#[$more])?
+        pub $($async)? fn scan<B: Buffer + ?Sized>(
+            &$($mut)? self,
+            values: &mut B,
+            op: Op,
+        ) -> Result<(), Error> {
+            self.run(Call::Scan { op }, values)$(.$await)?.map(drop)
+        }
+
+        /// As [`scan`](Self::scan), without the rank's own values. Rank 0 keeps those.
+        #[doc(alias = "MPI_Exscan")]
+        $(#[$more])?
+        pub $($async)? fn exscan<B: Buffer + ?Sized>(
+            &$($mut)? self,
+            values: &mut B,
+            op: Op,
+        ) -> Result<(), Error> {
+            self.run(Call::Exscan { op }, values)$(.$await)?.map(drop)
+        }
+
+        /// Combines all ranks' values element by element, and gives rank `n` a share of `counts[n]`.
+        #[doc(alias = "MPI_Reduce_scatter")]
+        $(#[$more])?
+        pub $($async)? fn reduce_scatter<T: Element>(
+            &$($mut)? self,
+            values: &mut Vec<T>,
+            counts: &[usize],
+            op: Op,
+        ) -> Result<(), Error> {
+            self.run(Call::ReduceScatter { counts, op }, values)$(.$await)?.map(drop)
+        }
+
+        /// As [`reduce_scatter`](Self::reduce_scatter), with equal shares.
+        #[doc(alias = "MPI_Reduce_scatter_block")]
+        $(#[$more])?
+        pub $($async)? fn reduce_scatter_block<T: Element>(
+            &$($mut)? self,
+            values: &mut Vec<T>,
+            op: Op,
+        ) -> Result<(), Error> {
+            self.run(Call::ReduceScatterBlock { op }, values)$(.$await)?.map(drop)
         }
 
         /// Gives the root all ranks' values, which are equally many.
         #[doc(alias = "MPI_Gather")]
         $(#[$more])?
         pub $($async)? fn gather<T: Element>(&$($mut)? self, values: &mut Vec<T>, root: Rank) -> Result<(), Error> {
-            self.run(Call::Gather { root }, values)$(.$await)?
+            self.run(Call::Gather { root }, values)$(.$await)?.map(drop)
         }
 
         /// As [`gather`](Self::gather), with `counts[n]` values from rank `n`. Only the root needs `counts`.
@@ -80,7 +125,7 @@ macro_rules! typed_collectives {
             counts: &[usize],
             root: Rank,
         ) -> Result<(), Error> {
-            self.run(Call::Gatherv { counts, root }, values)$(.$await)?
+            self.run(Call::Gatherv { counts, root }, values)$(.$await)?.map(drop)
         }
 
         /// Gives each rank its `count` of the root's values. The other ranks need bring none.
@@ -92,7 +137,7 @@ macro_rules! typed_collectives {
             count: usize,
             root: Rank,
         ) -> Result<(), Error> {
-            self.run(Call::Scatter { count, root }, values)$(.$await)?
+            self.run(Call::Scatter { count, root }, values)$(.$await)?.map(drop)
         }
 
         /// As [`scatter`](Self::scatter), with `counts[n]` values for rank `n`. Only the root needs
@@ -106,14 +151,14 @@ macro_rules! typed_collectives {
             count: usize,
             root: Rank,
         ) -> Result<(), Error> {
-            self.run(Call::Scatterv { counts, count, root }, values)$(.$await)?
+            self.run(Call::Scatterv { counts, count, root }, values)$(.$await)?.map(drop)
         }
 
         /// Gives every rank all ranks' values, which are equally many.
         #[doc(alias = "MPI_Allgather")]
         $(#[$more])?
         pub $($async)? fn allgather<T: Element>(&$($mut)? self, values: &mut Vec<T>) -> Result<(), Error> {
-            self.run(Call::Allgather, values)$(.$await)?
+            self.run(Call::Allgather, values)$(.$await)?.map(drop)
         }
 
         /// As [`allgather`](Self::allgather), with `counts[n]` values from rank `n`.
@@ -124,14 +169,14 @@ macro_rules! typed_collectives {
             values: &mut Vec<T>,
             counts: &[usize],
         ) -> Result<(), Error> {
-            self.run(Call::Allgatherv { counts }, values)$(.$await)?
+            self.run(Call::Allgatherv { counts }, values)$(.$await)?.map(drop)
         }
 
         /// Gives each rank an equal share of the values, and gets one from each.
         #[doc(alias = "MPI_Alltoall")]
         $(#[$more])?
         pub $($async)? fn alltoall<T: Element>(&$($mut)? self, values: &mut Vec<T>) -> Result<(), Error> {
-            self.run(Call::Alltoall, values)$(.$await)?
+            self.run(Call::Alltoall, values)$(.$await)?.map(drop)
         }
 
         /// Gives rank `n` a share of `send_counts[n]` values, and gets `receive_counts[n]` from it.
@@ -143,16 +188,14 @@ macro_rules! typed_collectives {
             send_counts: &[usize],
             receive_counts: &[usize],
         ) -> Result<(), Error> {
-            self.run(Call::Alltoallv { send_counts, receive_counts }, values)$(.$await)?
+            self.run(Call::Alltoallv { send_counts, receive_counts }, values)$(.$await)?.map(drop)
         }
 
         /// Makes a communicator with the same ranks, whose messages match only each other.
         #[doc(alias = "MPI_Comm_dup")]
         $(#[$more])?
         pub $($async)? fn dup(&$($mut)? self) -> Result<Communicator, Error> {
-            let parent = self.communicator;
-            let request = self.with(|rank| rank.start_dup(parent));
-            Ok(self.wait(request)$(.$await)??.communicator.expect("every rank is in a duplicate"))
+            Ok(self.run(Call::Dup, &mut ())$(.$await)??.expect("every rank is in a duplicate"))
         }
 
         /// Makes a communicator of the ranks that give the same `colour`, in order of `key` and then
@@ -164,9 +207,45 @@ macro_rules! typed_collectives {
             colour: Option<u32>,
             key: i32,
         ) -> Result<Option<Communicator>, Error> {
-            let parent = self.communicator;
-            let request = self.with(|rank| rank.start_split(parent, colour, key));
-            Ok(self.wait(request)$(.$await)??.communicator)
+            self.run(Call::Split { colour, key }, &mut ())$(.$await)?
+        }
+
+        /// As [`split`](Self::split), with one colour for each host. With no key we get none.
+        #[doc(alias = "MPI_Comm_split_type")]
+        $(#[$more])?
+        pub $($async)? fn split_by_host(
+            &$($mut)? self,
+            key: Option<i32>,
+        ) -> Result<Option<Communicator>, Error> {
+            self.run(Call::SplitByHost { key }, &mut ())$(.$await)?
+        }
+
+        /// Makes a communicator of a group's members, which must all give the same group. The other
+        /// ranks get none, unless they give another group that they are in.
+        #[doc(alias = "MPI_Comm_create")]
+        $(#[$more])?
+        pub $($async)? fn create(
+            &$($mut)? self,
+            group: &Group,
+        ) -> Result<Option<Communicator>, Error> {
+            self.run(Call::Create { group }, &mut ())$(.$await)?
+        }
+
+        /// Makes a communicator of the first ranks, as many as a grid has. They keep their numbers.
+        #[doc(alias = "MPI_Cart_create")]
+        $(#[$more])?
+        pub $($async)? fn cart(
+            &$($mut)? self,
+            grid: &Grid,
+        ) -> Result<Option<Communicator>, Error> {
+            self.run(Call::Cart { grid }, &mut ())$(.$await)?
+        }
+
+        /// Its members, unless it has been freed.
+        #[doc(alias = "MPI_Comm_group")]
+        pub fn group(&$($mut)? self) -> Result<Group, collective::Error> {
+            let communicator = self.communicator;
+            self.with(|rank| rank.group(communicator))
         }
 
         /// Goes on waiting for the call that timed out, or whose future was dropped.
@@ -175,7 +254,7 @@ macro_rules! typed_collectives {
         /// returns the new communicator.
         ///
         /// # Panics
-        /// If `values` are of another type than that call's, or are a slice of another length.
+        /// If `values` are of another type than that call's.
         $(#[$more])?
         pub $($async)? fn resume<B: Buffer + ?Sized>(
             &$($mut)? self,
@@ -204,15 +283,21 @@ macro_rules! typed_collectives {
             self.with(|rank| rank.free(communicator))
         }
 
-        $($async)? fn run<B: Buffer + ?Sized>(
+        /// Makes any call in any form, such as `Call::Alltoall.in_place()`. It gives the communicator,
+        /// if the call makes one.
+        ///
+        /// Give a `Vec` to a call that changes the number of values. Any other buffer gets only as many
+        /// as it has.
+        $(#[$more])?
+        pub $($async)? fn run<'c, B: Buffer + ?Sized>(
             &$($mut)? self,
-            call: Call<'_>,
+            call: impl Into<Form<'c>>,
             buffer: &mut B,
-        ) -> Result<(), Error> {
+        ) -> Result<Option<Communicator>, Error> {
             let communicator = self.communicator;
             let values = self.with_spare(|spare| buffer.lend(spare)).into();
             let request = self.with(|rank| rank.start_collective(communicator, call, values));
-            self.finish(request, buffer)$(.$await)?.map(drop)
+            self.finish(request, buffer)$(.$await)?
         }
 
         $($async)? fn finish<B: Buffer + ?Sized>(

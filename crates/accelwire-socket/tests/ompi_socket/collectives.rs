@@ -2,8 +2,8 @@
 
 use std::thread;
 
-use accelwire_core::ompi::collective::{Call, Op};
-use accelwire_core::ompi::{Pattern, Rank, Tag};
+use accelwire_core::ompi::collective::{Call, Located, Op, Strided, element};
+use accelwire_core::ompi::{Grid, Pattern, Rank, Tag};
 use accelwire_socket::ompi::{Config, Endpoint, Error};
 
 use crate::{BRIEFLY, PATIENCE, job, listener, pair};
@@ -33,6 +33,61 @@ fn reductions_and_broadcasts_take_vectors_slices_arrays_and_numbers() {
         assert!(vector == vec![3.0; 200_000]);
         assert_eq!((array, number), ([2, 1, 7], [0, 2, 2][n as usize]));
         world.barrier()
+    });
+}
+
+#[test]
+fn scans_and_reduce_scatters_give_each_rank_its_own_part() {
+    on_each_rank::<3>(|n, endpoint| {
+        let (mut world, ours) = (endpoint.world().timeout(PATIENCE), n as usize);
+        let (mut up_to, mut below) = (ours + 1, [n + 1]);
+        world.scan(&mut up_to, Op::Sum)?;
+        world.exscan(&mut below, Op::in_rank_order(&|a: u32, b| 10 * a + b))?;
+        assert_eq!((up_to, below), ([1, 3, 6][ours], [[1], [1], [12]][ours]));
+        let (mut uneven, mut even) = (vec![1, 2, 3], vec![1, 2, 3]);
+        world.reduce_scatter(&mut uneven, &[2, 0, 1], Op::Sum)?;
+        world.reduce_scatter_block(&mut even, Op::Product)?;
+        assert_eq!((&uneven[..], even), ([&[3, 6][..], &[], &[9]][ours], vec![(n + 1).pow(3)]));
+        let mut least = Located { value: f64::from(n % 2), index: -(n as i32) };
+        world.run(Call::Allreduce { op: Op::MinLoc }.non_blocking(), &mut least)?;
+        assert_eq!(least, Located { value: 0.0, index: -2 });
+        Ok(())
+    });
+}
+
+#[test]
+fn columns_of_structs_pass_along_a_grid_that_has_edges() {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    struct Cell(f64, u32);
+    element!(Cell { 0, 1 });
+
+    on_each_rank::<4>(|n, endpoint| {
+        let grid = Grid::new(3, &[0], &[false]).unwrap();
+        let Some(line) = endpoint.world().timeout(PATIENCE).cart(&grid)? else {
+            assert_eq!(n, 3);
+            return Ok(());
+        };
+        let (left, right) = grid.shift(line.rank(), 0, 1);
+        let (to, from) = (line.envelope(right, Tag(0)), line.pattern(Some(left), None));
+        let mut matrix = [0.0, 1.0, 2.0, 3.0].map(|value| Cell(value, n));
+        endpoint.send(to, Strided::new(&matrix[1..], 1, 2), PATIENCE)?;
+        endpoint.receive_strided(from, Strided::new_mut(&mut matrix, 1, 2), PATIENCE)?;
+        let column = if n == 0 {
+            [Cell(0.0, 0), Cell(2.0, 0)]
+        } else {
+            [1.0, 3.0].map(|value| Cell(value, n - 1))
+        };
+        assert_eq!(matrix, [column[0], Cell(1.0, n), column[1], Cell(3.0, n)]);
+
+        endpoint.on(line).bcast(&mut Strided::new_mut(&mut matrix[1..], 1, 2), Rank(2))?;
+        assert_eq!(matrix, [column[0], Cell(1.0, 2), column[1], Cell(3.0, 2)]);
+        endpoint.send_slice(to, &matrix[1..2], PATIENCE)?;
+        let count = endpoint.receive_into(from, &mut matrix, PATIENCE)?.count::<Cell>();
+        assert_eq!(
+            (count, matrix[0]),
+            if n == 0 { (Some(0), column[0]) } else { (Some(1), Cell(1.0, 2)) }
+        );
+        Ok(())
     });
 }
 

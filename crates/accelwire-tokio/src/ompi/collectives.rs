@@ -1,8 +1,8 @@
 //! MPI's collectives and communicators, as typed `async` calls.
 
-use accelwire_core::ompi::collective::{self, Buffer, Call, Element, Op, Values};
+use accelwire_core::ompi::collective::{self, Buffer, Call, Element, Form, Op, Values};
 use accelwire_core::ompi::endpoint::Request;
-use accelwire_core::ompi::{Communicator, Context, Rank};
+use accelwire_core::ompi::{Communicator, Context, Grid, Group, Rank};
 use accelwire_socket::ompi as blocking;
 
 use super::{Done, Endpoint, Error, Pending};
@@ -44,7 +44,7 @@ impl Endpoint {
         self.on(self.handle.access(|r| r.rank.world().communicator()))
     }
 
-    /// The collectives of a communicator that `dup` or `split` has made.
+    /// The collectives of a communicator that a call such as `split` has made.
     pub fn on(&self, communicator: Communicator) -> Collectives {
         Collectives { endpoint: self.clone(), communicator }
     }
@@ -57,8 +57,9 @@ impl Endpoint {
 }
 
 impl Collectives {
-    /// Starts a collective now. Its result will be in [`Done::values`].
-    pub fn start(&self, call: Call<'_>, values: Values) -> Pending {
+    /// Starts a collective now. Its result will be in [`Done::values`]. For `MPI_Ibarrier` and its
+    /// kind, give a [`Call::non_blocking`].
+    pub fn start<'a>(&self, call: impl Into<Form<'a>>, values: Values) -> Pending {
         self.wait(self.with(|rank| rank.start_collective(self.communicator, call, values)))
     }
 

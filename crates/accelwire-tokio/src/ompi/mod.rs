@@ -30,11 +30,11 @@ mod spin;
 
 use std::net::{SocketAddr, TcpListener};
 
+use accelwire_core::ompi::collective::Element;
 use accelwire_core::ompi::endpoint::{Request, Stats, Status};
 use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, RecvBuf, SendBuf};
 use accelwire_socket::ompi as blocking;
 pub use accelwire_socket::ompi::{Config, Done, Error};
-use bytemuck::Pod;
 
 use self::background::{Requests, Topic};
 pub use self::collectives::Collectives;
@@ -126,8 +126,8 @@ impl Endpoint {
     /// # Cancel safety
     ///
     /// As [`send`](Self::send): once polled it goes on, so do not repeat it.
-    pub async fn send_slice<T: Pod>(&self, to: Envelope, values: &[T]) -> Result<(), Error> {
-        self.send(to, bytemuck::cast_slice::<T, u8>(values).to_vec()).await.map(drop)
+    pub async fn send_slice<T: Element>(&self, to: Envelope, values: &[T]) -> Result<(), Error> {
+        self.send(to, SendBuf::values(values.to_vec())).await.map(drop)
     }
 
     /// Receives one message into `buf`.
@@ -163,7 +163,7 @@ impl Endpoint {
     /// # Cancel safety
     ///
     /// It is cancel safe, as [`receive`](Self::receive) is.
-    pub async fn receive_vec<T: Pod + Send + Sync>(
+    pub async fn receive_vec<T: Element>(
         &self,
         pattern: Pattern,
     ) -> Result<(Vec<T>, Status), Error> {

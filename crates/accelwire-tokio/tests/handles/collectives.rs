@@ -30,6 +30,13 @@ async fn each_call(world: Collectives) -> Result<(), Error> {
     world.scatterv(&mut values, &counts, ours, Rank(0)).await?;
     world.allgatherv(&mut values, &counts).await?;
     assert_eq!(values, [5, 6]);
+    world.scan(&mut values, Op::Sum).await?;
+    world.reduce_scatter_block(&mut values, Op::Sum).await?;
+    assert_eq!(values, [15 + 3 * n]);
+    let barrier = world.start(Call::Barrier.non_blocking(), Default::default());
+    let first = world.group().unwrap().members().take(1).collect();
+    assert_eq!(world.create(&first).await?.map(|made| made.size()), [Some(1), None][n as usize]);
+    barrier.await?;
     world.barrier().await
 }
 

@@ -152,12 +152,11 @@ fn the_end_of_main_still_delivers_what_was_queued() {
 
 #[tokio::test]
 async fn a_close_tells_of_a_failed_send_and_frees_the_port() {
-    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let rank =
-        Endpoint::bind(accelwire_core::ompi::Rank(0), &[address], Config::default()).unwrap();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let rank = Endpoint::bind(Rank(0), &[address], Config::default()).unwrap();
     drop(rank.start_send(to(7, 0), vec![1]));
     assert!(matches!(soon(rank.close()).await, Err(Error::Undelivered { .. })));
-    std::net::TcpListener::bind(address).unwrap();
+    TcpListener::bind(address).unwrap();
 }
 
 #[tokio::test]

@@ -1,11 +1,13 @@
 //! The caller's memory in a typed call, such as the blocking endpoint's `allreduce`.
 
 use alloc::vec::Vec;
-use core::{mem, slice};
+use core::{iter, mem, slice};
 
-use super::Element;
+use super::{Complex, Element};
+use crate::SendBuf;
 
-/// Values that a collective replaces with equally many: a `Vec`, a slice, an array or one number.
+/// Values that a call reads, or replaces with equally many: a `Vec`, a slice, an array, one value,
+/// or [`Strided`] parts of a slice.
 ///
 /// An endpoint owns the values while it works. A `Vec` is moved there and back, which costs nothing.
 /// The others are copied both ways, through a spare vector that the endpoint keeps.
@@ -13,26 +15,117 @@ pub trait Buffer {
     /// The type of each value.
     type Element: Element;
 
-    /// Gives its values, in the memory of `spare` if it has to copy them.
-    fn lend(&mut self, spare: &mut Vec<Self::Element>) -> Vec<Self::Element>;
+    /// The runs of memory that hold its values, in order.
+    fn runs(&mut self) -> impl Iterator<Item = &mut [Self::Element]>;
 
-    /// Takes the result, and leaves in `spare` any memory that it does not keep.
-    fn restore(&mut self, result: Vec<Self::Element>, spare: &mut Vec<Self::Element>);
+    /// Gives its values, in the memory of `spare` if it has to copy them.
+    fn lend(&mut self, spare: &mut Vec<Self::Element>) -> Vec<Self::Element> {
+        spare.clear();
+        self.runs().for_each(|run| spare.extend_from_slice(run));
+        mem::take(spare)
+    }
+
+    /// Takes as much of the result as fits, and leaves in `spare` any memory that it does not keep.
+    fn restore(&mut self, result: Vec<Self::Element>, spare: &mut Vec<Self::Element>) {
+        fill(self, &result);
+        *spare = result;
+    }
+}
+
+/// Runs of equal length at equal distances in a slice, such as a matrix's column. Only they travel.
+///
+/// A send takes one in place of a `Vec`, and a collective in place of a slice.
+///
+/// ```
+/// use accelwire_core::ompi::collective::Strided;
+///
+/// let (mut matrix, width) = ([0; 6], 3);
+/// Strided::new_mut(&mut matrix[1..], 1, width).fill(&[7, 8]);
+/// assert_eq!(matrix, [0, 7, 0, 0, 8, 0]);
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[doc(alias = "MPI_Type_vector")]
+pub struct Strided<S> {
+    values: S,
+    run: usize,
+    stride: usize,
+}
+
+impl<'a, T> Strided<&'a [T]> {
+    /// The first `run` of every `stride` values, up to the slice's end.
+    ///
+    /// # Panics
+    ///
+    /// If `stride` is 0, or less than `run`.
+    #[track_caller]
+    pub fn new(values: &'a [T], run: usize, stride: usize) -> Self {
+        assert!(stride >= run.max(1), "runs of {run} values cannot begin every {stride}");
+        Self { values, run, stride }
+    }
+}
+
+impl<'a, T: Element> Strided<&'a mut [T]> {
+    /// As [`new`](Strided::new), to write to.
+    #[track_caller]
+    pub fn new_mut(values: &'a mut [T], run: usize, stride: usize) -> Self {
+        let Strided { run, stride, .. } = Strided::new(values, run, stride);
+        Self { values, run, stride }
+    }
+
+    /// Writes what a started receive has brought to its first places, as far as both go.
+    pub fn fill(&mut self, values: &[T]) {
+        fill(self, values);
+    }
+}
+
+impl<T: Element> From<Strided<&[T]>> for SendBuf<T> {
+    fn from(Strided { values, run, stride }: Strided<&[T]>) -> Self {
+        let mut packed = Vec::with_capacity(values.len().div_ceil(stride) * run.min(values.len()));
+        for row in values.chunks(stride) {
+            packed.extend(row.iter().take(run));
+        }
+        Self::values(packed)
+    }
+}
+
+fn fill<B: Buffer + ?Sized>(buffer: &mut B, mut values: &[B::Element]) {
+    for run in buffer.runs() {
+        let len = run.len().min(values.len());
+        run[..len].copy_from_slice(&values[..len]);
+        values = &values[len..];
+    }
+}
+
+impl<T: Element> Buffer for Strided<&mut [T]> {
+    type Element = T;
+
+    fn runs(&mut self) -> impl Iterator<Item = &mut [T]> {
+        self.values.chunks_mut(self.stride).map(|row| {
+            let len = row.len().min(self.run);
+            &mut row[..len]
+        })
+    }
 }
 
 /// No values, as for a barrier.
 impl Buffer for () {
     type Element = u8;
 
+    fn runs(&mut self) -> impl Iterator<Item = &mut [u8]> {
+        iter::empty()
+    }
+
     fn lend(&mut self, _: &mut Vec<u8>) -> Vec<u8> {
         Vec::new()
     }
-
-    fn restore(&mut self, _: Vec<u8>, _: &mut Vec<u8>) {}
 }
 
 impl<T: Element> Buffer for Vec<T> {
     type Element = T;
+
+    fn runs(&mut self) -> impl Iterator<Item = &mut [T]> {
+        iter::once(&mut self[..])
+    }
 
     fn lend(&mut self, _: &mut Vec<T>) -> Vec<T> {
         mem::take(self)
@@ -46,38 +139,31 @@ impl<T: Element> Buffer for Vec<T> {
 impl<T: Element> Buffer for [T] {
     type Element = T;
 
-    fn lend(&mut self, spare: &mut Vec<T>) -> Vec<T> {
-        spare.clear();
-        spare.extend_from_slice(self);
-        mem::take(spare)
-    }
-
-    fn restore(&mut self, result: Vec<T>, spare: &mut Vec<T>) {
-        self.copy_from_slice(&result);
-        *spare = result;
+    fn runs(&mut self) -> impl Iterator<Item = &mut [T]> {
+        iter::once(self)
     }
 }
 
 impl<T: Element, const N: usize> Buffer for [T; N] {
     type Element = T;
 
-    fn lend(&mut self, spare: &mut Vec<T>) -> Vec<T> {
-        self[..].lend(spare)
-    }
-
-    fn restore(&mut self, result: Vec<T>, spare: &mut Vec<T>) {
-        self[..].restore(result, spare);
+    fn runs(&mut self) -> impl Iterator<Item = &mut [T]> {
+        iter::once(&mut self[..])
     }
 }
 
-impl<T: Element> Buffer for T {
-    type Element = T;
+/// One impl for every `Element` would overlap with those above.
+macro_rules! single {
+    ($($element:ty),*) => {$(
+        impl Buffer for $element {
+            type Element = Self;
 
-    fn lend(&mut self, spare: &mut Vec<T>) -> Vec<T> {
-        slice::from_mut(self).lend(spare)
-    }
-
-    fn restore(&mut self, result: Vec<T>, spare: &mut Vec<T>) {
-        slice::from_mut(self).restore(result, spare);
-    }
+            fn runs(&mut self) -> impl Iterator<Item = &mut [Self]> {
+                iter::once(slice::from_mut(self))
+            }
+        }
+    )*};
 }
+
+single!(u8, i8, u16, i16, u32, i32, u64, i64, u128, i128, usize, isize, f32, f64, bool, char);
+single!(Complex<f32>, Complex<f64>);

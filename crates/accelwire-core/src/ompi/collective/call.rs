@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::Op;
-use crate::ompi::{Rank, Tag};
+use crate::ompi::{Grid, Group, Rank, Tag};
 
 /// A collective and its arguments. Every member of the communicator must make the same call.
 ///
@@ -76,6 +76,67 @@ pub enum Call<'a> {
         /// How many come from each rank.
         receive_counts: &'a [usize],
     },
+    /// `MPI_Scan`: each rank gets the values of all ranks up to itself, combined.
+    Scan {
+        /// How to combine them.
+        op: Op,
+    },
+    /// `MPI_Exscan`: as `Scan`, without the rank's own values. Rank 0 is due no result.
+    Exscan {
+        /// How to combine them.
+        op: Op,
+    },
+    /// `MPI_Reduce_scatter`: each rank gets its share of all ranks' values, combined.
+    ReduceScatter {
+        /// The length of each rank's share.
+        counts: &'a [usize],
+        /// How to combine the values.
+        op: Op,
+    },
+    /// `MPI_Reduce_scatter_block`: as `ReduceScatter`, with equal shares.
+    ReduceScatterBlock {
+        /// How to combine the values.
+        op: Op,
+    },
+    /// `MPI_Comm_dup`: makes a communicator with the same ranks. This call and the next four leave
+    /// the values as they are, and have only one [`Form`].
+    Dup,
+    /// `MPI_Comm_split`: makes a communicator of the ranks that give the same colour.
+    Split {
+        /// With none, as with `MPI_UNDEFINED`, we get no communicator.
+        colour: Option<u32>,
+        /// The new ranks are in order of this, and then of their present rank.
+        key: i32,
+    },
+    /// `MPI_Comm_split_type` with `MPI_COMM_TYPE_SHARED`: makes a communicator of each host's ranks.
+    SplitByHost {
+        /// As for `Split`. With none, we get no communicator.
+        key: Option<i32>,
+    },
+    /// `MPI_Comm_create`: makes a communicator of a group's members. Other ranks get none.
+    Create {
+        /// Some of the communicator's members, each of which must give the same group.
+        group: &'a Group,
+    },
+    /// `MPI_Cart_create`: as `Create`, of the first ranks.
+    Cart {
+        /// Says how many, which must not be more than the communicator has.
+        grid: &'a Grid,
+    },
+}
+
+/// A [`Call`] in one of MPI's forms, which send different messages. Every member must use the same.
+///
+/// A `Call` by itself stands for the blocking function with separate buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Form<'a> {
+    /// The collective.
+    pub call: Call<'a>,
+    /// See [`Call::non_blocking`].
+    pub is_non_blocking: bool,
+    /// See [`Call::in_place`].
+    pub is_in_place: bool,
 }
 
 /// Which MPI function a collective, or one of its messages, belongs to. It displays as that name.
@@ -104,6 +165,9 @@ pub enum Kind {
     Scatterv,
     CommDup,
     CommSplit,
+    CommSplitType,
+    CommCreate,
+    CartCreate,
     /// Any non-blocking collective. Open MPI also makes communicators with these.
     NonBlocking,
 }
@@ -132,7 +196,19 @@ const TAGGED: [(Kind, &str); 17] = [
     (Kind::Scatterv, "MPI_Scatterv"),
 ];
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// The form whose name begins with `MPI_I`, such as `MPI_Ibarrier`. It does not hold up later
+    /// collectives of its communicator, so several can be in flight.
+    pub fn non_blocking(self) -> Form<'a> {
+        Form { is_non_blocking: true, ..self.into() }
+    }
+
+    /// The form in which real ranks give `MPI_IN_PLACE`. That changes the messages only of
+    /// `MPI_Alltoall`, `MPI_Alltoallv` and `MPI_Iallreduce`.
+    pub fn in_place(self) -> Form<'a> {
+        Form::from(self).in_place()
+    }
+
     /// Which function it is.
     pub fn kind(self) -> Kind {
         match self {
@@ -148,6 +224,15 @@ impl Call<'_> {
             Self::Allgatherv { .. } => Kind::Allgatherv,
             Self::Alltoall => Kind::Alltoall,
             Self::Alltoallv { .. } => Kind::Alltoallv,
+            Self::Scan { .. } => Kind::Scan,
+            Self::Exscan { .. } => Kind::Exscan,
+            Self::ReduceScatter { .. } => Kind::ReduceScatter,
+            Self::ReduceScatterBlock { .. } => Kind::ReduceScatterBlock,
+            Self::Dup => Kind::CommDup,
+            Self::Split { .. } => Kind::CommSplit,
+            Self::SplitByHost { .. } => Kind::CommSplitType,
+            Self::Create { .. } => Kind::CommCreate,
+            Self::Cart { .. } => Kind::CartCreate,
         }
     }
 
@@ -167,9 +252,29 @@ impl Call<'_> {
     /// Its reduction, if it has one.
     pub fn op(self) -> Option<Op> {
         match self {
-            Self::Reduce { op, .. } | Self::Allreduce { op } => Some(op),
+            Self::Reduce { op, .. }
+            | Self::Allreduce { op }
+            | Self::Scan { op }
+            | Self::Exscan { op }
+            | Self::ReduceScatter { op, .. }
+            | Self::ReduceScatterBlock { op } => Some(op),
             _ => None,
         }
+    }
+}
+
+impl Form<'_> {
+    /// See [`Call::in_place`].
+    #[must_use]
+    pub fn in_place(self) -> Self {
+        Self { is_in_place: true, ..self }
+    }
+}
+
+impl<'a> From<Call<'a>> for Form<'a> {
+    #[inline]
+    fn from(call: Call<'a>) -> Self {
+        Self { call, is_non_blocking: false, is_in_place: false }
     }
 }
 
@@ -192,7 +297,12 @@ impl fmt::Display for Kind {
         f.pad(match self {
             Self::CommDup => "MPI_Comm_dup",
             Self::CommSplit => "MPI_Comm_split",
-            Self::NonBlocking => "a non-blocking collective or the making of a communicator",
+            Self::CommSplitType => "MPI_Comm_split_type",
+            Self::CommCreate => "MPI_Comm_create",
+            Self::CartCreate => "MPI_Cart_create",
+            Self::NonBlocking => {
+                "a non-blocking collective or the making of a communicator, window or file"
+            }
             &tagged => TAGGED[tagged as usize].1,
         })
     }

@@ -2,6 +2,7 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::fmt;
 use core::time::Duration;
 
 use crate::ompi::Tag;
@@ -23,9 +24,14 @@ pub struct Config {
     /// It takes 16 bytes or more at a time, and there sums of 8 and 16 bits saturate, and a
     /// minimum or maximum picks the other operand on a tie or a NaN. With this set, so do we.
     pub avx_reductions: bool,
-    /// If the real ranks have the `han` component, as 5.0 does by default: a number for the host
-    /// of each rank in `MPI_COMM_WORLD`. We follow `han` where it steps aside, and refuse elsewhere.
-    pub han_hosts: Option<Vec<u32>>,
+    /// A number for the host of each rank in `MPI_COMM_WORLD`. Only `han` and
+    /// [`SplitByHost`](super::Call::SplitByHost) need it. By default it is empty.
+    pub hosts: Vec<u32>,
+    /// Whether the real ranks have the `han` component, as 5.0 does by default.
+    pub han: bool,
+    /// Whether they have `coll/cuda`. It keeps `han` from giving up a reduce on unequal hosts, so
+    /// that each begins with `han`'s survey.
+    pub coll_cuda: bool,
     /// Why collectives cannot work in this job, and what to do. Each then fails with this text.
     pub refusal: Option<String>,
     /// How long a message of a collective that we have not called may lie before it is reported as a
@@ -43,7 +49,9 @@ impl Default for Config {
             component: Component::default(),
             release: Release::default(),
             avx_reductions: false,
-            han_hosts: None,
+            hosts: Vec::new(),
+            han: false,
+            coll_cuda: false,
             refusal: None,
             stray_timeout: Duration::from_secs(1),
             max_kept_bytes: 256 << 20,
@@ -72,7 +80,8 @@ pub struct Release {
     pub major: u16,
     /// The 0 of 5.0.10.
     pub minor: u16,
-    /// The 10 of 5.0.10, if known. Only an alltoallv with an empty share needs it.
+    /// The 10 of 5.0.10, if known. Non-blocking collectives, the making of a communicator and an
+    /// alltoallv with an empty share need it.
     pub patch: Option<u16>,
 }
 
@@ -83,16 +92,35 @@ impl Release {
     }
 
     /// Whether it is `other` or later, unless that hangs on an unknown patch number.
-    pub(super) fn is_at_least(self, other: (u16, u16, u16)) -> Option<bool> {
+    pub(in crate::ompi) fn is_at_least(self, other: (u16, u16, u16)) -> Option<bool> {
         if (self.major, self.minor) == (other.0, other.1) {
             return self.patch.map(|patch| patch >= other.2);
         }
         Some((self.major, self.minor) > (other.0, other.1))
     }
 
-    /// The tag of a communicator's first non-blocking collective. Later ones count down.
-    pub fn first_non_blocking_tag(self) -> Tag {
-        Tag(if self.major < 5 { -27 } else { -34 })
+    /// The tag of a communicator's first non-blocking collective, unless that hangs on an unknown
+    /// patch number. Later ones count down (`coll_tags.h`).
+    pub fn first_non_blocking_tag(self) -> Option<Tag> {
+        for (since, tag) in [((5, 0, 11), -34), ((5, 0, 0), -33), ((4, 1, 9), -29)] {
+            if self.is_at_least(since)? {
+                return Some(Tag(tag));
+            }
+        }
+        Some(Tag(-27))
+    }
+
+    /// Whether it came after the last of its series whose tags and algorithms we know.
+    pub fn is_newer_than_known(self) -> bool {
+        let first_unknown = if self.major < 5 { (4, 1, 10) } else { (5, 0, 12) };
+        self.is_at_least(first_unknown) == Some(true)
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)?;
+        self.patch.map_or(Ok(()), |patch| write!(f, ".{patch}"))
     }
 }
 

@@ -61,12 +61,28 @@ pub enum Error {
         /// How many there should be.
         expected: usize,
     },
-    /// The caller asked for a bitwise or logical reduction of floats.
-    #[error("{op:?} is only for integers")]
+    /// The caller's reduction is not defined for the type of its values.
+    #[error("the reduction {op:?} does not take `{element}`; `Op`'s docs list what does")]
     #[non_exhaustive]
-    IntegersOnly {
+    WrongElement {
         /// The reduction.
         op: Op,
+        /// The type's name.
+        element: &'static str,
+    },
+    /// Another rank sent bytes that are no value of our type, such as a `bool` of 2.
+    #[error("the result has bytes that are no `{element}`; give every rank the same type")]
+    #[non_exhaustive]
+    InvalidValue {
+        /// The type's name.
+        element: &'static str,
+    },
+    /// The caller's group has a rank that is not in the communicator.
+    #[error("the group has rank {rank} of MPI_COMM_WORLD, which is not in this communicator")]
+    #[non_exhaustive]
+    NotInParent {
+        /// The rank.
+        rank: Rank,
     },
     /// The call's data cannot be held in memory, or it has more than 16,777,216 ranks.
     #[error("the call is too large for this machine; check its counts")]
@@ -78,18 +94,30 @@ pub enum Error {
         /// [`Config::refusal`](super::Config::refusal).
         reason: String,
     },
-    /// The real ranks would run this call through `han`.
+    /// The real ranks would run this call through `han`, on top of `basic`.
     #[error(
-        "Open MPI uses its `han` component where a communicator spans hosts and has several ranks \
-         on one, and this rank cannot follow it; give mpirun `--mca coll ^han`"
+        "this rank follows `han` only beside `tuned`; add `han` to what `--mca coll` leaves out"
     )]
     Han,
-    /// Releases differ in whether an alltoallv sends an empty share, and the job's is not known.
+    /// Real ranks would put this call's shares in the wrong places.
     #[error(
-        "an empty share needs the real ranks' exact release; set OMPI_VERSION, or \
-         `collective.release`, to what `ompi_info --version` prints"
+        "Open MPI's `han` misplaces the shares of this {kind}, as the ranks do not go round the hosts \
+         in one order; use rank 0 as the root, or give mpirun `--mca coll ^han`"
+    )]
+    #[non_exhaustive]
+    HanMisplaces {
+        /// The call.
+        kind: Kind,
+    },
+    /// This call's messages differ between patch releases, and the job's is not known.
+    #[error(
+        "this call needs the real ranks' exact release; set OMPI_VERSION, or `collective.release`, \
+         to what `ompi_info --version` prints"
     )]
     UnknownRelease,
+    /// The ranks were not started by a launcher that says where each is.
+    #[error("the ranks' hosts are not known; give `collective.hosts` a number for each rank")]
+    UnknownHosts,
     /// An earlier collective failed halfway, so its messages could be taken for this one's.
     #[error("the communicator is unusable since its {kind} failed: {cause}")]
     #[non_exhaustive]

@@ -27,12 +27,18 @@ mod config;
 mod error;
 mod op;
 mod plan;
+mod structs;
 mod values;
 
-pub use self::buffer::Buffer;
-pub use self::call::{Call, Kind};
+pub use num_complex::Complex;
+
+pub use self::buffer::{Buffer, Strided};
+pub use self::call::{Call, Form, Kind};
 pub use self::config::{Component, Config, Release};
 pub use self::error::Error;
-pub use self::op::Op;
-pub use self::plan::{Action, Area, Caller, Plan, Region};
-pub use self::values::{Element, Values};
+pub use self::op::{Combiner, Op, UserOp};
+pub use self::plan::{Action, Area, Caller, Han, Layer, Plan, Region};
+pub use self::structs::Located;
+pub use self::values::Values;
+pub use crate::element;
+pub use crate::support::{Element, Plain};

@@ -1,50 +1,41 @@
-//! The numbers that collectives carry.
+//! The vectors that collectives carry.
 
 use alloc::vec::Vec;
 use core::any::Any;
-use core::fmt;
+use core::{fmt, mem};
 
-use super::op::Arithmetic;
-use super::{Error, Op};
-use crate::support::AnyVec;
+use super::{Combiner, Element, Error, Op};
+use crate::support::{AnyVec, ElementType, resize};
 
-/// A number that collectives can carry: an integer of 8 to 64 bits, `f32` or `f64`.
-pub trait Element: bytemuck::Pod + Send + Sync + Arithmetic + Stored {}
-
-/// A vector of any one [`Element`] type. Converting to and from a `Vec` copies nothing.
+/// A vector of any one [`Element`] type. Converting to and from a `Vec` copies nothing, unless the
+/// elements must be packed.
 #[derive(Clone, PartialEq)]
 pub struct Values(Typed);
 
-type Combiner = fn(Op, &[u8], &mut [u8], bool, bool);
-
-/// Puts a `Vec` into [`Values`]. Users cannot name it, which seals [`Element`].
-pub trait Stored: Sized {
-    fn store(vec: Vec<Self>) -> Values;
-}
-
-macro_rules! elements {
-    ($($variant:ident $element:ty),*) => {
+macro_rules! numbers {
+    ($($variant:ident $number:ty),*) => {
+        /// The commonest types need no box, so that a warm call allocates nothing.
         #[derive(Clone, PartialEq)]
         enum Typed {
-            $($variant(Vec<$element>),)*
-            /// The buffer of a send or a receive, which no collective takes.
+            $($variant(Vec<$number>),)*
             Any(AnyVec),
         }
 
-        $(impl Element for $element {}
-
-        impl Stored for $element {
+        impl<T: Element> From<Vec<T>> for Values {
             #[inline]
-            fn store(vec: Vec<Self>) -> Values {
-                Values(Typed::$variant(vec))
+            fn from(mut vec: Vec<T>) -> Self {
+                $(if let Some(numbers) = (&mut vec as &mut dyn Any).downcast_mut() {
+                    return Self(Typed::$variant(mem::take(numbers)));
+                })*
+                Self::from_any(AnyVec::new(vec))
             }
-        })*
+        }
     };
 }
 
-elements!(U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F32 f32, F64 f64);
+numbers!(U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64, F32 f32, F64 f64);
 
-/// Evaluates `$body` with `$vec` bound to the vector, whatever its type.
+/// Evaluates `$body` with `$vec` bound to a vector of numbers, or else `$other`.
 macro_rules! with_vec {
     ($typed:expr, $vec:ident => $body:expr, $any:pat => $other:expr) => {
         with_vec!($typed, $vec => $body, $any => $other; U8 I8 U16 I16 U32 I32 U64 I64 F32 F64)
@@ -60,7 +51,7 @@ macro_rules! with_vec {
 impl Values {
     /// The vector, if its elements are `T`s, as they were when it was put in.
     pub fn into_vec<T: 'static>(mut self) -> Option<Vec<T>> {
-        self.get_mut().map(core::mem::take)
+        self.get_mut().map(mem::take)
     }
 
     /// The vector, if its elements are `T`s.
@@ -71,7 +62,7 @@ impl Values {
 
     /// How many elements it has.
     pub fn len(&self) -> usize {
-        with_vec!(&self.0, vec => vec.len(), any => any.bytes().len() / any.element_size().max(1))
+        with_vec!(&self.0, vec => vec.len(), any => any.len())
     }
 
     /// Whether it has none.
@@ -79,9 +70,13 @@ impl Values {
         self.len() == 0
     }
 
-    /// Its elements as they travel, in this machine's byte order.
+    pub(in crate::ompi) fn from_any(values: AnyVec) -> Self {
+        Self(Typed::Any(values))
+    }
+
+    /// Its elements as they travel, between [`pack`](Self::pack) and [`unpack`](Self::unpack).
     #[inline]
-    pub fn as_bytes(&self) -> &[u8] {
+    pub(in crate::ompi) fn as_bytes(&self) -> &[u8] {
         with_vec!(&self.0, vec => bytemuck::cast_slice(vec), any => any.bytes())
     }
 
@@ -90,61 +85,47 @@ impl Values {
         with_vec!(&mut self.0, vec => bytemuck::cast_slice_mut(vec), any => any.bytes_mut())
     }
 
-    pub(in crate::ompi) fn element_size(&self) -> usize {
-        fn of<T>(_: &[T]) -> usize {
-            size_of::<T>()
-        }
-        with_vec!(&self.0, vec => of(vec), any => any.element_size().max(1))
-    }
-
-    pub(in crate::ompi) fn allows(&self, op: Op) -> bool {
-        fn of<T: Element>(_: &[T], op: Op) -> bool {
-            op.applies_to::<T>()
-        }
-        with_vec!(&self.0, vec => of(vec, op), _ => false)
-    }
-
-    /// [`Op::combine`] for its type, on bytes that are aligned for that.
-    pub(in crate::ompi) fn combiner(&self) -> Combiner {
-        fn of<T: Element>(_: &[T]) -> Combiner {
-            |op, from, into, swapped, avx| {
-                op.combine::<T>(
-                    bytemuck::cast_slice(from),
-                    bytemuck::cast_slice_mut(into),
-                    swapped,
-                    avx,
-                );
-            }
-        }
-        with_vec!(&self.0, vec => of(vec), _ => |_, _, _, _, _| {})
-    }
-
-    /// Adds zeros up to `len` bytes.
-    pub(in crate::ompi) fn resize_bytes(&mut self, len: usize) -> Result<(), Error> {
-        let count = len / self.element_size();
-        with_vec!(&mut self.0, vec => {
-            vec.try_reserve_exact(count.saturating_sub(vec.len())).map_err(|_| Error::TooLarge)?;
-            vec.resize(count, Default::default());
-        }, any => any.resize(count).ok_or(Error::TooLarge)?);
-        Ok(())
-    }
-
-    pub(in crate::ompi) fn truncate_bytes(&mut self, len: usize) {
-        let count = len / self.element_size();
-        with_vec!(&mut self.0, vec => vec.truncate(count), any => _ = any.resize(count));
-    }
-}
-
-impl<T: Element> From<Vec<T>> for Values {
     #[inline]
-    fn from(vec: Vec<T>) -> Self {
-        T::store(vec)
+    pub(in crate::ompi) fn pack(&mut self) {
+        if let Typed::Any(any) = &mut self.0 {
+            any.pack();
+        }
     }
-}
 
-impl Values {
-    pub(in crate::ompi) fn from_any(values: AnyVec) -> Self {
-        Self(Typed::Any(values))
+    #[inline]
+    pub(in crate::ompi) fn unpack(&mut self) -> Result<(), Error> {
+        let Typed::Any(any) = &mut self.0 else { return Ok(()) };
+        any.unpack(any.bytes().len())
+            .then_some(())
+            .ok_or(Error::InvalidValue { element: any.element().name })
+    }
+
+    pub(in crate::ompi) fn element_size(&self) -> usize {
+        self.element().size
+    }
+
+    #[inline]
+    pub(in crate::ompi) fn combiner(&self, op: Op, avx: bool) -> Result<Combiner, Error> {
+        let ElementType { id, name, .. } = self.element();
+        op.combiner_for(id, avx).ok_or(Error::WrongElement { op, element: name })
+    }
+
+    /// Cuts it to `len` bytes, or adds zeros.
+    pub(in crate::ompi) fn resize_bytes(&mut self, len: usize) -> Result<(), Error> {
+        if len == self.as_bytes().len() {
+            return Ok(());
+        }
+        let count = len / self.element_size();
+        with_vec!(&mut self.0, vec => resize(vec, count, Default::default()), any => any.resize(count))
+            .ok_or(Error::TooLarge)
+    }
+
+    #[inline]
+    fn element(&self) -> ElementType {
+        fn of<T: Element>(_: &[T]) -> ElementType {
+            ElementType::of::<T>()
+        }
+        with_vec!(&self.0, vec => of(vec), any => any.element())
     }
 }
 
@@ -157,9 +138,6 @@ impl Default for Values {
 
 impl fmt::Debug for Values {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn name<T>(_: &[T]) -> &'static str {
-            core::any::type_name::<T>()
-        }
-        with_vec!(&self.0, vec => write!(f, "[{}; {}]", name(vec), vec.len()), any => any.fmt(f))
+        write!(f, "[{}; {}]", self.element().name, self.len())
     }
 }

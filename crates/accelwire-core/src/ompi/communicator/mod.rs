@@ -1,18 +1,20 @@
 //! MPI's communicators: who belongs to each, and how ranks agree on a new one's context id.
 
 mod agreement;
+mod grid;
 mod group;
 mod table;
 
 pub(super) use self::agreement::{Agreement, Next};
-pub(super) use self::group::{Group, Han};
-pub(super) use self::table::Communicators;
+pub use self::grid::{Grid, GridError};
+pub use self::group::Group;
+pub(super) use self::table::{Communicators, Entry};
 use super::{Context, Envelope, Pattern, Rank, Tag};
 
 /// Names a set of ranks that has its own numbering, and its own space of messages.
 ///
-/// An [`Endpoint`](super::endpoint::Endpoint) gives the first, `world`, and makes the others with
-/// `dup` and `split`. In a send, receive or probe with its [`context`](Self::context), ranks are the
+/// An [`Endpoint`](super::endpoint::Endpoint) gives the first, `world`, and collectives such as
+/// `dup` and `split` make the others. In a send, receive or probe with its [`context`](Self::context), ranks are the
 /// communicator's own, and so is the source in the status. Errors and timeouts always name ranks as
 /// `MPI_COMM_WORLD` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -8,8 +8,8 @@ use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::mem;
 
-use super::{Communicator, Group, Han};
-use crate::ompi::collective::{self, Config};
+use super::{Communicator, Group};
+use crate::ompi::collective::{self, Config, Han, Layer};
 use crate::ompi::endpoint::{Cause, Error, Status};
 use crate::ompi::{Context, Envelope, Pattern, Rank, Tag};
 
@@ -39,14 +39,19 @@ pub(in crate::ompi) struct Communicators {
 pub(in crate::ompi) struct Entry {
     pub handle: Communicator,
     pub group: Group,
-    pub han: Han,
-    /// The slots of its collectives that have not ended. Only the first is running.
+    pub han: Option<Han>,
+    /// The communicators that `han` has made behind it, which are freed with it.
+    pub hidden: Vec<(Layer, Communicator)>,
+    /// The slots of its blocking collective that is running, and of all that were started later.
     pub queue: VecDeque<u32>,
+    /// How many of its collectives have not ended.
+    pub unfinished: usize,
     /// What its collectives fail with, now that one has failed halfway.
     pub broken: Option<collective::Error>,
     /// The first member to have gone, in `MPI_COMM_WORLD`.
     pub lost: Option<(Rank, Cause)>,
-    next_tag: Tag,
+    /// How many non-blocking tags it has taken, since they last started again.
+    taken_tags: i32,
     state: State,
 }
 
@@ -61,7 +66,7 @@ impl Communicators {
     pub fn new(rank: Rank, size: u32, config: &Config) -> Self {
         let (entries, reserved, draining) = Default::default();
         let mut table = Self { entries, reserved, draining, lowest_free: FIRST_ID };
-        table.add(Context::WORLD.id(), Group::World { size }, rank, config);
+        table.add(Context::WORLD.id(), Group::world(size), rank, config);
         table
     }
 
@@ -70,17 +75,20 @@ impl Communicators {
         let earlier = self.get(id.into()).map(|entry| entry.handle.context);
         let context = earlier.map_or(id.into(), |earlier| Context(earlier.0 + GENERATION));
         let handle = Communicator { context, rank, size: group.size() };
+        let hosts = config.han.then(|| group.hosts(&config.hosts)).flatten();
         self.reserved.remove(&id);
         let index = usize::from(id);
         self.entries.resize_with(self.entries.len().max(index + 1), || None);
         self.entries[index] = Some(Box::new(Entry {
             handle,
-            han: group.han(config.han_hosts.as_deref()),
+            han: hosts.and_then(|hosts| Han::new(&hosts, rank)),
+            hidden: Vec::new(),
+            unfinished: 0,
             group,
             queue: VecDeque::new(),
             broken: None,
             lost: None,
-            next_tag: config.release.first_non_blocking_tag(),
+            taken_tags: 0,
             state: State::Live,
         }));
         handle
@@ -93,6 +101,12 @@ impl Communicators {
             self.entries.get_mut(usize::from(handle.context.id())).and_then(Option::as_deref_mut);
         let entry = entry.filter(|entry| entry.handle == handle && entry.state == State::Live);
         entry.ok_or(collective::Error::Freed)
+    }
+
+    pub fn group(&self, handle: Communicator) -> Result<Group, collective::Error> {
+        let entry = self.get(handle.context);
+        let entry = entry.filter(|entry| entry.handle == handle && entry.state == State::Live);
+        entry.map(|entry| entry.group.clone()).ok_or(collective::Error::Freed)
     }
 
     #[inline]
@@ -125,13 +139,12 @@ impl Communicators {
     pub fn reclaim(&mut self, receiving: &BTreeSet<Context>) {
         for id in mem::take(&mut self.draining) {
             let entry = self.entry(id);
-            if receiving.contains(&id) || !entry.queue.is_empty() {
+            if receiving.contains(&id) || entry.unfinished > 0 {
                 self.draining.push(id);
-            // Messages of a failed collective may still come, so its id is never used again. Nor is
-            // one that has run out of generations.
-            } else if entry.broken.is_none() && entry.handle.context.0 <= u32::MAX - GENERATION {
-                entry.state = State::Free;
-                self.lowest_free = self.lowest_free.min(id.id());
+            // Messages of a failed collective may still come, so its ids are never used again.
+            } else if entry.broken.is_none() {
+                let hidden = mem::take(&mut entry.hidden).into_iter();
+                hidden.map(|(_, hidden)| hidden.context).chain([id]).for_each(|id| self.vacate(id));
             }
         }
     }
@@ -195,13 +208,14 @@ impl Communicators {
         | Err(
             Error::Truncated { status, .. }
             | Error::TooLong { status }
-            | Error::Uneven { status, .. },
+            | Error::Uneven { status, .. }
+            | Error::InvalidValue { status },
         )) = result
         else {
             return None;
         };
         let context = Some(status.envelope.context).filter(|&id| id != Context::WORLD)?;
-        Some((&mut status.envelope, self.get(context)?))
+        (status.envelope.rank != Rank::NULL).then_some((&mut status.envelope, self.get(context)?))
     }
 
     #[inline]
@@ -218,6 +232,15 @@ impl Communicators {
         }
     }
 
+    /// Lets an id be used again, unless it has run out of generations.
+    fn vacate(&mut self, id: Context) {
+        let entry = self.entry(id);
+        if entry.handle.context.0 <= u32::MAX - GENERATION {
+            entry.state = State::Free;
+            self.lowest_free = self.lowest_free.min(id.id());
+        }
+    }
+
     fn is_free(&self, id: u16) -> bool {
         (FIRST_ID..NO_ID).contains(&id)
             && self.get(id.into()).is_none_or(|entry| entry.state == State::Free)
@@ -228,11 +251,22 @@ impl Communicators {
 impl Entry {
     /// The tag of its next non-blocking collective.
     pub fn take_tag(&mut self, config: &Config) -> Tag {
-        if self.next_tag <= LAST_NON_BLOCKING_TAG {
-            self.next_tag = config.release.first_non_blocking_tag();
+        // No plan takes a tag unless the release is known.
+        let first = config.release.first_non_blocking_tag().map_or(0, |tag| tag.0);
+        if first - self.taken_tags <= LAST_NON_BLOCKING_TAG.0 {
+            self.taken_tags = 0;
         }
-        let next = Tag(self.next_tag.0 - 1);
-        mem::replace(&mut self.next_tag, next)
+        self.taken_tags += 1;
+        Tag(first + 1 - self.taken_tags)
+    }
+
+    /// The communicator that carries a layer's messages, if it has been made.
+    #[inline]
+    pub fn carrier(&self, layer: Layer) -> Option<Communicator> {
+        if layer == Layer::Own {
+            return Some(self.handle);
+        }
+        self.hidden.iter().find(|hidden| hidden.0 == layer).map(|hidden| hidden.1)
     }
 
     fn world_rank(&self, rank: Rank) -> Result<Rank, Error> {

@@ -5,12 +5,10 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::marker::PhantomData;
 
-use bytemuck::Pod;
-
 use super::collectives::Loan;
 use crate::SendBuf;
 use crate::ompi::collective::Values;
-use crate::support::{AnyVec, Len, SendKind, set_len};
+use crate::support::{AnyVec, Element, Len, SendKind, set_len};
 
 /// What a receive fills. A large message goes from the socket straight into any kind.
 ///
@@ -59,8 +57,8 @@ impl RecvBuf {
     }
 }
 
-impl<T: Pod + Send + Sync> RecvBuf<T> {
-    /// Numbers, or any other `Pod` values. [`Status::count`](super::Status::count) says how many came.
+impl<T: Element> RecvBuf<T> {
+    /// Values of any [`Element`]. [`Status::count`](super::Status::count) says how many came.
     #[inline]
     pub fn values(values: Vec<T>) -> Self {
         Self::new(AnyVec::unless_bytes(values).map_or_else(Kind::Bytes, Kind::Values), false)
@@ -144,6 +142,12 @@ impl Memory {
             }
         }
         self.bytes()
+    }
+
+    /// Turns a message of `len` bytes into values, if they need that, and says whether it could.
+    #[inline]
+    pub(super) fn unpack(&mut self, len: usize) -> bool {
+        if let Kind::Values(values) = &mut self.kind { values.unpack(len) } else { true }
     }
 
     /// The buffer for the event that ends the receive.

@@ -8,7 +8,7 @@ use super::outgoing::Mode;
 use super::requests::{Interest, Receive, State, Work};
 use super::{Endpoint, Error, Event, RecvBuf, Request, Status};
 use crate::SendBuf;
-use crate::ompi::{Envelope, Pattern, Rank};
+use crate::ompi::{Envelope, Pattern, Rank, Tag};
 use crate::support::SendKind;
 
 impl Endpoint {
@@ -47,6 +47,9 @@ impl Endpoint {
     /// The message that a receive would get now, if any. It is an error if none can ever come.
     #[doc(alias = "MPI_Iprobe")]
     pub fn probe(&mut self, pattern: Pattern) -> Result<Option<Status>, Error> {
+        if pattern.source == Some(Rank::NULL) {
+            return Ok(Some(from_nobody(pattern)));
+        }
         let pattern = self.mailbox.collectives.communicators.world_pattern(pattern)?;
         let Some(found) = self.mailbox.probe(pattern).filter(|_| !self.is_closing) else {
             self.mailbox.unexpected.note_empty_probe();
@@ -155,18 +158,27 @@ impl Endpoint {
     #[inline]
     fn send_from_caller(&mut self, to: Envelope, buf: SendKind, synchronous: bool) -> Request {
         let (payload, rank) = (Payload::Caller(buf), self.name.rank);
+        if to.rank == Rank::NULL {
+            return self.end_send(payload, Interest::Wanted, Ok(()));
+        }
         let destination = self.mailbox.collectives.communicators.destination(to);
         match if self.is_closing { Err(Error::ShutDown) } else { destination } {
             Ok(translated) => {
                 let (to, source) = translated.unwrap_or((to, rank));
                 self.start_send(to, payload, Mode { source, synchronous }, Interest::Wanted)
             }
-            Err(error) => self.refuse_send(payload, Interest::Wanted, error),
+            Err(error) => self.end_send(payload, Interest::Wanted, Err(error)),
         }
     }
 
     #[inline]
     fn receive_for_caller(&mut self, pattern: Pattern, target: Target) -> Request {
+        if pattern.source == Some(Rank::NULL) {
+            let request = self.mailbox.add_receive(pattern, target);
+            let empty = State::Whole(from_nobody(pattern), Some(Vec::new()));
+            self.mailbox.end_receive(request.slot, empty);
+            return request;
+        }
         let translated = self.mailbox.collectives.communicators.world_pattern(pattern);
         match if self.is_closing { Err(Error::ShutDown) } else { translated } {
             Ok(pattern) if matches!(target, Target::Probe) => self.post_probe(pattern),
@@ -180,10 +192,15 @@ impl Endpoint {
     }
 
     #[cold]
-    fn refuse_send(&mut self, payload: Payload, interest: Interest, error: Error) -> Request {
+    fn end_send(
+        &mut self,
+        payload: Payload,
+        interest: Interest,
+        result: Result<(), Error>,
+    ) -> Request {
         self.idle_destination = None;
         let request = self.mailbox.requests.add(Work::New, interest);
-        self.mailbox.sent(request, payload, Err(error));
+        self.mailbox.sent(request, payload, result);
         request
     }
 
@@ -209,7 +226,7 @@ impl Endpoint {
         }
         let peer = match self.peers.for_sending(to.rank) {
             Ok(peer) => peer,
-            Err(error) => return self.refuse_send(payload, interest, error),
+            Err(error) => return self.end_send(payload, interest, Err(error)),
         };
         self.idle_destination = peer.has_idle_link().then_some(to.rank);
         let work = Work::Sending(to.rank, peer.outgoing.next_handle());
@@ -255,6 +272,12 @@ impl Endpoint {
     pub(super) fn refusal(&self, rank: Option<Rank>) -> Option<Error> {
         if self.is_closing { Some(Error::ShutDown) } else { self.peers.unreachable_error(rank) }
     }
+}
+
+/// What a receive from [`Rank::NULL`] gives. Its tag is `MPI_ANY_TAG`.
+fn from_nobody(pattern: Pattern) -> Status {
+    let envelope = Envelope { context: pattern.context, rank: Rank::NULL, tag: Tag(-1) };
+    Status { envelope, len: 0, order: Default::default() }
 }
 
 /// By default [`poll`](Self::poll) gives each result as an event. A driver that has nobody to hand

@@ -6,7 +6,7 @@ use core::fmt;
 use super::requests::Work;
 use super::{Endpoint, Rejection, Request, Stray};
 use crate::ompi::Rank;
-use crate::ompi::collective::Kind;
+use crate::ompi::collective::{Kind, Release};
 
 /// What a request, or the whole endpoint, waits for. It displays as a sentence for a timeout.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Delay {
     pub paused: Vec<Rank>,
     /// The messages of collectives that other ranks have called, and this one has not.
     pub strays: Vec<Stray>,
+    /// The real ranks' release, if it is newer than any whose tags and algorithms we know.
+    pub unknown_release: Option<Release>,
 }
 
 /// What an unfinished request waits for.
@@ -128,7 +130,8 @@ impl Endpoint {
             }
         };
         let paused = sorted(self.mailbox.unexpected.paused_links().map(|(_, rank)| rank));
-        Delay { stages, senders, paused, strays: self.strays() }
+        let unknown_release = self.mailbox.collectives.unknown_release();
+        Delay { stages, senders, paused, strays: self.strays(), unknown_release }
     }
 
     /// What a send or a receive waits for, or `None` if it has ended.
@@ -162,7 +165,7 @@ pub(super) fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
 
 impl fmt::Display for Delay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { stages, senders, paused, strays } = self;
+        let Self { stages, senders, paused, strays, unknown_release } = self;
         if stages.is_empty() && senders.is_empty() {
             f.write_str("no more requests have ended")?;
         }
@@ -177,7 +180,10 @@ impl fmt::Display for Delay {
         if !paused.is_empty() {
             f.write_str(" is paused by messages that no receive has taken")?;
         }
-        list(f, "; ", strays, "; ")
+        list(f, "; ", strays, "; ")?;
+        unknown_release.map_or(Ok(()), |release| {
+            write!(f, "; Open MPI {release} is newer than this rank knows, so its tags may differ")
+        })
     }
 }
 

@@ -41,6 +41,16 @@ pub enum Error {
         /// The size of one value.
         size: usize,
     },
+    /// The message's bytes are not values of the type asked for, which is no `Pod`. It is lost.
+    #[error(
+        "rank {} sent {} bytes that are not values of the type asked for",
+        status.envelope.rank, status.len
+    )]
+    #[non_exhaustive]
+    InvalidValue {
+        /// The message.
+        status: Status,
+    },
     /// The send had no matching receive at [`stop_waiting`](super::Endpoint::stop_waiting).
     #[error("rank {peer} had not received a message when this rank left")]
     #[non_exhaustive]

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use super::{Cause, Error, Rejection, Request, Stray};
 use crate::Time;
-use crate::ompi::collective::{self, Kind, Values};
+use crate::ompi::collective::{self, Element, Kind, Values};
 use crate::ompi::{Communicator, Envelope, Rank};
 use crate::support::Len;
 
@@ -170,9 +170,9 @@ impl Status {
 
     /// How many values of type `T` were sent, or `None` if the length is not a whole number of them.
     #[doc(alias = "MPI_Get_count")]
-    pub fn count<T>(&self) -> Option<usize> {
+    pub fn count<T: Element>(&self) -> Option<usize> {
         let len = usize::try_from(self.len).ok()?;
-        len.checked_div(size_of::<T>()).filter(|count| count * size_of::<T>() == len)
+        len.checked_div(T::SIZE).filter(|count| count * T::SIZE == len)
     }
 }
 

@@ -26,6 +26,7 @@ const OTHER_ALGORITHM: &str = "this rank follows only Open MPI's default choice 
 
 impl Site {
     pub(super) fn configure_collectives(&self, config: &mut Config, hosts: &[u32]) {
+        config.hosts = hosts.to_vec();
         if !self.has_real_ranks {
             return;
         }
@@ -36,7 +37,8 @@ impl Site {
         config.avx_reductions = self.installation.avx_reductions
             && self.params.allows("op", "avx")
             && self.params.get("op_avx_support").is_none_or(|flags| flags.value.trim() != "0");
-        config.han_hosts = (self.uses_han() && spans_hosts).then(|| hosts.to_vec());
+        config.han = self.uses_han() && spans_hosts;
+        config.coll_cuda = self.uses("coll", "cuda");
 
         let mut settings = self.params.iter().filter(|param| param.name.starts_with("coll"));
         let refused = settings.find_map(|param| self.check(param, config).err());
@@ -77,20 +79,23 @@ impl Site {
             ("basic", "crossover") if number != 4 && config.component == Component::Basic => {
                 refuse(OTHER_ALGORITHM, "4")
             }
-            ("libnbc", "iallreduce_algorithm") if !matches!(&*param.value, "0" | "ignore") => {
+            ("libnbc", _)
+                if setting.ends_with("_algorithm") && !matches!(&*param.value, "0" | "ignore") =>
+            {
                 refuse(OTHER_ALGORITHM, "0")
+            }
+            ("libnbc", "ibcast_skip_dt_decision") if param.flag() == Some(false) => {
+                refuse(OTHER_ALGORITHM, "1")
             }
             ("sync", "barrier_before" | "barrier_after") if number != 0 => {
                 refuse("this rank adds no barriers of its own", "0")
             }
             ("ucc", "enable") if number != 0 => refuse(OTHER_COMPONENT, "0"),
-            ("han", _) if config.han_hosts.is_some() && setting != "verbose" => {
-                Err(Error::with_remedy(
-                    param,
-                    "this rank follows only han's defaults",
-                    self.without("coll", "han"),
-                ))
-            }
+            ("han", _) if config.han && setting != "verbose" => Err(Error::with_remedy(
+                param,
+                "this rank follows only han's defaults",
+                self.without("coll", "han"),
+            )),
             _ => Ok(()),
         }
     }

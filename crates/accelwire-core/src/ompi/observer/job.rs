@@ -131,7 +131,7 @@ impl Job {
         let tag = self.first_non_blocking_tag.filter(|_| !self.has_gap)?;
         [4, 5]
             .into_iter()
-            .find(|&major| Release::new(major, 0, None).first_non_blocking_tag() == tag)
+            .find(|&major| Release::new(major, 0, Some(11)).first_non_blocking_tag() == Some(tag))
     }
 
     /// For how long before `until` none of its ranks sent anything.

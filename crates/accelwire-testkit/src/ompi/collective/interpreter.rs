@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use accelwire_core::ompi::Tag;
-use accelwire_core::ompi::collective::{Action, Area, Plan, Region};
+use accelwire_core::ompi::collective::{Action, Area, Layer, Plan, Region};
 
 /// Fills memory that a plan must write before it reads.
 const UNWRITTEN: u64 = 0xdead_dead_dead_dead;
@@ -17,8 +17,9 @@ pub(super) struct End {
 }
 
 struct Process {
-    /// The values and the scratch area.
-    areas: [Vec<u64>; 2],
+    areas: [Vec<u64>; 3],
+    /// How many non-blocking tags it has taken in each layer, and the last of them.
+    taken: (BTreeMap<Layer, i32>, Tag),
     next_action: usize,
     unmatched: usize,
     /// The regions of its transfers since the last wait, and whether each is written.
@@ -27,30 +28,48 @@ struct Process {
     heard: [Vec<u64>; 2],
 }
 
+/// A source, a destination, and what else a receive matches.
+type Channel = (usize, usize, (Layer, Tag));
+
 struct Job {
     processes: Vec<Process>,
-    element_size: usize,
-    /// By source, destination and tag: the regions of unmatched sends (`true`), or else receives.
-    unmatched: BTreeMap<(usize, usize, Tag), VecDeque<(bool, Region)>>,
+    /// The size of an element in each area.
+    widths: [usize; 3],
+    combine: fn(u64, u64) -> u64,
+    /// The regions of unmatched sends (`true`), or else receives.
+    unmatched: BTreeMap<Channel, VecDeque<(bool, Region)>>,
     runnable: Vec<usize>,
 }
 
 /// Gives each rank's end, or says what is wrong with the plans.
-pub(super) fn run(plans: &[Plan], values: &[Vec<u64>], width: usize) -> Result<Vec<End>, String> {
-    let size = plans.len();
+pub(super) fn run(
+    plans: &[Plan],
+    values: &[Vec<u64>],
+    width: usize,
+    combine: fn(u64, u64) -> u64,
+) -> Result<Vec<End>, String> {
+    let (size, widths) = (plans.len(), [width, width, size_of::<i32>()]);
     let start = |(rank, plan): (usize, &Plan)| {
-        let mut areas = [values[rank].clone(), Vec::new()];
-        for area in [Area::Values, Area::Scratch] {
-            areas[area as usize].resize(plan.area_len(area) / width, UNWRITTEN);
+        let mut areas = [values[rank].clone(), Vec::new(), Vec::new()];
+        for area in [Area::Values, Area::Scratch, Area::Setup] {
+            areas[area as usize].resize(plan.area_len(area) / widths[area as usize], UNWRITTEN);
         }
         let mut heard = vec![0; size.div_ceil(64)];
         heard[rank / 64] = 1 << (rank % 64);
         let heard = [heard.clone(), heard];
-        Process { areas, next_action: 0, unmatched: 0, lent: Vec::new(), heard }
+        Process {
+            areas,
+            taken: Default::default(),
+            next_action: 0,
+            unmatched: 0,
+            lent: Vec::new(),
+            heard,
+        }
     };
     let mut job = Job {
         processes: plans.iter().enumerate().map(start).collect(),
-        element_size: width,
+        widths,
+        combine,
         unmatched: BTreeMap::new(),
         runnable: (0..size).collect(),
     };
@@ -64,10 +83,10 @@ pub(super) fn run(plans: &[Plan], values: &[Vec<u64>], width: usize) -> Result<V
         }
     }
     if let Some(((from, to, tag), _)) = job.unmatched.first_key_value() {
-        return Err(format!("the transfer from {from} to {to} with tag {tag} has no other end"));
+        return Err(format!("the transfer from {from} to {to} with {tag:?} has no other end"));
     }
     let end = |(process, plan): (Process, &Plan)| {
-        let Process { areas: [mut result, _], heard: [heard, _], lent, .. } = process;
+        let Process { areas: [mut result, ..], heard: [heard, _], lent, .. } = process;
         result.truncate(plan.result_len() / width);
         let heard_from_all = heard.iter().map(|bits| bits.count_ones()).sum::<u32>() == size as u32;
         lent.is_empty().then_some(End { result, heard_from_all }).ok_or("no last wait".to_owned())
@@ -77,10 +96,20 @@ pub(super) fn run(plans: &[Plan], values: &[Vec<u64>], width: usize) -> Result<V
 
 impl Job {
     fn act(&mut self, rank: usize, action: Action) -> Result<(), &'static str> {
+        let (taken, last_taken) = &mut self.processes[rank].taken;
+        let resolve = |tag| if tag == Action::TAKEN_TAG { *last_taken } else { tag };
         match action {
-            Action::Send { peer, tag, from } => self.post((rank, peer.0 as usize, tag), true, from),
-            Action::Receive { peer, tag, into } => {
-                self.post((peer.0 as usize, rank, tag), false, into)
+            Action::Send { peer, tag, from, layer } => {
+                let key = (rank, peer.0 as usize, (layer, resolve(tag)));
+                self.post(key, true, from)
+            }
+            Action::Receive { peer, tag, into, layer } => {
+                let key = (peer.0 as usize, rank, (layer, resolve(tag)));
+                self.post(key, false, into)
+            }
+            Action::TakeTag { layer } => {
+                *last_taken = Tag(*taken.entry(layer).and_modify(|count| *count += 1).or_default());
+                Ok(())
             }
             Action::Wait => {
                 let Process { lent, heard: [settled, latest], .. } = &mut self.processes[rank];
@@ -89,11 +118,13 @@ impl Job {
             }
             _ if !self.processes[rank].lent.is_empty() => Err("transfers are under way"),
             Action::Copy { from, into } => self.copy((rank, from), (rank, into)),
-            Action::Combine { from, into, .. } => {
+            Action::Agree { .. } => Ok(()),
+            Action::Combine { from, into, swapped } => {
                 check_disjoint(vec![(from, false), (into, true)])?;
-                let operands = self.elements(rank, from)?.to_vec();
-                let sums = self.elements(rank, into)?.iter_mut();
-                sums.zip(operands).for_each(|(sum, operand)| *sum = sum.wrapping_add(operand));
+                let (operands, combine) = (self.elements(rank, from)?.to_vec(), self.combine);
+                for (into, from) in self.elements(rank, into)?.iter_mut().zip(operands) {
+                    *into = if swapped { combine(*into, from) } else { combine(from, *into) };
+                }
                 if from.len == into.len { Ok(()) } else { Err("the lengths differ") }
             }
             Action::Store { value, into } => {
@@ -102,12 +133,7 @@ impl Job {
         }
     }
 
-    fn post(
-        &mut self,
-        key: (usize, usize, Tag),
-        is_send: bool,
-        region: Region,
-    ) -> Result<(), &'static str> {
+    fn post(&mut self, key: Channel, is_send: bool, region: Region) -> Result<(), &'static str> {
         let (source, destination, _) = key;
         if source == destination || source.max(destination) >= self.processes.len() {
             return Err("the peer is not another member");
@@ -145,7 +171,7 @@ impl Job {
     }
 
     fn elements(&mut self, rank: usize, region: Region) -> Result<&mut [u64], &'static str> {
-        let (range, width) = (region.range(), self.element_size);
+        let (range, width) = (region.range(), self.widths[region.area as usize]);
         if range.start % width != 0 || range.end % width != 0 {
             return Err("a region cuts an element");
         }
@@ -158,7 +184,7 @@ impl Job {
 fn check_disjoint(mut regions: Vec<(Region, bool)>) -> Result<(), &'static str> {
     regions.retain(|(region, _)| region.len > 0);
     regions.sort_unstable_by_key(|(region, _)| region.offset);
-    let (mut used_to, mut written_to) = ([0; 2], [0; 2]);
+    let (mut used_to, mut written_to) = ([0; 3], [0; 3]);
     for (region, is_written) in regions {
         let (area, range) = (region.area as usize, region.range());
         if range.start < if is_written { used_to[area] } else { written_to[area] } {

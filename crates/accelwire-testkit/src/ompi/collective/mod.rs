@@ -3,10 +3,10 @@
 mod interpreter;
 
 use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::collective::{Call, Caller, Config, Kind, Op, Plan};
+use accelwire_core::ompi::collective::{Call, Caller, Config, Error, Form, Han, Kind, Op, Plan};
 
 /// The collectives that have plans.
-pub const KINDS: [Kind; 12] = [
+pub const KINDS: [Kind; 16] = [
     Kind::Barrier,
     Kind::Bcast,
     Kind::Reduce,
@@ -19,11 +19,21 @@ pub const KINDS: [Kind; 12] = [
     Kind::Allgatherv,
     Kind::Alltoall,
     Kind::Alltoallv,
+    Kind::Scan,
+    Kind::Exscan,
+    Kind::ReduceScatter,
+    Kind::ReduceScatterBlock,
 ];
 
-/// One collective, with every rank's arguments and values. Reductions are sums.
+/// One collective, with every rank's arguments and values.
 #[derive(Clone, Debug)]
 pub struct Case {
+    /// Whether it is the non-blocking form.
+    pub is_non_blocking: bool,
+    /// Whether it is the form with `MPI_IN_PLACE`.
+    pub is_in_place: bool,
+    /// A reduction is a sum if this is set, as it is at first, and else one that does not commute.
+    pub commutes: bool,
     kind: Kind,
     count: usize,
     root: usize,
@@ -48,24 +58,43 @@ impl Case {
         let len = |rank: usize| match kind {
             Kind::Barrier => 0,
             Kind::Scatter | Kind::Scatterv if rank != root => 0,
-            Kind::Scatter | Kind::Alltoall => count * size,
-            Kind::Scatterv => counts.iter().sum(),
+            Kind::Scatter | Kind::Alltoall | Kind::ReduceScatterBlock => count * size,
+            Kind::Scatterv | Kind::ReduceScatter => counts.iter().sum(),
             Kind::Gatherv | Kind::Allgatherv => counts[rank],
             Kind::Alltoallv => sent[rank].iter().sum(),
             _ => count,
         };
         let values = (0..size).map(|rank| (0..len(rank)).map(|_| rng.u64(..)).collect()).collect();
-        Self { kind, count, root, counts, exchanges, values }
+        let (is_non_blocking, is_in_place, commutes) = (false, false, true);
+        Self {
+            is_non_blocking,
+            is_in_place,
+            commutes,
+            kind,
+            count,
+            root,
+            counts,
+            exchanges,
+            values,
+        }
+    }
+
+    /// The same call in a form, and with a reduction, that the low three bits of `choice` pick.
+    #[must_use]
+    pub fn varied(self, choice: u8) -> Self {
+        let [is_non_blocking, is_in_place, is_ordered] = [1, 2, 4].map(|bit| choice & bit != 0);
+        Self { is_non_blocking, is_in_place, commutes: !is_ordered, ..self }
     }
 
     /// The call that `rank` makes.
-    pub fn call(&self, rank: usize) -> Call<'_> {
+    pub fn call(&self, rank: usize) -> Form<'_> {
         let (root, count, counts) = (Rank(self.root as u32), self.count, &self.counts[..]);
-        match self.kind {
+        let op = if self.commutes { Op::Sum } else { Op::in_rank_order(&compose) };
+        let mut form = Form::from(match self.kind {
             Kind::Barrier => Call::Barrier,
             Kind::Bcast => Call::Bcast { root },
-            Kind::Reduce => Call::Reduce { op: Op::Sum, root },
-            Kind::Allreduce => Call::Allreduce { op: Op::Sum },
+            Kind::Reduce => Call::Reduce { op, root },
+            Kind::Allreduce => Call::Allreduce { op },
             Kind::Gather => Call::Gather { root },
             Kind::Gatherv => Call::Gatherv { counts, root },
             Kind::Scatter => Call::Scatter { count, root },
@@ -77,8 +106,14 @@ impl Case {
                 let [send_counts, receive_counts] = &self.exchanges[rank];
                 Call::Alltoallv { send_counts, receive_counts }
             }
+            Kind::Scan => Call::Scan { op },
+            Kind::Exscan => Call::Exscan { op },
+            Kind::ReduceScatter => Call::ReduceScatter { counts, op },
+            Kind::ReduceScatterBlock => Call::ReduceScatterBlock { op },
             other => panic!("{other} has no plan"),
-        }
+        });
+        (form.is_non_blocking, form.is_in_place) = (self.is_non_blocking, self.is_in_place);
+        form
     }
 
     /// The values that `rank` puts in.
@@ -92,12 +127,23 @@ impl Case {
         let share = |values: &[u64], counts: &[usize]| {
             values[counts[..rank].iter().sum()..][..counts[rank]].to_vec()
         };
+        let total = |ranks: usize, at: std::ops::Range<usize>| -> Vec<u64> {
+            let of =
+                |at: usize| all[..ranks].iter().map(|values| values[at]).reduce(self.combine());
+            at.filter_map(of).collect()
+        };
         match self.kind {
+            Kind::Exscan if rank == 0 => all[0].clone(),
             Kind::Reduce | Kind::Gather | Kind::Gatherv if rank != self.root => all[rank].clone(),
             Kind::Bcast => all[self.root].clone(),
-            Kind::Reduce | Kind::Allreduce => (0..count)
-                .map(|at| all.iter().fold(0_u64, |sum, values| sum.wrapping_add(values[at])))
-                .collect(),
+            Kind::Reduce | Kind::Allreduce => total(all.len(), 0..count),
+            Kind::Scan => total(rank + 1, 0..count),
+            Kind::Exscan => total(rank, 0..count),
+            Kind::ReduceScatterBlock => total(all.len(), rank * count..(rank + 1) * count),
+            Kind::ReduceScatter => {
+                let start = self.counts[..rank].iter().sum();
+                total(all.len(), start..start + self.counts[rank])
+            }
             Kind::Scatter => all[self.root][rank * count..][..count].to_vec(),
             Kind::Scatterv => share(&all[self.root], &self.counts),
             Kind::Alltoall => {
@@ -113,20 +159,26 @@ impl Case {
     /// Runs every rank's plan, and panics unless each ends with what the model says.
     ///
     /// Each value stands for an element of `element_size` bytes, so the algorithms for large
-    /// messages cost no more to test than the others. With `han`, that size must divide 4.
-    pub fn check_plans(&self, element_size: usize, han: bool, config: &Config) {
-        let size = self.values.len();
+    /// messages cost no more to test than the others.
+    ///
+    /// `hans` is empty, or has each rank's. A call that real ranks would get wrong is only refused.
+    pub fn check_plans(&self, element_size: usize, hans: &mut [Han], config: &Config) {
+        let (size, kind, count) = (self.values.len(), self.kind, self.count);
         let plan = |rank: usize| {
             let count = self.values[rank].len();
-            let mut caller = Caller::new(Rank(rank as u32), size as u32, count, element_size);
-            caller.han_pending = han;
-            Plan::new(self.call(rank), caller, config).expect("the arguments are valid")
+            let caller = Caller::new(Rank(rank as u32), size as u32, count, element_size);
+            match hans.get_mut(rank) {
+                Some(han) => han.plan(self.call(rank), caller, config),
+                None => Plan::new(self.call(rank), caller, config),
+            }
         };
-        let plans: Vec<Plan> = (0..size).map(plan).collect();
-        let (kind, count, root) = (self.kind, self.count, self.root);
-        let name = format!("{kind} of {count} x {element_size} bytes, root {root} of {size}");
-        assert!(plans.iter().all(|plan| plan.checks_han() == plans[0].checks_han()), "{name}");
-        let ends = interpreter::run(&plans, &self.values, element_size)
+        let plans: Vec<_> = (0..size).map(plan).collect();
+        if plans.iter().all(|plan| matches!(plan, Err(Error::HanMisplaces { .. }))) {
+            return;
+        }
+        let plans: Vec<Plan> = plans.into_iter().map(Result::unwrap).collect();
+        let name = format!("{:?} of {count} x {element_size} bytes on {size}", self.call(0));
+        let ends = interpreter::run(&plans, &self.values, element_size, self.combine())
             .unwrap_or_else(|fault| panic!("{name}: {fault}"));
         let same_for_all = matches!(kind, Kind::Allreduce | Kind::Allgather | Kind::Allgatherv);
         let common = same_for_all.then(|| self.expected(0));
@@ -136,4 +188,20 @@ impl Case {
             assert!(kind != Kind::Barrier || end.heard_from_all, "{name}: rank {rank} left early");
         }
     }
+
+    fn combine(&self) -> fn(u64, u64) -> u64 {
+        if self.commutes { u64::wrapping_add } else { compose }
+    }
+}
+
+/// Each rank's `han`, for ranks on these hosts. There is none if all share one.
+pub fn hans(hosts: &[u32]) -> Vec<Han> {
+    (0..hosts.len() as u32).filter_map(|rank| Han::new(hosts, Rank(rank))).collect()
+}
+
+/// Composes two maps `x * factor + term`, each in the halves of a number. That is associative and
+/// does not commute. Factors count as odd, so no operand is ever lost.
+fn compose(first: u64, second: u64) -> u64 {
+    let [(a, b), (c, d)] = [first, second].map(|map| ((map >> 32) as u32 | 1, map as u32));
+    u64::from(a.wrapping_mul(c)) << 32 | u64::from(b.wrapping_mul(c).wrapping_add(d))
 }

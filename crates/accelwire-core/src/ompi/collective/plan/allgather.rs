@@ -1,19 +1,22 @@
 //! `MPI_Allgather` and `MPI_Allgatherv`, after `coll_base_allgather.c` and `coll_base_allgatherv.c`.
 
 use super::Region;
-use super::builder::Builder;
+use super::builder::{Builder, checked_len};
 use super::choice::Algorithm;
 use super::tree::powers_below;
 use crate::ompi::collective::{Error, Kind};
 
 impl Builder<'_> {
     pub(super) fn allgather(&mut self) -> Result<(), Error> {
-        let count = self.count();
-        let total = self.lay_out(|_| count)?;
+        let (count, total) = (self.count, checked_len(self.input().len, self.size)?);
         let all = self.result(total);
-        if self.is_trivial(all) {
+        if !self.is_sent(all) {
             return Ok(());
         }
+        if let Some(levels) = self.han_for(Kind::Allgather) {
+            return self.han_allgather(levels, all);
+        }
+        self.lay_out(|_| count)?;
         match self.begin(Kind::Allgather, self.input().len) {
             Algorithm::ThenBcast => {
                 self.gather(0)?;
@@ -28,7 +31,7 @@ impl Builder<'_> {
         let total = self.lay_out_counts(counts)?;
         self.expect_count(counts[self.rank])?;
         let all = self.result(total);
-        if self.is_trivial(all) {
+        if !self.is_sent(all) {
             return Ok(());
         }
         match self.begin(Kind::Allgatherv, total / self.size) {
@@ -47,10 +50,19 @@ impl Builder<'_> {
             Algorithm::Doubling if self.size.is_power_of_two() => Self::allgather_by_doubling,
             Algorithm::Doubling | Algorithm::Bruck => return self.allgather_by_bruck(all),
             Algorithm::Neighbours if self.size.is_multiple_of(2) => Self::allgather_with_neighbours,
+            Algorithm::Direct => Self::allgather_directly,
             _ => Self::allgather_round_ring,
         };
         self.copy(self.input(), self.share(self.rank));
         exchange(self);
+    }
+
+    fn allgather_directly(&mut self) {
+        for distance in 1..self.size {
+            self.start_receive(self.before(distance), self.share(self.before(distance)));
+            self.start_send(self.after(distance), self.share(self.rank));
+        }
+        self.wait();
     }
 
     fn allgather_round_ring(&mut self) {

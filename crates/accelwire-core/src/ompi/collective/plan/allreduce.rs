@@ -11,15 +11,24 @@ impl Builder<'_> {
         if self.is_trivial(data) {
             return;
         }
+        if let Some(levels) = self.han_for(Kind::Allreduce) {
+            return self.han_allreduce(levels, data);
+        }
         let count = data.len / self.width;
         match self.begin(Kind::Allreduce, data.len) {
             Algorithm::ThenBcast => {
                 self.reduce(data, 0);
                 self.bcast(data, count, 0);
             }
-            Algorithm::Ring if count >= self.size => self.allreduce_round_ring(data, count),
+            Algorithm::Tree(Tree::LowBinomial) => {
+                self.reduce_up(Tree::LowBinomial, data, 0);
+                self.pass_down(Tree::HighBinomial, data, 0);
+            }
+            Algorithm::Ring if count >= self.size || self.is_non_blocking => {
+                self.allreduce_round_ring(data, count);
+            }
             Algorithm::Halving if count >= self.leaders() => self.allreduce_by_halving(data),
-            Algorithm::Halving => {
+            Algorithm::Halving | Algorithm::Tree(_) => {
                 self.use_tag_of(Kind::Reduce);
                 self.reduce_linearly(data, 0);
                 self.use_tag_of(Kind::Bcast);
@@ -42,7 +51,7 @@ impl Builder<'_> {
             self.exchange_and_combine(rank + 1, right, left, incoming);
             self.receive(rank + 1, right);
         }
-        let number = self.leader_number();
+        let number = self.number_of(rank);
         for bit in powers_below(self.leaders()) {
             let (kept, given) = self.windows(data, number, bit);
             self.exchange_and_combine(self.leader(number ^ bit, 0), given, kept, incoming);
@@ -66,7 +75,7 @@ impl Builder<'_> {
             self.combine(incoming, data, false);
         }
         for bit in powers_below(self.leaders()) {
-            let peer = self.leader(self.leader_number() ^ bit, 1);
+            let peer = self.leader(self.number_of(rank) ^ bit, 1);
             self.exchange((peer, data), (peer, incoming));
             self.combine(incoming, data, rank < peer);
         }
@@ -78,17 +87,20 @@ impl Builder<'_> {
     fn allreduce_round_ring(&mut self, data: Region, count: usize) {
         let (size, width) = (self.size, self.width);
         let start = |block: usize| (block * (count / size) + block.min(count % size)) * width;
-        let block = |block: usize| data.part(start(block)..start(block + 1));
+        // `libnbc` begins one block further on, and has our own values on the left.
+        let (shift, swapped) = (usize::from(self.is_non_blocking), self.is_non_blocking);
+        let block =
+            |at: usize| data.part(start((at + shift) % size)..start((at + shift) % size + 1));
         let (next, previous, incoming) = (self.after(1), self.before(1), self.scratch(start(1)));
         for step in 0..size - 1 {
             let (given, kept) = (block(self.before(step)), block(self.before(step + 1)));
             let incoming = incoming.part(0..kept.len);
             self.exchange((next, given), (previous, incoming));
-            self.combine(incoming, kept, false);
+            self.combine(incoming, kept, swapped);
         }
         for step in 0..size - 1 {
             let missing = self.before(step);
-            self.exchange((next, block((missing + 1) % size)), (previous, block(missing)));
+            self.exchange((next, block(missing + 1)), (previous, block(missing)));
         }
     }
 
@@ -114,7 +126,7 @@ impl Builder<'_> {
     }
 
     /// The windows that leader `number` keeps and gives away when it meets `number ^ bit`.
-    fn windows(&self, data: Region, number: usize, bit: usize) -> (Region, Region) {
+    pub(super) fn windows(&self, data: Region, number: usize, bit: usize) -> (Region, Region) {
         powers_below(2 * bit).fold((data, data), |(kept, _), bit| {
             let (left, right) = self.halves(kept);
             if number & bit == 0 { (left, right) } else { (right, left) }
@@ -123,24 +135,25 @@ impl Builder<'_> {
 
     /// Doubling and halving need a power of two of ranks, the *leaders*. To get there, the first
     /// ranks form pairs, in which one leads for both.
-    fn leaders(&self) -> usize {
+    pub(super) fn leaders(&self) -> usize {
         floor_power_of_two(self.size)
     }
 
-    fn pairs(&self) -> usize {
+    pub(super) fn pairs(&self) -> usize {
         self.size - self.leaders()
     }
 
-    fn is_paired(&self) -> bool {
+    pub(super) fn is_paired(&self) -> bool {
         self.rank < 2 * self.pairs()
     }
 
-    fn leader_number(&self) -> usize {
-        if self.is_paired() { self.rank / 2 } else { self.rank - self.pairs() }
+    /// The number of a rank's leader.
+    pub(super) fn number_of(&self, rank: usize) -> usize {
+        if rank < 2 * self.pairs() { rank / 2 } else { rank - self.pairs() }
     }
 
     /// The rank of a leader, where each pair is led by its even (0) or odd (1) rank.
-    fn leader(&self, number: usize, parity: usize) -> usize {
+    pub(super) fn leader(&self, number: usize, parity: usize) -> usize {
         if number < self.pairs() { 2 * number + parity } else { number + self.pairs() }
     }
 }

@@ -7,14 +7,14 @@ use crate::ompi::collective::{Error, Kind};
 
 impl Builder<'_> {
     pub(super) fn alltoall(&mut self) -> Result<(), Error> {
-        let count = self.count().div_ceil(self.size);
+        let count = self.count.div_ceil(self.size);
         self.lay_out(|_| count)?;
         self.expect_count(count * self.size)?;
-        if self.is_trivial(self.input()) {
+        if !self.is_sent(self.input()) {
             return Ok(());
         }
         match self.begin(Kind::Alltoall, count * self.width) {
-            Algorithm::Bruck => self.alltoall_by_bruck(count * self.width),
+            Algorithm::Bruck if !self.is_in_place => self.alltoall_by_bruck(count * self.width),
             _ => self.alltoall_directly(|_| count, false),
         }
         Ok(())
@@ -32,6 +32,7 @@ impl Builder<'_> {
         };
         let has_empty = |peer: usize| peer != self.rank && (sent[peer] == 0 || received[peer] == 0);
         let skip_empty = match self.config.release.is_at_least(skips_since) {
+            _ if self.is_in_place || self.is_non_blocking => true,
             None if (0..self.size).any(has_empty) => return Err(Error::UnknownRelease),
             skips => skips == Some(true),
         };

@@ -10,6 +10,9 @@ impl Builder<'_> {
         if self.size == 1 {
             return;
         }
+        if let Some(levels) = self.han_for(Kind::Barrier) {
+            return self.han_barrier(levels);
+        }
         match self.begin(Kind::Barrier, 0) {
             Algorithm::Tree(tree) => {
                 tree.each_child(self.rank, self.size, |child| self.start_receive(child, EMPTY));

@@ -12,6 +12,9 @@ impl Builder<'_> {
         if self.is_trivial(data) {
             return;
         }
+        if let Some(levels) = self.han_for(Kind::Bcast) {
+            return self.han_bcast(levels, data, count, root);
+        }
         let width = data.len / count;
         match self.begin(Kind::Bcast, data.len) {
             Algorithm::Tree(tree) => self.pass_down(tree, data, root),
@@ -85,7 +88,13 @@ impl Builder<'_> {
     }
 
     /// Only the first `partnered` nodes of our group had a partner. They spread `data` to the rest.
-    fn pass_to_unpartnered(&mut self, data: Region, group: usize, partnered: usize, root: usize) {
+    pub(super) fn pass_to_unpartnered(
+        &mut self,
+        data: Region,
+        group: usize,
+        partnered: usize,
+        root: usize,
+    ) {
         let node = self.node(root);
         for bit in powers_below(group).rev() {
             let (other, has_data) = (node ^ bit, |node: usize| node % (2 * bit) < partnered);

@@ -2,17 +2,22 @@
 
 use core::ops::Range;
 
-use super::choice::{Algorithm, choose};
-use super::{Action, Area, Caller, Plan, Region};
-use crate::ompi::collective::{Config, Error, Kind};
+use super::choice::{Algorithm, choose, choose_in_rank_order};
+use super::han::View;
+use super::{Action, Area, Caller, Layer, Plan, Region};
+use crate::ompi::collective::{Config, Error, Form, Kind};
 use crate::ompi::{Rank, Tag};
 
 /// No plan needs more than a few times its values, so below this no length overflows.
 const MAX_BYTES: usize = usize::MAX / 8;
 
+/// The most pieces that a message is cut into, which bounds a plan's own size.
+const MAX_PIECES: usize = 1 << 24;
+
 /// The body of a message that carries no data.
 pub(super) const EMPTY: Region = Region { area: Area::Scratch, offset: 0, len: 0 };
 
+/// Adds one call to a plan. `han` has an [`inner`](Self::inner) one for each call that it makes.
 pub(super) struct Builder<'a> {
     pub plan: &'a mut Plan,
     pub config: &'a Config,
@@ -20,43 +25,111 @@ pub(super) struct Builder<'a> {
     pub size: usize,
     /// The size of one element.
     pub width: usize,
+    /// How many elements the caller put in.
+    pub count: usize,
+    pub result_len: usize,
     /// The tag of the messages that are added next.
     pub tag: Tag,
-    /// How many elements the caller put in.
-    count: usize,
-    han_pending: bool,
+    /// The call is `libnbc`'s.
+    pub is_non_blocking: bool,
+    pub is_in_place: bool,
+    /// Whether the reduction does, if there is one.
+    pub commutes: bool,
+    pub han: Option<View<'a>>,
+    /// Why the plan cannot be used, if that shows only halfway.
+    pub refusal: Option<Error>,
+    /// Where the values lie, from its start.
+    pub values_area: Area,
+    /// Where the room to work in begins.
+    pub scratch_start: (Area, usize),
+    layer: Layer,
+    /// Unless the layer is the caller's: the rank there of each of this one's members.
+    members: Option<&'a [u32]>,
 }
 
 impl<'a> Builder<'a> {
     pub(super) fn new(
         plan: &'a mut Plan,
+        form: Form<'_>,
         caller: Caller,
         config: &'a Config,
     ) -> Result<Self, Error> {
-        let Caller { rank, size, count, element_size: width, han_pending } = caller;
-        let len = checked_len(count, width)?;
-        plan.actions.clear();
-        (plan.values_len, plan.result_len, plan.scratch_len) = (len, len, 0);
-        plan.checks_han = false;
-        let (rank, size) = (rank.0 as usize, size as usize);
-        Ok(Self { plan, config, rank, size, width, tag: Tag(0), count, han_pending })
+        let len = checked_len(caller.count, caller.element_size)?;
+        plan.area_lens = [len, 0, 0];
+        Ok(Self {
+            plan,
+            config,
+            rank: caller.rank.0 as usize,
+            size: caller.size as usize,
+            width: caller.element_size,
+            count: caller.count,
+            result_len: len,
+            tag: Tag(0),
+            is_non_blocking: form.is_non_blocking,
+            is_in_place: form.is_in_place,
+            commutes: form.call.op().is_none_or(|op| op.commutes()),
+            han: None,
+            refusal: None,
+            values_area: Area::Values,
+            scratch_start: (Area::Scratch, 0),
+            layer: Layer::Own,
+            members: None,
+        })
+    }
+
+    /// A builder of blocking calls without `han`, on the same memory. `members` are the layer's, in
+    /// order of their ranks here.
+    pub(super) fn inner<'b>(&'b mut self, layer: Layer, members: Option<&'b [u32]>) -> Builder<'b> {
+        let place = |members: &[u32]| members.partition_point(|&rank| (rank as usize) < self.rank);
+        Builder {
+            rank: members.map_or(self.rank, place),
+            size: members.map_or(self.size, <[u32]>::len),
+            plan: self.plan,
+            is_non_blocking: false,
+            commutes: true,
+            han: None,
+            refusal: None,
+            layer,
+            members,
+            ..*self
+        }
     }
 
     /// Begins a call, which may be part of another, and picks its algorithm as a real rank would.
     pub(super) fn begin(&mut self, kind: Kind, bytes: usize) -> Algorithm {
-        use Kind::{Allgather, Allreduce, Barrier, Bcast, Gather, Reduce, Scatter};
-        if self.han_pending
-            && matches!(kind, Barrier | Bcast | Reduce | Allreduce | Gather | Scatter | Allgather)
-        {
-            self.han_pending = false;
-            self.check_han();
-        }
         self.use_tag_of(kind);
-        choose(self.config.component, kind, self.size, bytes)
+        if self.is_non_blocking {
+            return self.choose_non_blocking(kind, bytes);
+        }
+        let ordered = (!self.commutes)
+            .then(|| choose_in_rank_order(self.config.component, kind, self.size, bytes));
+        ordered.flatten().unwrap_or_else(|| choose(self.config.component, kind, self.size, bytes))
     }
 
     pub(super) fn use_tag_of(&mut self, kind: Kind) {
-        self.tag = kind.tag().expect("plans are for blocking collectives");
+        if self.is_non_blocking {
+            self.need_tags();
+            self.plan.actions.push(Action::TakeTag { layer: self.layer });
+            self.tag = Action::TAKEN_TAG;
+        } else {
+            self.tag = kind.tag().expect("every call with a plan has a tag");
+        }
+    }
+
+    /// Refuses the plan unless the non-blocking tags are known.
+    pub(super) fn need_tags(&mut self) {
+        if self.size > 1 && self.config.release.first_non_blocking_tag().is_none() {
+            self.refusal = Some(Error::UnknownRelease);
+        }
+    }
+
+    /// Gives the number of a message's pieces, or refuses the plan and gives 0.
+    pub(super) fn allow_pieces(&mut self, pieces: usize) -> usize {
+        if pieces > MAX_PIECES {
+            self.refusal = Some(Error::TooLarge);
+            return 0;
+        }
+        pieces
     }
 
     /// MPI's functions return at once on one rank, or with no data.
@@ -64,14 +137,14 @@ impl<'a> Builder<'a> {
         self.size == 1 || data.len == 0
     }
 
-    /// The caller's values.
-    pub(super) fn input(&self) -> Region {
-        Region { area: Area::Values, offset: 0, len: self.count * self.width }
+    /// Whether a share gets a message. In most of `libnbc`'s calls an empty one does too.
+    pub(super) fn is_sent(&self, share: Region) -> bool {
+        self.size > 1 && (share.len > 0 || self.is_non_blocking)
     }
 
-    /// How many elements the caller put in.
-    pub(super) fn count(&self) -> usize {
-        self.count
+    /// The caller's values.
+    pub(super) fn input(&self) -> Region {
+        Region { area: self.values_area, offset: 0, len: self.count * self.width }
     }
 
     pub(super) fn expect_count(&self, expected: usize) -> Result<(), Error> {
@@ -80,15 +153,20 @@ impl<'a> Builder<'a> {
 
     /// Makes the result `len` bytes long, and gives its place.
     pub(super) fn result(&mut self, len: usize) -> Region {
-        self.plan.result_len = len;
-        self.plan.values_len = self.plan.values_len.max(len);
-        Region { area: Area::Values, offset: 0, len }
+        self.result_len = len;
+        self.reserve(Region { area: self.values_area, offset: 0, len })
     }
 
-    /// The first `len` bytes of the scratch area.
+    /// The first `len` bytes of the room to work in.
     pub(super) fn scratch(&mut self, len: usize) -> Region {
-        self.plan.scratch_len = self.plan.scratch_len.max(len);
-        Region { area: Area::Scratch, offset: 0, len }
+        let (area, offset) = self.scratch_start;
+        self.reserve(Region { area, offset, len })
+    }
+
+    pub(super) fn reserve(&mut self, region: Region) -> Region {
+        let len = &mut self.plan.area_lens[region.area as usize];
+        *len = region.range().end.max(*len);
+        region
     }
 
     /// Lays out a share for each rank, end to end, and gives their total in bytes.
@@ -114,7 +192,7 @@ impl<'a> Builder<'a> {
     /// Where these ranks' shares lie among the values.
     pub(super) fn shares(&self, ranks: Range<usize>) -> Region {
         let (offset, end) = (self.plan.offsets[ranks.start], self.plan.offsets[ranks.end]);
-        Region { area: Area::Values, offset, len: end - offset }
+        Region { area: self.values_area, offset, len: end - offset }
     }
 
     pub(super) fn share(&self, rank: usize) -> Region {
@@ -133,19 +211,27 @@ impl<'a> Builder<'a> {
 
     /// Our place in a tree with this root.
     pub(super) fn node(&self, root: usize) -> usize {
-        self.before(root)
+        if self.is_non_blocking { self.rank_of(self.rank, root) } else { self.before(root) }
     }
 
+    /// `libnbc` does not rotate a tree: the root and rank 0 trade places.
     pub(super) fn rank_of(&self, node: usize, root: usize) -> usize {
-        (node + root) % self.size
+        match node {
+            _ if !self.is_non_blocking => (node + root) % self.size,
+            0 => root,
+            _ if node == root => 0,
+            _ => node,
+        }
     }
 
     pub(super) fn start_send(&mut self, peer: usize, from: Region) {
-        self.plan.actions.push(Action::Send { peer: Rank(peer as u32), tag: self.tag, from });
+        let (peer, tag, layer) = (self.in_callers(peer), self.tag, self.layer);
+        self.plan.actions.push(Action::Send { peer, tag, from, layer });
     }
 
     pub(super) fn start_receive(&mut self, peer: usize, into: Region) {
-        self.plan.actions.push(Action::Receive { peer: Rank(peer as u32), tag: self.tag, into });
+        let (peer, tag, layer) = (self.in_callers(peer), self.tag, self.layer);
+        self.plan.actions.push(Action::Receive { peer, tag, into, layer });
     }
 
     pub(super) fn wait(&mut self) {
@@ -184,29 +270,9 @@ impl<'a> Builder<'a> {
         self.plan.actions.push(Action::Combine { from, into, swapped });
     }
 
-    /// Adds `han`'s allreduce: the maximum of an `i32`, the number of ranks on each one's host.
-    /// We go on only where that is 1 everywhere, so each message is that 1 and none is combined.
-    fn check_han(&mut self) {
-        let (one, ignored) = self.scratch(8).split_at(4);
-        self.plan.actions.push(Action::Store { value: 1, into: one });
-        let (start, width) = (self.plan.actions.len(), core::mem::replace(&mut self.width, 4));
-        self.allreduce(Region { area: Area::Values, offset: 0, len: 4 });
-        self.width = width;
-        let mut index = 0;
-        self.plan.actions.retain_mut(|action| {
-            index += 1;
-            match action {
-                _ if index <= start => {}
-                Action::Send { from, .. } => *from = one,
-                Action::Receive { into, .. } => *into = ignored,
-                Action::Wait => {}
-                Action::Copy { .. } | Action::Combine { .. } | Action::Store { .. } => {
-                    return false;
-                }
-            }
-            true
-        });
-        self.plan.checks_han = true;
+    /// A member's rank in the caller's communicator.
+    fn in_callers(&self, rank: usize) -> Rank {
+        Rank(self.members.map_or(rank as u32, |members| members[rank]))
     }
 }
 

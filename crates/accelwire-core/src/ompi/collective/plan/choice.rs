@@ -31,6 +31,9 @@ pub(super) enum Algorithm {
     Direct,
     /// As `Direct`, but releases differ in how the two treat an empty share.
     Pairwise,
+    /// A reduce to rank 0 and then a scatter or scatterv, each with its own choice and tag.
+    ThenScatter,
+    Butterfly,
 }
 
 /// From this many ranks: from this many bytes, this algorithm.
@@ -42,16 +45,35 @@ const MIB: usize = 1 << 20;
 /// `coll_basic_crossover`: up to this many ranks, `basic` uses only linear algorithms.
 const BASIC_CROSSOVER: usize = 4;
 
-/// `bytes` is the whole message for a bcast or a reduction, and else one rank's share.
+/// `bytes` is the whole message for a bcast, reduce, allreduce or reduce_scatter, and else one rank's share.
 pub(super) fn choose(component: Component, kind: Kind, ranks: usize, bytes: usize) -> Algorithm {
     match component {
         Component::Tuned => tuned(kind, ranks, bytes),
-        Component::Basic => basic(kind, ranks),
+        Component::Basic => basic(kind, ranks, bytes),
     }
 }
 
-fn basic(kind: Kind, ranks: usize) -> Algorithm {
+/// The choice for a reduction that does not commute, where that matters.
+pub(super) fn choose_in_rank_order(
+    component: Component,
+    kind: Kind,
+    ranks: usize,
+    bytes: usize,
+) -> Option<Algorithm> {
+    let table = match (component, kind) {
+        (_, Kind::ReduceScatter | Kind::ReduceScatterBlock) => return Some(ThenScatter),
+        (Component::Basic, Kind::Reduce) => return Some(Tree(Linear)),
+        (Component::Tuned, Kind::Reduce) => REDUCE_IN_RANK_ORDER,
+        (Component::Tuned, Kind::Allreduce) => ALLREDUCE_IN_RANK_ORDER,
+        _ => return None,
+    };
+    Some(last_reached(last_reached(table, ranks), bytes))
+}
+
+fn basic(kind: Kind, ranks: usize, bytes: usize) -> Algorithm {
     match kind {
+        Kind::ReduceScatter if bytes < 8 * MIB => Halving,
+        Kind::ReduceScatter | Kind::ReduceScatterBlock => ThenScatter,
         Kind::Barrier | Kind::Bcast if ranks > BASIC_CROSSOVER => Tree(HighBinomial),
         Kind::Reduce if ranks > BASIC_CROSSOVER => Tree(LowBinomial),
         Kind::Allreduce | Kind::Allgather | Kind::Allgatherv => ThenBcast,
@@ -72,6 +94,8 @@ fn tuned(kind: Kind, ranks: usize, bytes: usize) -> Algorithm {
         Kind::Allgatherv => ALLGATHERV,
         Kind::Alltoall => ALLTOALL,
         Kind::Alltoallv => ALLTOALLV,
+        Kind::ReduceScatter => REDUCE_SCATTER,
+        Kind::ReduceScatterBlock => REDUCE_SCATTER_BLOCK,
         _ => return Tree(Linear),
     };
     last_reached(last_reached(table, ranks), bytes)
@@ -222,6 +246,60 @@ const ALLTOALLV: Table = &[
     (128, &[(0, Direct)]),
     (256, &[(0, Pairwise)]),
     (1024, &[(0, Direct)]),
+];
+
+#[rustfmt::skip]
+const REDUCE_SCATTER: Table = &[
+    (2, &[(0, Ring), (64 * KIB, Butterfly), (128 * KIB, Ring)]),
+    (4, &[(0, ThenScatter), (8, Halving), (256 * KIB, Ring)]),
+    (8, &[(0, Halving), (256 * KIB, Ring)]),
+    (32, &[(0, ThenScatter), (64, Halving), (2 * KIB, Butterfly), (512 * KIB, Ring)]),
+    (64, &[(0, ThenScatter), (256, Halving), (512, Butterfly), (2 * KIB, Halving),
+        (4 * KIB, Butterfly)]),
+    (128, &[(0, ThenScatter), (256, Halving), (512, Butterfly)]),
+    (256, &[(0, ThenScatter), (256, Halving), (KIB, Butterfly)]),
+    (512, &[(0, ThenScatter), (512, Halving), (2 * KIB, Butterfly), (8 * KIB, Halving),
+        (16 * KIB, Butterfly)]),
+    (1024, &[(0, ThenScatter), (512, Halving), (4 * KIB, Butterfly), (16 * KIB, Halving),
+        (32 * KIB, Butterfly)]),
+    (2048, &[(0, ThenScatter), (512, Halving), (4 * KIB, Butterfly)]),
+    (4096, &[(0, ThenScatter), (KIB, Halving), (8 * KIB, Butterfly)]),
+];
+
+#[rustfmt::skip]
+const REDUCE_SCATTER_BLOCK: Table = &[
+    (2, &[(0, Doubling), (4, Butterfly), (8, Halving), (16, Butterfly), (128, Halving),
+        (256, Butterfly), (4 * KIB, Halving), (8 * KIB, Butterfly), (128 * KIB, ThenScatter)]),
+    (4, &[(0, Halving), (8, Doubling), (32, Butterfly), (256, Halving), (8 * KIB, Butterfly),
+        (16 * KIB, Halving), (MIB, ThenScatter)]),
+    (8, &[(0, ThenScatter), (4, Halving), (32, Butterfly), (128, Halving), (512 * KIB, ThenScatter),
+        (4 * MIB, Butterfly)]),
+    (16, &[(0, ThenScatter), (32, Halving), (512 * KIB, ThenScatter), (2 * MIB, Halving),
+        (4 * MIB, Butterfly)]),
+    (32, &[(0, Halving), (4, ThenScatter), (16, Butterfly), (64 * KIB, ThenScatter),
+        (256 * KIB, Butterfly)]),
+];
+
+#[rustfmt::skip]
+const REDUCE_IN_RANK_ORDER: Table = &[
+    (2, &[(0, InOrder), (8, Tree(Linear))]),
+    (4, &[(0, Tree(Linear))]),
+    (8, &[(0, InOrder), (KIB, Tree(Linear)), (8 * KIB, InOrder), (16 * KIB, Tree(Linear)),
+        (256 * KIB, InOrder)]),
+    (16, &[(0, InOrder)]),
+    (128, &[(0, InOrder), (512, Tree(Linear)), (KIB, InOrder)]),
+    (256, &[(0, InOrder)]),
+];
+
+#[rustfmt::skip]
+const ALLREDUCE_IN_RANK_ORDER: Table = &[
+    (2, &[(0, Doubling), (128 * KIB, Tree(Linear))]),
+    (4, &[(0, Doubling)]),
+    (8, &[(0, Doubling), (MIB, ThenBcast)]),
+    (16, &[(0, Doubling)]),
+    (128, &[(0, ThenBcast), (128 * KIB, Doubling), (512 * KIB, ThenBcast)]),
+    (256, &[(0, ThenBcast), (4 * KIB, Doubling), (512 * KIB, ThenBcast)]),
+    (512, &[(0, ThenBcast), (2 * KIB, Doubling)]),
 ];
 
 #[cfg(test)]

@@ -9,14 +9,19 @@ use crate::ompi::collective::{Error, Kind};
 
 impl Builder<'_> {
     pub(super) fn gather(&mut self, root: usize) -> Result<(), Error> {
-        let (ours, count) = (self.input(), self.count());
+        let (ours, count) = (self.input(), self.count);
         let total = checked_len(ours.len, self.size)?;
         if self.rank == root {
-            self.lay_out(|_| count)?;
             self.result(total);
         }
-        if self.is_trivial(ours) {
+        if !self.is_sent(ours) {
             return Ok(());
+        }
+        if let Some(levels) = self.han_for(Kind::Gather) {
+            return self.han_gather(levels, root);
+        }
+        if self.rank == root {
+            self.lay_out(|_| count)?;
         }
         match self.begin(Kind::Gather, ours.len) {
             Algorithm::Tree(Tree::LowBinomial) => self.gather_up_tree(root),
@@ -41,11 +46,16 @@ impl Builder<'_> {
         let ours = self.result(checked_len(count, self.width)?);
         checked_len(ours.len, self.size)?;
         if self.rank == root {
-            self.lay_out(|_| count)?;
-            self.expect_count(count * self.size)?;
+            self.expect_count(count.checked_mul(self.size).ok_or(Error::TooLarge)?)?;
         }
-        if self.is_trivial(ours) {
+        if !self.is_sent(ours) {
             return Ok(());
+        }
+        if let Some(levels) = self.han_for(Kind::Scatter) {
+            return self.han_scatter(levels, count, root);
+        }
+        if self.rank == root {
+            self.lay_out(|_| count)?;
         }
         match self.begin(Kind::Scatter, ours.len) {
             Algorithm::Tree(Tree::LowBinomial) => self.scatter_down_tree(ours, root),
@@ -71,13 +81,12 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// Empty shares are not sent.
     fn gather_linearly(&mut self, root: usize) {
         let ours = self.input();
         if self.rank == root {
             self.copy(ours, self.share(root));
             self.each_other_share(Self::start_receive);
-        } else if ours.len > 0 {
+        } else if self.is_sent(ours) {
             self.send(root, ours);
         }
     }
@@ -109,12 +118,11 @@ impl Builder<'_> {
         }
     }
 
-    /// Empty shares are not sent.
-    fn scatter_linearly(&mut self, ours: Region, root: usize) {
+    pub(super) fn scatter_linearly(&mut self, ours: Region, root: usize) {
         if self.rank == root {
             self.each_other_share(Self::start_send);
             self.copy(self.share(root), ours);
-        } else if ours.len > 0 {
+        } else if self.is_sent(ours) {
             self.receive(root, ours);
         }
     }
@@ -158,10 +166,10 @@ impl Builder<'_> {
         self.wait();
     }
 
-    /// Starts a transfer of each other rank's share that is not empty, and waits for them all.
+    /// Starts a transfer of each other rank's share, and waits for them all.
     fn each_other_share(&mut self, start: fn(&mut Self, usize, Region)) {
         for peer in 0..self.size {
-            if peer != self.rank && self.share(peer).len > 0 {
+            if peer != self.rank && self.is_sent(self.share(peer)) {
                 start(self, peer, self.share(peer));
             }
         }

@@ -8,28 +8,30 @@ mod bcast;
 mod builder;
 mod choice;
 mod gather;
+mod han;
+mod non_blocking;
 mod reduce;
+mod reduce_scatter;
+mod scan;
 mod tree;
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
 use self::builder::Builder;
-use self::tree::Tree;
-use super::{Call, Config, Error};
-use crate::ompi::{Communicator, Rank, Tag};
+pub use self::han::Han;
+use super::{Call, Config, Error, Form};
+use crate::ompi::{Rank, Tag};
 
 /// With at most this many ranks, sums and doubles of ranks fit a 32-bit `usize`.
 const MAX_RANKS: u32 = 1 << 24;
 
-/// One rank's part in one collective, as a list of [`Action`]s on two [`Area`]s of memory.
+/// One rank's part in one collective, as a list of [`Action`]s on [`Area`]s of memory.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     actions: Vec<Action>,
-    values_len: usize,
-    scratch_len: usize,
+    area_lens: [usize; 3],
     result_len: usize,
-    checks_han: bool,
     /// Where each rank's share begins, while building. It is kept for its capacity.
     offsets: Vec<usize>,
 }
@@ -48,8 +50,6 @@ pub struct Caller {
     pub count: usize,
     /// The size of one value, in bytes.
     pub element_size: usize,
-    /// Whether `han` has yet to check this communicator: see [`Plan::checks_han`].
-    pub han_pending: bool,
 }
 
 /// One step of a [`Plan`]. Ranks are the communicator's own.
@@ -65,6 +65,8 @@ pub enum Action {
         tag: Tag,
         /// Its bytes.
         from: Region,
+        /// The communicator that carries it.
+        layer: Layer,
     },
     /// Post a receive. Its message has exactly the region's length.
     Receive {
@@ -74,6 +76,8 @@ pub enum Action {
         tag: Tag,
         /// Where its bytes go.
         into: Region,
+        /// The communicator that carries it.
+        layer: Layer,
     },
     /// Wait until every send and receive so far has ended.
     Wait,
@@ -84,16 +88,14 @@ pub enum Action {
         /// The destination.
         into: Region,
     },
-    /// Apply the call's reduction to two regions that do not overlap: [`Op::combine`].
-    ///
-    /// [`Op::combine`]: super::Op::combine
+    /// Apply the call's reduction to two regions that do not overlap, with its
+    /// [`Combiner`](super::Combiner). In [`Area::Setup`] it is the maximum of `i32`s.
     Combine {
-        /// One operand.
+        /// The left operand.
         from: Region,
-        /// The other, which the result replaces.
+        /// The right one, which the result replaces.
         into: Region,
-        /// Whether Open MPI has the operands the other way round. That shows only in the minimum or
-        /// maximum of a NaN, or of zeros that differ in sign.
+        /// Whether `from` is the right operand instead.
         swapped: bool,
     },
     /// Write one `i32`, in this machine's byte order.
@@ -103,6 +105,29 @@ pub enum Action {
         /// Its four bytes.
         into: Region,
     },
+    /// Take a communicator's next non-blocking tag. Until the next such action, it is the tag of the
+    /// transfers that have [`Action::TAKEN_TAG`].
+    TakeTag {
+        /// The communicator.
+        layer: Layer,
+    },
+    /// Agree on the context id of one of `han`'s communicators, as `MPI_Comm_create` does.
+    Agree {
+        /// The new communicator.
+        layer: Layer,
+    },
+}
+
+/// The communicator in which part of a [`Plan`] runs. `han` keeps three of each kind behind the
+/// caller's, and numbers them from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Layer {
+    /// The caller's.
+    Own,
+    /// The members on our host.
+    Low(u8),
+    /// The members that have the same place on their hosts as we have on ours.
+    Up(u8),
 }
 
 /// A run of bytes in an [`Area`].
@@ -123,28 +148,38 @@ pub enum Area {
     Values,
     /// Room to work in. Nothing is read from it before it is written.
     Scratch,
+    /// The same, for the `i32`s with which `han` sets itself up.
+    Setup,
+}
+
+impl Action {
+    /// Stands for the tag that the last [`TakeTag`](Self::TakeTag) took.
+    pub const TAKEN_TAG: Tag = Tag(i32::MIN);
 }
 
 impl Plan {
-    /// The plan that a real rank with these settings would follow.
-    pub fn new(call: Call<'_>, caller: Caller, config: &Config) -> Result<Self, Error> {
+    /// The plan that a real rank with these settings would follow, without [`Han`].
+    ///
+    /// A call that makes a communicator takes several plans, each of which depends on the last one's
+    /// result. This gives an empty one for it.
+    pub fn new<'a>(
+        call: impl Into<Form<'a>>,
+        caller: Caller,
+        config: &Config,
+    ) -> Result<Self, Error> {
         let mut plan = Self::default();
         plan.rebuild(call, caller, config)?;
         Ok(plan)
     }
 
     /// As [`new`](Self::new), reusing this plan's memory. After an error it has no actions.
-    pub fn rebuild(
+    pub fn rebuild<'a>(
         &mut self,
-        call: Call<'_>,
+        call: impl Into<Form<'a>>,
         caller: Caller,
         config: &Config,
     ) -> Result<(), Error> {
-        let built = self.build(call, caller, config);
-        if built.is_err() {
-            self.actions.clear();
-        }
-        built
+        self.build(call.into(), caller, config, None, |_| Ok(()))
     }
 
     /// What to do, in order. No send or receive is left without a later [`Action::Wait`].
@@ -154,10 +189,7 @@ impl Plan {
 
     /// How many bytes an area needs.
     pub fn area_len(&self, area: Area) -> usize {
-        match area {
-            Area::Values => self.values_len,
-            Area::Scratch => self.scratch_len,
-        }
+        self.area_lens[area as usize]
     }
 
     /// How many bytes at the front of [`Area::Values`] are the result.
@@ -165,64 +197,71 @@ impl Plan {
         self.result_len
     }
 
-    /// Whether it includes the allreduce with which `han` counts the ranks on each host.
-    ///
-    /// In Open MPI 5.0 that precedes the first barrier, bcast, reduce, allreduce, gather, scatter or
-    /// allgather on a communicator that spans hosts. The plan answers that we are alone on ours.
-    pub fn checks_han(&self) -> bool {
-        self.checks_han
-    }
-
-    /// Makes it the plan that does nothing.
-    pub(in crate::ompi) fn rebuild_empty(&mut self, config: &Config) -> Result<(), Error> {
-        self.rebuild(Call::Barrier, Caller::new(Rank(0), 1, 0, 1), config)
-    }
-
-    /// Makes it `libnbc`'s allreduce of one `i32`, with which ranks agree on a context id.
-    pub(in crate::ompi) fn rebuild_non_blocking_allreduce(
+    /// It changes `han` only if it succeeds, which takes `make_room` to succeed too.
+    pub(in crate::ompi) fn build(
         &mut self,
-        communicator: Communicator,
-        tag: Tag,
+        form: Form<'_>,
+        caller: Caller,
         config: &Config,
-    ) {
-        let caller = Caller::new(communicator.rank(), communicator.size(), 1, size_of::<i32>());
-        let mut builder = Builder::new(self, caller, config).expect("four bytes are not too many");
-        let value = builder.input();
-        builder.tag = tag;
-        builder.reduce_up(Tree::LowBinomial, value, 0);
-        builder.pass_down(Tree::HighBinomial, value, 0);
+        han: Option<&mut Han>,
+        make_room: impl FnOnce(&Self) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.actions.clear();
+        check(form.call, caller, config)?;
+        let mut builder = Builder::new(self, form, caller, config)?;
+        builder.han = han.as_deref().filter(|_| !form.is_non_blocking).map(Han::view);
+        let built =
+            builder.add(form.call).and_then(|()| builder.refusal.take().map_or(Ok(()), Err));
+        let (result_len, progress) = (builder.result_len, builder.han.map(|view| view.progress));
+        self.result_len = result_len;
+        let built = built.and_then(|()| make_room(self));
+        if built.is_err() {
+            self.actions.clear();
+        } else if let Some((han, progress)) = han.zip(progress) {
+            han.progress = progress;
+        }
+        built
     }
+}
 
-    fn build(&mut self, call: Call<'_>, caller: Caller, config: &Config) -> Result<(), Error> {
-        if let Some(reason) = &config.refusal {
-            return Err(Error::Refused { reason: reason.clone() });
-        }
-        let Caller { size, count, .. } = caller;
-        for rank in [Some(caller.rank), call.root()].into_iter().flatten() {
-            if rank.0 >= size {
-                return Err(Error::NoSuchRank { rank, size });
-            }
-        }
-        if size > MAX_RANKS {
-            return Err(Error::TooLarge);
-        }
-        let root = call.root().map_or(0, |root| root.0 as usize);
-        let mut builder = Builder::new(self, caller, config)?;
-        let values = builder.input();
+fn check(call: Call<'_>, Caller { rank, size, .. }: Caller, config: &Config) -> Result<(), Error> {
+    if let Some(reason) = &config.refusal {
+        return Err(Error::Refused { reason: reason.clone() });
+    }
+    if let Some(rank) = call.root().into_iter().chain([rank]).find(|rank| rank.0 >= size) {
+        return Err(Error::NoSuchRank { rank, size });
+    }
+    if size > MAX_RANKS { Err(Error::TooLarge) } else { Ok(()) }
+}
+
+impl Builder<'_> {
+    fn add(&mut self, call: Call<'_>) -> Result<(), Error> {
+        let (values, root) = (self.input(), call.root().map_or(0, |root| root.0 as usize));
         match call {
-            Call::Barrier => builder.barrier(),
-            Call::Bcast { .. } => builder.bcast(values, count, root),
-            Call::Reduce { .. } => builder.reduce(values, root),
-            Call::Allreduce { .. } => builder.allreduce(values),
-            Call::Gather { .. } => builder.gather(root)?,
-            Call::Gatherv { counts, .. } => builder.gatherv(counts, root)?,
-            Call::Scatter { count, .. } => builder.scatter(count, root)?,
-            Call::Scatterv { counts, count, .. } => builder.scatterv(counts, count, root)?,
-            Call::Allgather => builder.allgather()?,
-            Call::Allgatherv { counts } => builder.allgatherv(counts)?,
-            Call::Alltoall => builder.alltoall()?,
+            Call::Barrier => self.barrier(),
+            Call::Bcast { .. } => self.bcast(values, self.count, root),
+            Call::Reduce { .. } => self.reduce(values, root),
+            Call::Allreduce { .. } => self.allreduce(values),
+            Call::Gather { .. } => self.gather(root)?,
+            Call::Gatherv { counts, .. } => self.gatherv(counts, root)?,
+            Call::Scatter { count, .. } => self.scatter(count, root)?,
+            Call::Scatterv { counts, count, .. } => self.scatterv(counts, count, root)?,
+            Call::Allgather => self.allgather()?,
+            Call::Allgatherv { counts } => self.allgatherv(counts)?,
+            Call::Alltoall => self.alltoall()?,
             Call::Alltoallv { send_counts, receive_counts } => {
-                builder.alltoallv(send_counts, receive_counts)?;
+                self.alltoallv(send_counts, receive_counts)?;
+            }
+            Call::Scan { .. } => self.scan(values),
+            Call::Exscan { .. } => self.exscan(values),
+            Call::ReduceScatter { counts, .. } => self.reduce_scatter(counts)?,
+            Call::ReduceScatterBlock { .. } => self.reduce_scatter_block()?,
+            Call::Dup
+            | Call::Split { .. }
+            | Call::SplitByHost { .. }
+            | Call::Create { .. }
+            | Call::Cart { .. } => {
+                self.need_tags();
             }
         }
         Ok(())
@@ -232,7 +271,7 @@ impl Plan {
 impl Caller {
     /// The rank `rank` of `size`, with `count` values of `element_size` bytes.
     pub const fn new(rank: Rank, size: u32, count: usize, element_size: usize) -> Self {
-        Self { rank, size, count, element_size, han_pending: false }
+        Self { rank, size, count, element_size }
     }
 }
 

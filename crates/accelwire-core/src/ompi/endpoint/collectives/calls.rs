@@ -5,21 +5,19 @@ use alloc::vec::Vec;
 use super::run::Phase;
 use super::{Collected, Command, Start, Stray};
 use crate::Time;
-use crate::ompi::collective::{Call, Error, Kind, Values};
-use crate::ompi::communicator::Agreement;
+use crate::ompi::collective::{Call, Error, Form, Kind, Values};
 use crate::ompi::endpoint::Error::Cancelled;
 use crate::ompi::endpoint::buffers::{Payload, Target};
 use crate::ompi::endpoint::delay::sorted;
 use crate::ompi::endpoint::outgoing::Mode;
 use crate::ompi::endpoint::requests::{Interest, State, Work};
 use crate::ompi::endpoint::{Endpoint, Event, Request, Stage};
-use crate::ompi::{Communicator, Context, Envelope};
+use crate::ompi::{Communicator, Context, Envelope, Group};
 
-/// Every member of a communicator must start the same collectives in the same order. Those of one
-/// communicator run one after another, and those of different ones side by side.
+/// Every member of a communicator must start the same collectives in the same order. Each begins once
+/// the earlier ones of its communicator have ended, except for [non-blocking](Call::non_blocking) ones.
 ///
-/// To real ranks they are the blocking forms, such as `MPI_Barrier`, and not `MPI_Ibarrier`. None can
-/// be cancelled, but an [abandoned](Self::abandon) one runs to its end without an event. A
+/// None can be cancelled, but an [abandoned](Self::abandon) one runs to its end without an event. A
 /// [`shutdown`](Self::shutdown) waits for them all.
 impl Endpoint {
     /// The communicator of all the job's ranks.
@@ -29,35 +27,33 @@ impl Endpoint {
         world.expect("it cannot be freed").handle
     }
 
+    /// The members of a communicator, unless it has been freed.
+    #[doc(alias = "MPI_Comm_group")]
+    pub fn group(&self, communicator: Communicator) -> Result<Group, Error> {
+        self.mailbox.collectives.communicators.group(communicator)
+    }
+
     /// Starts a collective. It ends with [`Event::Collective`], which has the result in place of
-    /// `values`. Give a `Vec` with `into()`, which copies nothing.
-    pub fn collective(
+    /// `values`, or the new communicator. Give a `Vec` with `into()`, which copies nothing.
+    pub fn collective<'a>(
         &mut self,
         communicator: Communicator,
-        call: Call<'_>,
+        call: impl Into<Form<'a>>,
         values: Values,
     ) -> Request {
-        self.start_collective(communicator, call.kind(), Ok((Some(call), None)), values)
+        self.start_collective(communicator, call.into(), values)
     }
 
-    /// Starts to make a communicator with the same ranks as `parent`. It is a collective of
-    /// `parent`, whose [`Event::Collective`] has the new communicator.
+    /// Starts a [`Call::Dup`].
     #[doc(alias = "MPI_Comm_dup")]
     pub fn dup(&mut self, parent: Communicator) -> Request {
-        self.reclaim_contexts();
-        let work = Ok((None, Some(Agreement::dup())));
-        self.start_collective(parent, Kind::CommDup, work, Vec::<i32>::new().into())
+        self.collective(parent, Call::Dup, Values::default())
     }
 
-    /// As [`dup`](Self::dup), but the new communicator has only the ranks that give the same
-    /// `colour`, in order of `key` and then of their rank in `parent`. With no colour we get none.
+    /// Starts a [`Call::Split`].
     #[doc(alias = "MPI_Comm_split")]
     pub fn split(&mut self, parent: Communicator, colour: Option<u32>, key: i32) -> Request {
-        self.reclaim_contexts();
-        let split = Agreement::split(colour, key);
-        let values = split.as_ref().map_or(Vec::new(), |(_, ours)| ours.to_vec());
-        let work = split.map(|(agreement, _)| (Some(Call::Allgather), Some(agreement)));
-        self.start_collective(parent, Kind::CommSplit, work, values.into())
+        self.collective(parent, Call::Split { colour, key }, Values::default())
     }
 
     /// Gives up a communicator. Its requests go on, and new ones are refused. Nothing is sent.
@@ -155,17 +151,20 @@ impl Endpoint {
     fn start_collective(
         &mut self,
         communicator: Communicator,
-        kind: Kind,
-        work: Result<(Option<Call<'_>>, Option<Agreement>), Error>,
+        form: Form<'_>,
         mut values: Values,
     ) -> Request {
+        let kind = form.call.kind();
+        if kind.tag().is_none() {
+            self.reclaim_contexts();
+        }
         let request = self.mailbox.requests.add(Work::New, Interest::Wanted);
         let started = match self.refusal(Some(self.name.rank)) {
             Some(error) => Err(error.into()),
-            None => work.and_then(|(call, agreement)| {
-                let start = Start { request: request.slot, communicator, kind, call, agreement };
+            None => {
+                let start = Start { request: request.slot, communicator, form };
                 self.mailbox.collectives.start(start, &mut values)
-            }),
+            }
         };
         match started {
             Ok(slot) => {

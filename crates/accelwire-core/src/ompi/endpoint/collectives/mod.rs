@@ -12,13 +12,13 @@ use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::mem;
 
-use self::run::{Phase, Progress, Run};
+use self::run::{Phase, Progress, Run, Transfer};
 pub use self::strays::Stray;
 use self::strays::StrayWatch;
 use super::requests::{Slot, Work};
 use super::{Cause, Request};
-use crate::ompi::collective::{Call, Caller, Config, Error, Kind, Op, Values};
-use crate::ompi::communicator::{Agreement, Communicators, Han, Next};
+use crate::ompi::collective::{Call, Config, Error, Form, Kind, Release, Values};
+use crate::ompi::communicator::{Agreement, Communicators, Next};
 use crate::ompi::{Communicator, Context, Envelope, Rank};
 
 pub(super) struct Collectives {
@@ -63,10 +63,7 @@ enum Command {
 struct Start<'a> {
     request: Slot,
     communicator: Communicator,
-    kind: Kind,
-    /// The first plan's, if it has any actions.
-    call: Option<Call<'a>>,
-    agreement: Option<Agreement>,
+    form: Form<'a>,
 }
 
 impl Collectives {
@@ -85,6 +82,10 @@ impl Collectives {
     #[inline]
     pub(super) fn has_work(&self) -> bool {
         !self.woken.is_empty()
+    }
+
+    pub(super) fn unknown_release(&self) -> Option<Release> {
+        Some(self.config.release).filter(|release| release.is_newer_than_known())
     }
 
     /// Whether none is queued or running.
@@ -137,13 +138,20 @@ impl Collectives {
     }
 
     pub(super) fn lose_peer(&mut self, peer: Rank, cause: Cause) {
-        let mut running = Vec::new();
         for entry in self.communicators.with_member(peer) {
             entry.lost.get_or_insert((peer, cause));
-            entry.queue.iter().for_each(|&slot| self.runs[slot as usize].lose_member(peer, cause));
-            running.extend(entry.queue.front());
         }
-        running.into_iter().for_each(|slot| self.wake(slot));
+        for slot in 0..self.runs.len() {
+            let run = &mut self.runs[slot];
+            if run.is_active()
+                && self.communicators.entry(run.context).group.own_rank(peer).is_some()
+            {
+                run.lose_member(peer, cause);
+                if run.phase == Phase::Running {
+                    self.wake(slot as u32);
+                }
+            }
+        }
     }
 
     /// Queues a collective and gives its slot. If it is refused, it leaves `values` as they were.
@@ -152,55 +160,60 @@ impl Collectives {
             self.runs.push(Run::new());
             self.runs.len() as u32 - 1
         });
-        mem::swap(&mut self.runs[slot as usize].values, values);
+        mem::swap(&mut self.runs[slot as usize].task.values, values);
         self.fill(slot, start).map(|()| slot).inspect_err(|_| {
-            mem::swap(&mut self.runs[slot as usize].values, values);
+            *values = self.runs[slot as usize].take_values();
             self.release(slot);
         })
     }
 
     fn fill(&mut self, slot: u32, start: Start<'_>) -> Result<(), Error> {
-        let Start { request, communicator, kind, call, agreement } = start;
+        let Start { request, communicator, form } = start;
         let (run, entry) = (&mut self.runs[slot as usize], self.communicators.live(communicator)?);
         if let Some(&(_, _, kind)) = self.interrupted.iter().find(|entry| entry.1 == communicator) {
             return Err(Error::Interrupted { kind });
         }
-        let (count, element_size) = (run.values.len(), run.values.element_size());
-        let mut caller = Caller::new(communicator.rank(), communicator.size(), count, element_size);
-        caller.han_pending = entry.han != Han::Absent;
-        run.op = call.and_then(Call::op);
-        if let Some(op) = run.op.filter(|&op| !run.values.allows(op)) {
-            return Err(Error::IntegersOnly { op });
+        let agreement = Agreement::for_call(form.call, (communicator, &entry.group), &self.config)?;
+        run.plan(form, entry, &self.config)?;
+        run.is_non_blocking = form.is_non_blocking && agreement.is_none();
+        (run.request, run.kind, run.context) = (request, form.call.kind(), run.task.on);
+        if agreement.is_some() {
+            run.untouched = Some(mem::replace(&mut run.task.values, Vec::<i32>::new().into()));
+            run.task.agreement = agreement;
         }
-        match call {
-            Some(call) => run.plan.rebuild(call, caller, &self.config)?,
-            None => run.plan.rebuild_empty(&self.config)?,
+        // `han` needs its communicator's plans in order, so a split's first cannot wait its turn.
+        if matches!(form.call, Call::Split { .. } | Call::SplitByHost { .. }) {
+            self.plan_agreement(slot)?;
         }
-        if run.plan.checks_han() && entry.han == Han::WillTakeOver {
-            return Err(Error::Han);
-        }
-        run.prepare()?;
-        if run.plan.checks_han() {
-            entry.han = Han::Absent;
-        }
-        (run.request, run.kind, run.agreement) = (request, kind, agreement);
-        (run.context, run.phase) = (communicator.context().id().into(), Phase::Queued);
+        let run = &mut self.runs[slot as usize];
+        let (context, entry) = (run.context, self.communicators.entry(run.context));
+        run.phase = Phase::Queued;
         if let Some((peer, cause)) = entry.lost {
             run.lose_member(peer, cause);
         }
+        entry.unfinished += 1;
         entry.queue.push_back(slot);
         self.strays.note_collective();
-        self.run_next(communicator.context());
+        self.run_next(context);
         Ok(())
     }
 
-    /// Begins a communicator's oldest collective, unless that is running.
+    /// Begins a communicator's collectives, up to its first blocking one.
+    ///
+    /// Each takes its tag as it begins. Runs go on in the order that they were woken, so the tags
+    /// are in the order of the calls.
     fn run_next(&mut self, context: Context) {
-        let entry = self.communicators.entry(context);
-        let Some(&slot) = entry.queue.front() else { return };
-        let run = &mut self.runs[slot as usize];
-        if run.phase == Phase::Queued {
+        loop {
+            let entry = self.communicators.entry(context);
+            let Some(&slot) = entry.queue.front() else { return };
+            let run = &mut self.runs[slot as usize];
+            if run.phase != Phase::Queued {
+                return;
+            }
             (run.phase, run.failure) = (Phase::Running, entry.broken.clone());
+            if run.is_non_blocking {
+                entry.queue.pop_front();
+            }
             self.wake(slot);
         }
     }
@@ -241,12 +254,11 @@ impl Collectives {
                 }
                 return None;
             }
-            let entry = self.communicators.entry(run.context);
-            let command = match run.advance(&entry.group, self.config.avx_reductions) {
+            let command = match run.advance(&mut self.communicators, &self.config) {
                 Progress::Waiting => return None,
                 Progress::Transfer => {
                     let at = run.transfers.len() - 1;
-                    let (transfer, source) = (&run.transfers[at], entry.handle.rank());
+                    let transfer @ &Transfer { source, .. } = &run.transfers[at];
                     let loan = Loan { slot, transfer: at as u32, len: transfer.region.len };
                     Some(if transfer.is_send {
                         Command::Send { to: transfer.envelope, source, loan }
@@ -254,8 +266,13 @@ impl Collectives {
                         Command::Receive { from: transfer.envelope, loan }
                     })
                 }
-                Progress::PlanDone if run.agreement.is_some() => self.advance_cid_allocation(slot),
-                Progress::PlanDone => Some(self.end(slot, Ok(None))),
+                Progress::PlanDone if run.task.agreement.is_some() => {
+                    self.advance_cid_allocation(slot)
+                }
+                Progress::PlanDone => {
+                    let result = run.task.values.unpack().map(|()| None);
+                    Some(self.end(slot, result))
+                }
                 Progress::Failed => Some(self.cancel_and_fail(slot)),
             };
             if command.is_some() {
@@ -264,30 +281,46 @@ impl Collectives {
         }
     }
 
-    /// Gives a `dup` or a `split` its next plan, or ends it.
+    /// Gives the making of a communicator its next plan, or ends it.
     fn advance_cid_allocation(&mut self, slot: u32) -> Option<Command> {
-        let parent = self.runs[slot as usize].context;
+        let next = self.plan_agreement(slot);
+        let run = &mut self.runs[slot as usize];
+        match (next, run.suspended.take()) {
+            (Ok(Next::Done(made)), None) => return Some(self.end(slot, Ok(made))),
+            (Ok(Next::Done(made)), Some(suspended)) => {
+                let (task, layer) = *suspended;
+                self.communicators.entry(task.on).hidden.extend(made.map(|made| (layer, made)));
+                run.task = task;
+            }
+            (Ok(Next::Run { fresh, .. }), suspended) => {
+                run.suspended = suspended;
+                return fresh.map(Command::RestartContext);
+            }
+            // All ranks find this out together, so no message is left over.
+            (Err(Error::NoContext), None) => {
+                run.task.agreement.as_mut()?.give_up(&mut self.communicators);
+                return Some(self.end(slot, Err(Error::NoContext)));
+            }
+            (Err(error), suspended) => (run.failure, run.suspended) = (Some(error), suspended),
+        }
+        None
+    }
+
+    fn plan_agreement(&mut self, slot: u32) -> Result<Next, Error> {
+        let parent = self.runs[slot as usize].task.on;
         let is_rival = |run: &&Run| {
-            run.phase == Phase::Running && run.agreement.is_some() && run.context < parent
+            run.phase == Phase::Running && run.task.agreement.is_some() && run.task.on < parent
         };
         let rivals = self.runs.iter().filter(is_rival).count();
         let Self { runs, communicators, config, .. } = self;
         let run = &mut runs[slot as usize];
-        let (agreement, result) = (run.agreement.as_mut()?, run.values.get_mut::<i32>()?);
-        let (value, op, fresh) =
-            match agreement.advance(result, (parent, rivals), communicators, config) {
-                Ok(Next::Allreduce { value, op }) => (value, op, None),
-                Ok(Next::Barrier { fresh }) => (1, Op::Min, fresh),
-                Ok(Next::Done(made)) => return Some(self.end(slot, Ok(made))),
-                Err(error) => return Some(self.end(slot, Err(error))),
-            };
-        result.clear();
-        result.push(value);
-        let entry = communicators.entry(parent);
-        run.plan.rebuild_non_blocking_allreduce(entry.handle, entry.take_tag(config), config);
-        run.op = Some(op);
-        run.failure = run.prepare().err();
-        fresh.map(Command::RestartContext)
+        let (agreement, values) = (run.task.agreement.as_mut(), run.task.values.get_mut::<i32>());
+        let (agreement, values) = agreement.zip(values).expect("it is making a communicator");
+        let next = agreement.advance(values, rivals, communicators, config)?;
+        if let Next::Run { on, form, .. } = next {
+            run.plan(form, communicators.entry(on), config)?;
+        }
+        Ok(next)
     }
 
     /// Cancels a failed run's receives, one at a time, and then ends it.
@@ -301,21 +334,26 @@ impl Collectives {
         let error = run.failure.take().expect("it has failed");
         let broken = || Error::Broken { kind: run.kind, cause: Box::new(error.clone()) };
         self.communicators.entry(run.context).broken.get_or_insert_with(broken);
-        if let Some(agreement) = &mut run.agreement {
-            agreement.give_up(&mut self.communicators);
+        let suspended = run.suspended.as_mut().map(|suspended| &mut suspended.0);
+        for task in [&mut run.task].into_iter().chain(suspended) {
+            task.agreement
+                .iter_mut()
+                .for_each(|agreement| agreement.give_up(&mut self.communicators));
         }
         self.end(slot, Err(error))
     }
 
     fn end(&mut self, slot: u32, result: Result<Option<Communicator>, Error>) -> Command {
         let run = &mut self.runs[slot as usize];
-        let values =
-            if run.unfinished > 0 { run.values.clone() } else { mem::take(&mut run.values) };
+        let values = run.take_values();
         let (request, kind, context) = (run.request, run.kind, run.context);
         run.phase = Phase::Draining;
         let entry = self.communicators.entry(context);
         let communicator = Some(entry.handle);
-        entry.queue.pop_front();
+        if !run.is_non_blocking {
+            entry.queue.pop_front();
+        }
+        entry.unfinished -= 1;
         self.strays.note_collective();
         self.run_next(context);
         Command::End(request, Collected { communicator, kind, values, result })
@@ -339,8 +377,6 @@ impl Collectives {
 
     /// Whether a collective that has been started will receive this message.
     fn expects(&self, message: Envelope) -> bool {
-        self.communicators.get(message.context).is_some_and(|entry| {
-            entry.queue.iter().any(|&slot| self.runs[slot as usize].expects(message, &entry.group))
-        })
+        self.runs.iter().any(|run| run.is_active() && run.expects(message, &self.communicators))
     }
 }

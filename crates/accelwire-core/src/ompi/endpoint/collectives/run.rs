@@ -1,26 +1,32 @@
 //! One collective under way: its plan, the memory that the plan works on, and its transfers.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::mem;
 
-use crate::ompi::collective::{Action, Area, Error, Kind, Op, Plan, Region, Values};
-use crate::ompi::communicator::{Agreement, Group};
+use crate::ompi::collective::{
+    Action, Area, Caller, Combiner, Config, Error, Form, Kind, Layer, Op, Plan, Region, Values,
+};
+use crate::ompi::communicator::{Agreement, Communicators, Entry};
 use crate::ompi::endpoint::requests::Slot;
 use crate::ompi::endpoint::{self, Cause, Request};
-use crate::ompi::{Context, Envelope, Rank};
+use crate::ompi::{Context, Envelope, Rank, Tag};
 
 /// It is used again for later collectives, so that they need not allocate.
 pub(super) struct Run {
     pub request: Slot,
     pub kind: Kind,
+    /// The communicator that it was started on.
     pub context: Context,
+    pub is_non_blocking: bool,
     pub phase: Phase,
     /// It is in the queue of runs that may be able to go on.
     pub is_woken: bool,
-    pub plan: Plan,
-    pub op: Option<Op>,
-    pub values: Values,
-    /// For a `dup` or a `split`, which take several plans.
-    pub agreement: Option<Agreement>,
+    pub task: Task,
+    /// What it goes back to once one of `han`'s communicators has been made, and which that is.
+    pub suspended: Option<Box<(Task, Layer)>>,
+    /// The caller's values, if the call makes a communicator and so has no use for them.
+    pub untouched: Option<Values>,
     pub failure: Option<Error>,
     /// The sends and receives since the last wait.
     pub transfers: Vec<Transfer>,
@@ -29,9 +35,22 @@ pub(super) struct Run {
     /// A member has gone whose part cannot come, so the run fails rather than wait.
     lost: Option<endpoint::Error>,
     has_sent: bool,
+    scratch: Vec<u8>,
+    setup: Vec<u8>,
+}
+
+/// A plan, how far it has got, and its values.
+#[derive(Default)]
+pub(super) struct Task {
+    plan: Plan,
     next_action: usize,
-    /// Of `u64`s, so that it is aligned for every element.
-    scratch: Vec<u64>,
+    /// The communicator that the plan is for.
+    pub on: Context,
+    taken_tag: Tag,
+    combiner: Option<Combiner>,
+    pub values: Values,
+    /// For the making of a communicator, which takes several plans.
+    pub agreement: Option<Agreement>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +66,8 @@ pub(super) enum Phase {
 pub(super) struct Transfer {
     /// With the peer's rank in `MPI_COMM_WORLD`.
     pub envelope: Envelope,
+    /// Our rank in the communicator that carries it.
+    pub source: Rank,
     pub region: Region,
     pub is_send: bool,
     pub has_ended: bool,
@@ -58,6 +79,7 @@ pub(super) enum Progress {
     /// The last of `transfers` must be started.
     Transfer,
     Waiting,
+    /// The plan has ended, or needs an agreement first.
     PlanDone,
     Failed,
 }
@@ -70,66 +92,98 @@ impl Run {
             context: Context::WORLD,
             phase: Phase::Unused,
             is_woken: false,
-            plan: Plan::default(),
-            op: None,
-            values: Values::default(),
-            agreement: None,
+            is_non_blocking: false,
+            task: Task::default(),
+            suspended: None,
+            untouched: None,
             failure: None,
             transfers: Vec::new(),
             unfinished: 0,
             lost: None,
             has_sent: false,
-            next_action: 0,
             scratch: Vec::new(),
+            setup: Vec::new(),
         }
     }
 
-    /// Makes room for the present plan, and goes to its start.
-    pub(super) fn prepare(&mut self) -> Result<(), Error> {
-        let words = self.plan.area_len(Area::Scratch).div_ceil(size_of::<u64>());
-        if self.scratch.len() < words {
-            self.scratch = Vec::new();
-            self.scratch = bytemuck::try_zeroed_vec(words).map_err(|()| Error::TooLarge)?;
+    pub(super) fn is_active(&self) -> bool {
+        matches!(self.phase, Phase::Queued | Phase::Running)
+    }
+
+    /// Plans a call on the present values, makes room for it, and goes to its start.
+    pub(super) fn plan(
+        &mut self,
+        form: Form<'_>,
+        entry: &mut Entry,
+        config: &Config,
+    ) -> Result<(), Error> {
+        let Self { task, scratch, setup, .. } = self;
+        let (on, values) = (entry.handle, &mut task.values);
+        let combiner = form.call.op().map(|op| values.combiner(op, config.avx_reductions));
+        task.combiner = combiner.transpose()?;
+        let caller = Caller::new(on.rank(), on.size(), values.len(), values.element_size());
+        (task.on, task.next_action) = (on.context().id().into(), 0);
+        task.plan.build(form, caller, config, entry.han.as_mut(), |plan| {
+            for (area, memory) in [(Area::Scratch, scratch), (Area::Setup, setup)] {
+                if memory.len() < plan.area_len(area) {
+                    *memory = Vec::new();
+                    let zeroed = bytemuck::try_zeroed_vec(plan.area_len(area));
+                    *memory = zeroed.or(Err(Error::TooLarge))?;
+                }
+            }
+            values.pack();
+            values.resize_bytes(plan.area_len(Area::Values))
+        })
+    }
+
+    /// The values to give back. They are a copy if transfers still use them.
+    pub(super) fn take_values(&mut self) -> Values {
+        let task = self.suspended.as_mut().map_or(&mut self.task, |suspended| &mut suspended.0);
+        match self.untouched.take() {
+            Some(untouched) => untouched,
+            None if self.unfinished > 0 => task.values.clone(),
+            None => mem::take(&mut task.values),
         }
-        self.next_action = 0;
-        self.values.resize_bytes(self.plan.area_len(Area::Values))
     }
 
     /// Forgets its collective, and keeps up to `max_scratch_bytes` of scratch area for the next.
     pub(super) fn reset(&mut self, max_scratch_bytes: usize) {
-        (self.phase, self.values, self.agreement) = (Phase::Unused, Values::default(), None);
+        (self.task.values, self.task.agreement) = (Values::default(), None);
+        (self.phase, self.suspended) = (Phase::Unused, None);
         (self.failure, self.lost, self.has_sent) = (None, None, false);
         self.transfers.clear();
-        if size_of_val(&self.scratch[..]) > max_scratch_bytes {
+        if self.scratch.len() > max_scratch_bytes {
             self.scratch = Vec::new();
         }
     }
 
     /// Carries out actions up to the next transfer, or the next wait that is not over.
     #[inline]
-    pub(super) fn advance(&mut self, group: &Group, avx: bool) -> Progress {
+    pub(super) fn advance(&mut self, table: &mut Communicators, config: &Config) -> Progress {
         if self.failure.is_some() {
             return Progress::Failed;
         }
-        while let Some(&action) = self.plan.actions().get(self.next_action) {
-            if self.unfinished > 0 && action == Action::Wait {
+        while let Some(&action) = self.task.plan.actions().get(self.task.next_action) {
+            if self.unfinished > 0 && matches!(action, Action::Wait) {
                 self.failure = self.lost.map(Error::from);
                 return if self.lost.is_some() { Progress::Failed } else { Progress::Waiting };
             }
-            self.next_action += 1;
+            self.task.next_action += 1;
             match action {
-                Action::Send { peer, tag, from: region }
-                | Action::Receive { peer, tag, into: region } => {
-                    let rank = group.world_rank(peer).expect("a plan names only members");
-                    let envelope = Envelope { context: self.context, rank, tag };
-                    let (is_send, has_ended) = (matches!(action, Action::Send { .. }), false);
-                    self.transfers.push(Transfer {
-                        envelope,
-                        region,
-                        is_send,
-                        has_ended,
-                        request: None,
-                    });
+                Action::Send { peer, tag, from: region, layer }
+                | Action::Receive { peer, tag, into: region, layer } => {
+                    let entry = table.entry(self.task.on);
+                    let carrier = entry.carrier(layer).expect("a plan first makes what it uses");
+                    let envelope = Envelope {
+                        context: carrier.context().id().into(),
+                        rank: entry.group.world_rank(peer).expect("a plan names only members"),
+                        tag: if tag == Action::TAKEN_TAG { self.task.taken_tag } else { tag },
+                    };
+                    let (source, is_send) = (carrier.rank(), matches!(action, Action::Send { .. }));
+                    let (has_ended, request) = (false, None);
+                    let transfer =
+                        Transfer { envelope, source, region, is_send, has_ended, request };
+                    self.transfers.push(transfer);
                     self.unfinished += 1;
                     self.has_sent |= is_send;
                     return Progress::Transfer;
@@ -143,17 +197,31 @@ impl Run {
                     into.copy_from_slice(from);
                 }
                 Action::Combine { from, into, swapped } => {
-                    let (combine, op) =
-                        (self.values.combiner(), self.op.expect("it is a reduction"));
+                    let is_setup = into.area == Area::Setup;
+                    let combiner =
+                        if is_setup { Op::Max.combiner::<i32>(false) } else { self.task.combiner };
                     let (from, into) = self.disjoint(from, into);
-                    combine(op, from, into, swapped, avx);
+                    combiner.expect("it is a reduction").combine(from, into, swapped);
                 }
                 Action::Store { value, into } => {
                     self.area_mut(into.area)[into.range()].copy_from_slice(&value.to_ne_bytes());
                 }
+                Action::TakeTag { layer } => {
+                    let carrier = table.entry(self.task.on).carrier(layer);
+                    let carrier = carrier.expect("a plan first makes what it uses");
+                    self.task.taken_tag = table.entry(carrier.context()).take_tag(config);
+                }
+                Action::Agree { layer } => {
+                    let agreement = Some(Agreement::for_layer(self.task.on, layer, table));
+                    let values = Vec::<i32>::new().into();
+                    let task = Task { on: self.task.on, agreement, values, ..Task::default() };
+                    self.suspended = Some(Box::new((mem::replace(&mut self.task, task), layer)));
+                    return Progress::PlanDone;
+                }
             }
         }
-        self.values.truncate_bytes(self.plan.result_len());
+        let Task { values, plan, .. } = &mut self.task;
+        values.resize_bytes(plan.result_len()).expect("they only get shorter");
         Progress::PlanDone
     }
 
@@ -179,52 +247,68 @@ impl Run {
     /// One that closed its links may just have finished before us. But nobody can finish a barrier,
     /// or any call that needs every rank's values, before we have sent something.
     pub(super) fn lose_member(&mut self, peer: Rank, cause: Cause) {
-        use Kind::{Allgather, Allreduce, Alltoall, Barrier, CommDup, CommSplit};
-        let needs_all =
-            matches!(self.kind, Barrier | Allreduce | Allgather | Alltoall | CommDup | CommSplit);
+        use Kind::{Allgather, Allreduce, Alltoall, Barrier, ReduceScatterBlock};
+        let needs_all = self.kind.tag().is_none()
+            || matches!(self.kind, Barrier | Allreduce | Allgather | Alltoall | ReduceScatterBlock);
         if cause != Cause::Closed || (needs_all && !self.has_sent) {
             self.lost.get_or_insert(endpoint::Error::Peer { peer, cause });
         }
     }
 
-    /// Whether its plan has yet to post a receive for a message, whose source is a world rank.
-    pub(super) fn expects(&self, message: Envelope, group: &Group) -> bool {
-        let fits = |action: &Action| match *action {
-            Action::Receive { peer, tag, .. } => {
-                tag == message.tag && group.world_rank(peer) == Some(message.rank)
-            }
-            _ => false,
-        };
-        (self.agreement.is_some() && Kind::of_tag(message.tag) == Some(Kind::NonBlocking))
-            || self.plan.actions()[self.next_action..].iter().any(fits)
+    /// Whether its plans have yet to post a receive for a message, whose source is a world rank.
+    pub(super) fn expects(&self, message: Envelope, table: &Communicators) -> bool {
+        let suspended = self.suspended.as_ref().map(|suspended| &suspended.0);
+        [&self.task].into_iter().chain(suspended).any(|task| task.expects(message, table))
     }
 
     #[inline]
     pub(super) fn area(&self, area: Area) -> &[u8] {
         match area {
-            Area::Values => self.values.as_bytes(),
-            Area::Scratch => bytemuck::cast_slice(&self.scratch),
+            Area::Values => self.task.values.as_bytes(),
+            Area::Scratch => &self.scratch,
+            Area::Setup => &self.setup,
         }
     }
 
     #[inline]
     pub(super) fn area_mut(&mut self, area: Area) -> &mut [u8] {
         match area {
-            Area::Values => self.values.as_bytes_mut(),
-            Area::Scratch => bytemuck::cast_slice_mut(&mut self.scratch),
+            Area::Values => self.task.values.as_bytes_mut(),
+            Area::Scratch => &mut self.scratch,
+            Area::Setup => &mut self.setup,
         }
     }
 
     fn disjoint(&mut self, from: Region, into: Region) -> (&[u8], &mut [u8]) {
-        let (values, scratch) =
-            (self.values.as_bytes_mut(), bytemuck::cast_slice_mut(&mut self.scratch));
-        let (source, other) =
-            if from.area == Area::Values { (values, scratch) } else { (scratch, values) };
-        if from.area != into.area {
-            return (&source[from.range()], &mut other[into.range()]);
+        if from.area == into.area {
+            let regions = self.area_mut(from.area).get_disjoint_mut([from.range(), into.range()]);
+            let [from, into] = regions.expect("a plan combines only regions that do not overlap");
+            return (from, into);
         }
-        let regions = source.get_disjoint_mut([from.range(), into.range()]);
-        let [from, into] = regions.expect("a plan combines only regions that do not overlap");
-        (from, into)
+        let mut areas = [self.task.values.as_bytes_mut(), &mut self.scratch, &mut self.setup];
+        let [source, target] =
+            [from, into].map(|region| mem::take(&mut areas[region.area as usize]));
+        (&source[from.range()], &mut target[into.range()])
+    }
+}
+
+impl Task {
+    fn expects(&self, message: Envelope, table: &Communicators) -> bool {
+        let Some(entry) = table.get(self.on) else { return false };
+        let is_non_blocking = Kind::of_tag(message.tag) == Some(Kind::NonBlocking);
+        let is_in = |layer| {
+            entry.carrier(layer).is_some_and(|on| on.context().id() == message.context.id())
+        };
+        let fits = |action: &Action| match *action {
+            Action::Receive { peer, tag, layer, .. } => {
+                (tag == message.tag || (tag == Action::TAKEN_TAG && is_non_blocking))
+                    && entry.group.world_rank(peer) == Some(message.rank)
+                    && is_in(layer)
+            }
+            Action::Agree { .. } => is_non_blocking && is_in(Layer::Own),
+            _ => false,
+        };
+        (self.agreement.is_some() && is_non_blocking && is_in(Layer::Own))
+            || self.plan.actions()[self.next_action..].iter().any(fits)
     }
 }

@@ -172,7 +172,10 @@ impl Mailbox {
         }
         self.count_stored(status.len, capacity.min(stored));
         if status.len <= capacity.min(stored) as u64 {
-            Ok(status)
+            memory
+                .unpack(status.len as usize)
+                .then_some(status)
+                .ok_or(Error::InvalidValue { status })
         } else if memory.resizes || stored < capacity {
             Err(Error::TooLong { status })
         } else {

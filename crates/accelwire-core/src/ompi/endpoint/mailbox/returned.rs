@@ -13,7 +13,7 @@ use crate::ompi::endpoint::buffers::{Memory, Target};
 use crate::ompi::endpoint::requests::{Receive, Slot, State, Work};
 use crate::ompi::endpoint::{Error, Status};
 use crate::ompi::reassembly::Token;
-use crate::ompi::{Context, Pattern};
+use crate::ompi::{Context, Pattern, Rank};
 
 #[derive(Default)]
 pub(super) struct Returned {
@@ -46,6 +46,9 @@ impl Returned {
     }
 
     fn add(&mut self, status: Status, body: Body) {
+        if status.envelope.rank == Rank::NULL {
+            return;
+        }
         self.messages.insert(status.order.0, (status, body));
         self.is_unsettled = true;
     }
