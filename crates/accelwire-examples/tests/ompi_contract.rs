@@ -6,12 +6,13 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use accelwire::ompi::collective::Call;
+use accelwire::ompi::shm::Host;
 use accelwire::ompi::{
     Communicator, Config, Done, Endpoint, Error, Name, Op, Rank, RecvBuf, Request,
 };
 use accelwire::tokio::ompi as asynchronous;
 use accelwire_testkit::ompi::contract::{
-    Ending, GiveUp, Job, Outcome, RANKS, Start, check, configure,
+    Ending, GiveUp, Job, Outcome, RANKS, Start, check, configure, shared_memory,
 };
 use tokio::runtime::{Builder, Runtime};
 
@@ -19,24 +20,28 @@ const SUM: Call<'_> = Call::Allreduce { op: Op::Sum };
 
 #[test]
 fn blocking_ranks_keep_the_contract() {
-    run_programs(|| Blocking(endpoints().map(Some)));
+    run_programs(|ranks| Blocking(ranks.map(Some)));
 }
 
 #[test]
 fn tokio_ranks_keep_the_contract() {
-    run_programs(|| {
+    run_programs(|ranks| {
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
         let handle = |rank| Some(asynchronous::Endpoint::from_blocking(rank).unwrap());
-        Tokio { ranks: runtime.block_on(async { endpoints().map(handle) }), runtime }
+        Tokio { ranks: runtime.block_on(async { ranks.map(handle) }), runtime }
     });
 }
 
-fn run_programs<J: Job>(new_job: impl Fn() -> J) {
-    let seeds = std::env::var("MODEL_SEEDS").map_or(16, |count| count.parse().unwrap());
+fn run_programs<J: Job>(new_job: impl Fn([Endpoint; RANKS]) -> J) {
+    let seeds = std::env::var("MODEL_SEEDS").map_or(24, |count| count.parse().unwrap());
     let run = |seed: u64| {
         println!("seed {seed}");
         let mut rng = fastrand::Rng::with_seed(seed);
-        check(&mut new_job(), 200, |n| rng.usize(..n))
+        let mut ranks = endpoints();
+        // On TCP, on two hosts, and on one.
+        let hosts = Host::for_threads([0, 2, 3][seed as usize % 3], &shared_memory()).unwrap();
+        ranks.iter_mut().zip(hosts).for_each(|(rank, host)| rank.share_memory(host).unwrap());
+        check(&mut new_job(ranks), 200, |n| rng.usize(..n))
     };
     assert!((0..seeds).map(run).sum::<usize>() as u64 > 5 * seeds);
 }

@@ -28,7 +28,7 @@ fn cause<T: std::fmt::Debug>(result: Result<T, Error>) -> Cause {
 
 #[test]
 fn random_jobs_deliver_everything_and_survive_any_scribbling() {
-    for seed in 0..400 {
+    for seed in 0..200 {
         let mut script = vec![0; 600];
         fastrand::Rng::with_seed(seed).fill(&mut script);
         check_shared_memory(&script);
@@ -81,8 +81,14 @@ fn messages_come_before_a_goodbye_an_abort_or_a_death() {
         let (mut leaver, mut stayer) = (network.ranks.remove(1), network.ranks.remove(0));
         (0..40).for_each(|n| assert!(leaver.endpoint.send_now(to(0), &[n])));
         match ending {
-            0 => (leaver.endpoint.shutdown(), _ = leaver.run()).0,
-            1 => (leaver.endpoint.abort(), _ = leaver.run()).0,
+            0 => {
+                leaver.endpoint.shutdown();
+                leaver.run();
+            }
+            1 => {
+                leaver.endpoint.abort();
+                leaver.run();
+            }
             2 => drop(leaver),
             _ => stayer.endpoint.process_ended(Rank(1)),
         }

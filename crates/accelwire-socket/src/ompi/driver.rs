@@ -1,6 +1,5 @@
 //! The loop that every blocking call runs: poll the machine, do as it says, wait on the sockets.
 
-use std::task::Poll;
 use std::time::Duration;
 use std::{io, mem};
 
@@ -103,15 +102,12 @@ impl Driver {
         timeout: Option<Duration>,
     ) -> Option<Status> {
         self.may_go_straight().then_some(())?;
-        // The first news may be only a fragment that has come back.
-        for spins_left in [true, true, false] {
-            match self.machine.receive_now(pattern, into) {
-                Poll::Ready(status) => return status,
-                Poll::Pending if !spins_left || timeout == Some(Duration::ZERO) => break,
-                Poll::Pending => self.sockets.spin_briefly(&self.machine).then_some(())?,
-            }
-        }
-        None
+        let mut looks =
+            if timeout == Some(Duration::ZERO) { 1 } else { self.sockets.brief_looks() };
+        self.machine.receive_now(pattern, into, || {
+            looks -= 1;
+            looks > 0
+        })
     }
 
     #[inline]

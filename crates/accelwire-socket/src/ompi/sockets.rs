@@ -113,11 +113,14 @@ impl Sockets {
         }
     }
 
-    /// Spins on shared memory alone for a moment, and says whether that has news.
+    /// How often to look at shared memory alone. That is too short to be worth a clock or a backoff.
     #[inline]
-    pub(super) fn spin_briefly(&self, machine: &Endpoint) -> bool {
-        let looks = if self.links.len() == 0 { SHARED_LOOKS } else { SHARED_LOOKS_BESIDE_TCP };
-        self.spin.briefly(looks, || machine.has_shared_news())
+    pub(super) fn brief_looks(&self) -> u32 {
+        match self.links.len() {
+            _ if self.spin.yields() || self.spin.timeout.is_zero() => 1,
+            0 => SHARED_LOOKS,
+            _ => SHARED_LOOKS_BESIDE_TCP,
+        }
     }
 
     pub(super) fn dial(&mut self, machine: &mut Endpoint, link: Link, peer: Rank, attempt: usize) {
@@ -167,7 +170,8 @@ impl Sockets {
         until: Option<Time>,
     ) -> io::Result<bool> {
         let may_wait = until.is_none_or(|until| until > now);
-        if self.shares_memory() && may_wait && now < self.next_look && self.spin_briefly(machine) {
+        let spins_briefly = self.shares_memory() && may_wait && now < self.next_look;
+        if spins_briefly && (0..self.brief_looks()).any(|_| machine.has_shared_news()) {
             return Ok(true);
         }
         let any = self.spin(machine, now, until)? || self.sleep(machine, until, may_wait)?;

@@ -8,7 +8,7 @@
 //! - The peer is computing. So each such spin doubles the number of waits that go straight to sleep.
 
 use std::time::Duration;
-use std::{hint, io, thread};
+use std::{io, thread};
 
 use accelwire_core::Time;
 use accelwire_os::{Backoff, Clock};
@@ -39,14 +39,6 @@ impl Spin {
     #[inline]
     pub(super) fn yields(&self) -> bool {
         self.yields_left > 0
-    }
-
-    /// Calls `look` up to that many times, and says whether it found something. This is too short
-    /// to be worth a clock or a backoff.
-    #[inline]
-    pub(super) fn briefly(&self, looks: u32, mut look: impl FnMut() -> bool) -> bool {
-        let looks = if self.yields() || self.timeout.is_zero() { 1 } else { looks };
-        (0..looks).any(|_| look() || (hint::spin_loop(), false).1)
     }
 
     /// Calls `look` until it finds something, and says whether it did before it was time to sleep.

@@ -165,8 +165,7 @@ pub fn check_shared_memory(script: &[u8]) {
             }
             10 => {
                 let (mut into, next) = (vec![0; 2048], receives[them][us].len());
-                if let std::task::Poll::Ready(Some(status)) =
-                    endpoint.receive_now(pattern(them), &mut into)
+                if let Some(status) = endpoint.receive_now(pattern(them), &mut into, || false)
                     && !segments.state().is_scribbled
                 {
                     assert!(into[..status.len as usize] == sent[them][us].remove(next));

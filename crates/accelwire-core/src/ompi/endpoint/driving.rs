@@ -113,7 +113,10 @@ impl Endpoint {
             self.next_pause_check(),
             self.last_dials.next().filter(|_| !self.peers.is_empty()),
         ];
-        Step::Wait(deadlines.into_iter().flatten().min())
+        // `flatten().min()` is not unrolled, and this runs in every call.
+        let sooner =
+            |a: Option<Time>, b: Option<Time>| b.map_or(a, |b| Some(a.map_or(b, |a| a.min(b))));
+        Step::Wait(deadlines.iter().copied().fold(None, sooner))
     }
 }
 

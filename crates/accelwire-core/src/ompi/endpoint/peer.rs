@@ -316,7 +316,7 @@ impl Peer {
     }
 
     /// Moves the sequence past a message that was [next](Self::is_next).
-    #[inline]
+    #[inline(always)]
     pub(super) fn pass(&mut self, header: ob1::Envelope) {
         self.sequences.expect(header.context, header.sequence.wrapping_add(1));
     }

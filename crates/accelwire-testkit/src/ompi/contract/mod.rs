@@ -8,7 +8,7 @@ mod simulation;
 
 use std::time::Duration;
 
-use accelwire_core::ompi::endpoint::{Error, Status};
+use accelwire_core::ompi::endpoint::{Error, Status, shm};
 use accelwire_core::ompi::{Communicator, Envelope, Pattern, collective};
 
 pub use program::check;
@@ -24,6 +24,14 @@ pub const EAGER_LEN: usize = 120;
 pub fn configure(config: &mut accelwire_core::ompi::endpoint::Config) {
     (config.eager_limit, config.max_send_size) = (EAGER_LEN + 80, 400);
     config.max_unexpected_bytes = 1000;
+}
+
+/// The same limits in shared memory, with one fragment for each peer, and boxes from the third on.
+pub fn shared_memory() -> shm::Config {
+    let mut config = shm::Config::default();
+    (config.eager_limit, config.max_send_size) = (EAGER_LEN + 80, 400);
+    (config.segment_size, config.fbox_size, config.fbox_threshold) = (0, 256, 3);
+    config
 }
 
 /// A request to start.

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use accelwire_core::ompi::collective::{Call, Op};
+use accelwire_core::ompi::endpoint::shm::Neighbour;
 use accelwire_core::ompi::endpoint::{Config, Event, Link, Request};
-use accelwire_core::ompi::{Communicator, RecvBuf};
+use accelwire_core::ompi::{Communicator, Rank, RecvBuf};
 use accelwire_core::{Failure, FailureKind, Operation};
 
-use super::{Ending, GiveUp, Job, Outcome, RANKS, Start, configure};
-use crate::ompi::{Harness, OB1};
+use super::{Ending, GiveUp, Job, Outcome, RANKS, Start, configure, shared_memory};
+use crate::ompi::{Harness, OB1, Segments};
 
 /// What a socket buffers in each direction.
 const BUFFER_LEN: usize = 150;
@@ -39,6 +40,19 @@ impl Default for Simulation {
 }
 
 impl Simulation {
+    /// The first `count` ranks share a host. Unless they `are_ours`, they treat each other as real
+    /// ranks, which say no goodbye.
+    pub fn in_shared_memory(count: usize, are_ours: bool) -> Self {
+        let (mut job, config) = (Self::default(), shared_memory());
+        let neighbour = |rank| Neighbour::new(Rank(rank), are_ours, true);
+        let all = Vec::from_iter((0..count as u32).map(neighbour));
+        let segments = Segments::new(count, &config);
+        for rank in &mut job.ranks[..count] {
+            rank.endpoint.share_memory(segments.clone(), &all, config.clone());
+        }
+        job
+    }
+
     fn has_finished(&self, rank: usize) -> bool {
         self.ranks[rank].events.contains(&Event::Finished)
     }
@@ -131,6 +145,11 @@ impl Job for Simulation {
     }
 
     fn run(&mut self, rank: usize) {
+        for other in 0..RANKS {
+            if self.has_finished(other) {
+                self.ranks[rank].endpoint.process_ended(Rank(other as u32));
+            }
+        }
         self.accept(rank);
         self.carry();
         for &[(from, out), (to, into)] in self.paths.iter().filter(|path| path[0].0 == rank) {

@@ -1,10 +1,8 @@
 //! The commonest case, with no request: a short message to or from a neighbour, and nothing queued.
 
-use core::task::Poll;
-
 use crate::ompi::endpoint::{Endpoint, Status};
 use crate::ompi::wire::ob1::{self, MATCH};
-use crate::ompi::{Envelope, Pattern, Rank};
+use crate::ompi::{Envelope, Pattern, Rank, Tag};
 
 impl Endpoint {
     /// Sends `bytes` if that takes no waiting and no `poll`, and says whether it did. That is so for
@@ -26,23 +24,20 @@ impl Endpoint {
 
     /// Receives into the front of `into` if that takes no `poll`. That is so when no request is
     /// under way, and the next thing in shared memory from the rank that `pattern` names is an eager
-    /// message that fits. `Pending` means that nothing has come yet, and `None` that you need a request.
+    /// message that fits. While nothing has come, it looks again if `keep_looking` says so.
+    ///
+    /// `None` means that it has taken nothing, and that you need a request.
     #[inline]
-    pub fn receive_now(&mut self, pattern: Pattern, into: &mut [u8]) -> Poll<Option<Status>> {
-        let mut is_early = false;
-        let status = self.take_next(pattern, into, &mut is_early);
-        if is_early { Poll::Pending } else { Poll::Ready(status) }
-    }
-
-    #[inline]
-    fn take_next(
+    pub fn receive_now(
         &mut self,
         pattern: Pattern,
         into: &mut [u8],
-        is_early: &mut bool,
+        mut keep_looking: impl FnMut() -> bool,
     ) -> Option<Status> {
         let Self { links, peers, mailbox, .. } = self;
         let shared = links.shared.as_mut().filter(|shared| !shared.is_broken)?;
+        let callers_envelope =
+            Envelope { context: pattern.context, rank: pattern.source?, tag: Tag(0) };
         let pattern = mailbox.collectives.communicators.world_pattern(pattern).ok()?;
         if self.is_closing || mailbox.requests.any_under_way() || mailbox.probe(pattern).is_some() {
             return None;
@@ -50,15 +45,14 @@ impl Endpoint {
         let (rank, transport) = (pattern.source?, &mut shared.transport);
         let peer = peers.get_mut(rank)?;
         let from = peer.local.filter(|&from| shared.locals[from as usize].reading.is_none())?;
-        let incoming = match transport.peek(from).ok()? {
-            None => {
-                transport.drain_fifo();
-                transport.peek(from).ok()?
+        // All that can be checked before the message has come is off the path of its answer.
+        let incoming = loop {
+            match transport.peek(from).ok()? {
+                Some(incoming) => break Some(incoming).filter(|incoming| incoming.tag == MATCH)?,
+                None if transport.drain_fifo_for(from) => {}
+                None => keep_looking().then_some(())?,
             }
-            next => next,
         };
-        *is_early = incoming.is_none();
-        let incoming = incoming.filter(|incoming| incoming.tag == MATCH)?;
         let (mut head, head_len) = ([0; 16], shared.layout.match_len());
         let into = into.get_mut(..(incoming.len as usize).checked_sub(head_len)?)?;
         transport.memory().read(incoming.body, &mut head[..head_len]);
@@ -67,8 +61,8 @@ impl Endpoint {
         if !(pattern.fits(envelope) && peer.is_next(header)) {
             return None;
         }
-        let status = Status::unnumbered(envelope, into.len() as u64);
-        let status = mailbox.collectives.communicators.for_caller(Ok(status)).ok()?;
+        let status =
+            Status::unnumbered(Envelope { tag: header.tag, ..callers_envelope }, into.len() as u64);
         peer.pass(header);
         transport.memory().read(incoming.body.plus(head_len as u32), into);
         transport.release(incoming);

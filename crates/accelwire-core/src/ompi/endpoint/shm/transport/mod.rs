@@ -1,14 +1,18 @@
 //! Carries tagged fragments to and from the other ranks of this host. It knows nothing of ob1.
 
+mod receive;
+mod send;
+
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::mem;
 
-use super::fast_box::{self, REFERENCE};
-use super::fifo::{self, BODY, Description, Fifo, OFFERED_BOX, OFFERS_BOX, RETURNED};
+pub(super) use self::receive::Incoming;
+use super::fast_box;
+use super::fifo::{self, BODY, Description, Fifo, RETURNED};
 use super::layout::{self, GOODBYES, Layout, OUR_BOX_LEN, Pool, SLEEP};
-use super::memory::{Corrupt, Location, Memory, Segments, halves, word};
+use super::memory::{Corrupt, Location, Memory, Segments};
 use super::{Config, Neighbour};
 
 /// How many fragments one look takes from the FIFO, so that a flood cannot keep us there.
@@ -67,25 +71,6 @@ pub(super) struct Channel {
     owed: Option<News>,
 }
 
-/// The next body from a neighbour. It lies inside that neighbour's segment.
-#[derive(Clone, Copy)]
-pub(super) struct Incoming {
-    pub tag: u8,
-    pub body: Location,
-    pub len: u32,
-    carrier: Carrier,
-}
-
-#[derive(Clone, Copy)]
-enum Carrier {
-    Record,
-    /// A fragment, and the length of the record that referred to it.
-    Reference(u32),
-    Fifo {
-        offers_box: bool,
-    },
-}
-
 impl Transport {
     pub(super) fn new(
         memory: Arc<dyn Memory>,
@@ -125,23 +110,6 @@ impl Transport {
         &*self.segments.memory
     }
 
-    /// Sends one body, whose first byte is its tag, and says whether there was room.
-    #[inline]
-    pub(super) fn send(&mut self, to: u32, body: [&[u8]; 2]) -> bool {
-        let (memory, len) = (&*self.segments.memory, body[0].len() + body[1].len());
-        let is_sent = match &mut self.channels[to as usize].writer {
-            Some(writer) if len <= writer.max_body() => {
-                let has_room = writer.reserve(memory, len as u32);
-                has_room.then(|| writer.write(memory, body[0][0], body)).is_some()
-            }
-            _ => self.send_fragment(to, body),
-        };
-        if is_sent {
-            self.owe(to, News::Input);
-        }
-        is_sent
-    }
-
     /// Has `to` become ready when there may be room again.
     pub(super) fn await_room(&mut self, to: u32) {
         if !mem::replace(&mut self.channels[to as usize].is_blocked, true) {
@@ -166,41 +134,6 @@ impl Transport {
         let is_returned = |at| Description::load(segments, segments.ours(at)).flags & RETURNED != 0;
         writer.as_ref().is_none_or(|writer| writer.is_empty(self.memory()))
             && self.pool.held_by(to).all(is_returned)
-    }
-
-    /// The next body from a neighbour. It stays the next until it is [released](Self::release).
-    #[inline]
-    pub(super) fn peek(&mut self, from: u32) -> Result<Option<Incoming>, Corrupt> {
-        let (segments, channel) = (&self.segments, &mut self.channels[from as usize]);
-        if channel.is_corrupt {
-            return Err(Corrupt);
-        } else if let Some(&offset) = channel.queue.front() {
-            return open(segments, Location { segment: from, offset }, None).map(Some);
-        }
-        let Some(reader) = &mut channel.reader else { return Ok(None) };
-        match reader.peek(&*segments.memory)? {
-            None => Ok(None),
-            Some(fast_box::Record { tag: REFERENCE, body, len }) => {
-                let fragment = segments.resolve(segments.memory.load(body), BODY)?;
-                let is_theirs = fragment.segment == from;
-                if is_theirs { open(segments, fragment, Some(len)).map(Some) } else { Err(Corrupt) }
-            }
-            Some(fast_box::Record { tag, body, len }) => {
-                Ok(Some(Incoming { tag, body, len, carrier: Carrier::Record }))
-            }
-        }
-    }
-
-    /// Gives a body's memory back to its sender.
-    #[inline]
-    pub(super) fn release(&mut self, incoming: Incoming) {
-        let from = incoming.body.segment;
-        match incoming.carrier {
-            Carrier::Record => return self.free_record(from, incoming.len),
-            Carrier::Reference(len) => self.free_record(from, len),
-            Carrier::Fifo { .. } => _ = self.channels[from as usize].queue.pop_front(),
-        }
-        self.return_fragment(incoming);
     }
 
     /// Whether a [`look`](Self::look) would find anything.
@@ -247,6 +180,15 @@ impl Transport {
         }
     }
 
+    /// Drains the FIFO, and says whether that has brought a fragment from the neighbour `from`.
+    #[inline]
+    pub(super) fn drain_fifo_for(&mut self, from: u32) -> bool {
+        self.fifo.has_input(&self.segments) && {
+            self.drain_fifo();
+            !self.channels[from as usize].queue.is_empty()
+        }
+    }
+
     /// Has the next look make a neighbour ready, since we have left some of its work undone.
     pub(super) fn postpone(&mut self, neighbour: u32) {
         self.postponed.push(neighbour);
@@ -289,13 +231,16 @@ impl Transport {
     /// Wakes the neighbours that sleep for what we have done since the last call.
     #[inline]
     pub(super) fn ring(&mut self) {
-        if self.to_ring.is_empty() {
-            return;
+        if !self.to_ring.is_empty() {
+            self.ring_sleepers();
         }
+    }
+
+    fn ring_sleepers(&mut self) {
         // The sleeper sets its word, fences and looks. So one of us sees what the other wrote.
         let memory = &*self.segments.memory;
         memory.fence();
-        for segment in self.to_ring.drain(..) {
+        while let Some(segment) = self.to_ring.pop() {
             let news = self.channels[segment as usize].owed.take().unwrap_or(News::Input);
             let sleep = Location { segment, offset: SLEEP };
             if memory.load(sleep) >= news as u64 && memory.swap(sleep, 0) != 0 {
@@ -346,27 +291,6 @@ impl Transport {
         self.has_returns || writer.is_some_and(|writer| writer.has_moved(self.memory()))
     }
 
-    #[inline]
-    fn free_record(&mut self, from: u32, len: u32) {
-        let reader = self.channels[from as usize].reader.as_mut();
-        if reader.is_some_and(|reader| reader.free(&*self.segments.memory, len)) {
-            self.owe(from, News::Room);
-        }
-    }
-
-    fn return_fragment(&mut self, incoming: Incoming) {
-        let Incoming { tag, body, len, carrier } = incoming;
-        let (from, fragment) = (body.segment, Location { offset: body.offset - BODY, ..body });
-        if matches!(carrier, Carrier::Fifo { offers_box: true })
-            && self.accept_box(fragment).is_err()
-        {
-            self.distrust(from);
-        }
-        Description { tag, flags: RETURNED, len }.store(&self.segments, fragment);
-        self.owe(from, News::Room);
-        self.push(from, fragment);
-    }
-
     fn push(&mut self, to: u32, fragment: Location) -> bool {
         fifo::push(&self.segments, to, fragment).inspect_err(|_| self.distrust(to)).is_ok()
     }
@@ -395,77 +319,10 @@ impl Transport {
         Ok(())
     }
 
-    fn send_fragment(&mut self, to: u32, [header, payload]: [&[u8]; 2]) -> bool {
-        let Channel { writer, is_corrupt, .. } = &mut self.channels[to as usize];
-        if *is_corrupt || writer.as_mut().is_some_and(|w| !w.reserve(&*self.segments.memory, 8)) {
-            return false;
-        }
-        let len = header.len() + payload.len();
-        let Some(offset) = self.pool.take(to, len) else { return false };
-        let (fragment, offered) = (self.segments.ours(offset), self.make_box(to));
-        let (segments, memory) = (&self.segments, &*self.segments.memory);
-        memory.write(fragment.plus(BODY), header);
-        memory.write(fragment.plus(BODY + header.len() as u32), payload);
-        let flags = if offered.is_some() { OFFERS_BOX } else { 0 };
-        Description { tag: header[0], flags, len: len as u32 }.store(segments, fragment);
-        let writer = &mut self.channels[to as usize].writer;
-        if let Some(writer) = writer {
-            writer.write(memory, REFERENCE, [&segments.reference(fragment).to_ne_bytes(), &[]]);
-            return true;
-        } else if let Some((start, len)) = offered {
-            *writer = Some(fast_box::Writer::new(memory, start, len));
-            memory.store(fragment.plus(OFFERED_BOX), segments.reference(start));
-        }
-        self.push(to, fragment)
-    }
-
-    /// A new box and its length, if this is the fragment with which to offer one.
-    fn make_box(&mut self, to: u32) -> Option<(Location, u32)> {
-        let sent = &mut self.channels[to as usize].fragments_sent;
-        *sent = sent.checked_add(1)?;
-        (*sent == self.config.fbox_threshold).then_some(())?;
-        let (len, memory) = (self.box_len(to)?, &*self.segments.memory);
-        let at = Location { segment: to, offset: self.segments.base + fifo::BOXES_LEFT };
-        let takes_one = |_| {
-            let old = memory.load(at);
-            let [left, spare] = halves(old);
-            let is_any = left.cast_signed() > 0;
-            (!is_any || memory.replace(at, old, word([left - 1, spare]))).then_some(is_any)
-        };
-        // Each failure is another neighbour's success.
-        (0..self.channels.len()).find_map(takes_one)?.then_some(())?;
-        Some((self.segments.ours(self.pool.take_box(len)?), len))
-    }
-
-    fn accept_box(&mut self, fragment: Location) -> Result<(), Corrupt> {
-        let (from, segments) = (fragment.segment, &self.segments);
-        let len = self.box_len(from).ok_or(Corrupt)?;
-        let start = segments.resolve(segments.memory.load(fragment.plus(OFFERED_BOX)), len)?;
-        let reader = &mut self.channels[from as usize].reader;
-        if start.segment != from || reader.is_some() {
-            return Err(Corrupt);
-        }
-        *reader = Some(fast_box::Reader::new(start, len));
-        self.boxed.push(from);
-        Ok(())
-    }
-
     fn box_len(&self, neighbour: u32) -> Option<u32> {
         let is_ours = self.channels[neighbour as usize].neighbour.is_ours;
         self.config.real_box_len().map(|len| if is_ours { OUR_BOX_LEN } else { len })
     }
-}
-
-/// Checks a fragment that came by the FIFO, or by a record of that length.
-fn open(segments: &Segments, fragment: Location, record: Option<u32>) -> Result<Incoming, Corrupt> {
-    let Description { tag, flags, len } = Description::load(segments, fragment);
-    let (body, offers_box) = (fragment.plus(BODY), flags == OFFERS_BOX);
-    // The other flags say that it is returned, or that its payload is mapped by XPMEM.
-    if !(flags == 0 || offers_box) || !segments.holds(body, len) {
-        return Err(Corrupt);
-    }
-    let carrier = record.map_or(Carrier::Fifo { offers_box }, Carrier::Reference);
-    Ok(Incoming { tag, body, len, carrier })
 }
 
 impl Channel {
