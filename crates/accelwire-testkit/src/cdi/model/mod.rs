@@ -59,7 +59,22 @@ pub fn run(program: &[u8]) -> usize {
             27 => world.lose_datagrams(argument % 8),
             28 => world.freeze(amount % (world::SENDERS + 1), argument >= 128),
             29 => world.jump(DAY * u32::from(argument % 4)),
-            _ => world.run(time * 120),
+            30 => world.run(time * 120),
+            // An end leaves just as a payload has been confirmed.
+            _ => {
+                world.pause(argument & 4 == 0);
+                world.send(tx, amount);
+                world.tick();
+                match argument % 4 {
+                    0 => world.shut_down_rx(Duration::MAX),
+                    1 => world.shut_down_tx(tx),
+                    _ => {
+                        world.run(Duration::from_millis(5));
+                        world.kill_tx(tx, true);
+                    }
+                }
+                world.run(time * 120);
+            }
         }
     }
 

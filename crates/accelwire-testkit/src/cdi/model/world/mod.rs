@@ -197,10 +197,7 @@ impl World {
         for tx in 0..SENDERS {
             assert!(self.tx(tx).is_closed() && self.senders[tx].pending.is_empty());
         }
-        let excused_below = if self.kind == Kind::Messages { self.excused_below } else { 0 };
-        let mut broken = self.ledger.broken();
-        broken.retain(|&number| number >= excused_below);
-        assert!(broken.is_empty(), "{broken:?} were confirmed and never delivered");
+        self.check_promises();
         self.ledger.delivered_count()
     }
 
@@ -238,7 +235,22 @@ impl World {
         let held = peers.iter().filter_map(|&peer| Some(self.rx().peer_stats(peer)?.queued_bytes));
         let limit = MAX_TOTAL + peers.len() * (READ_AHEAD + 1) * 2000;
         assert!(held.sum::<usize>() <= limit || self.kind == Kind::Messages && !self.is_calm);
+        let is_held = |wire: &Wire| wire.links[1].is_some() && wire.confirmed_count > 0;
+        if !self.wires.values().any(is_held) {
+            self.check_promises();
+        }
         moved
+    }
+
+    fn check_promises(&self) {
+        let excused_below = match self.kind {
+            Kind::Tcp { .. } => 0,
+            Kind::Messages if self.rx_may_discard => u64::MAX,
+            Kind::Messages => self.excused_below,
+        };
+        let mut broken = self.ledger.broken();
+        broken.retain(|&number| number >= excused_below);
+        assert!(broken.is_empty(), "{broken:?} were confirmed and never delivered");
     }
 
     fn tx(&mut self, tx: usize) -> &mut Machine<Outgoing, dyn Debug> {

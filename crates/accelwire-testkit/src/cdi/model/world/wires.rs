@@ -28,7 +28,7 @@ pub(super) struct Wire {
     pub(super) has_ended: [bool; 2],
     messages: VecDeque<(u64, Vec<u8>)>,
     /// How many of those the provider has confirmed, and the completions on their way back.
-    confirmed_count: usize,
+    pub(super) confirmed_count: usize,
     completions: Vec<u64>,
 }
 
@@ -108,17 +108,17 @@ impl World {
                     }
                 }
                 (None, End::Messages(rx)) => {
-                    let count = wire.messages.len().min(READ_AHEAD);
-                    moved |= count > wire.confirmed_count;
-                    let new = wire.messages.range(wire.confirmed_count..count);
+                    // A message shows one read after it was confirmed. While a link drains it shows
+                    // at once, since one that comes at the very end is lost on any provider.
+                    let (shown, count) =
+                        (wire.confirmed_count, wire.messages.len().min(READ_AHEAD));
+                    let new = wire.messages.range(shown..count);
                     wire.completions.extend(new.map(|(number, _)| number));
-                    wire.confirmed_count = count;
-                    if rx.wants_messages(link) && count > 0 {
-                        wire.messages
-                            .drain(..count)
-                            .for_each(|it| _ = rx.receive(link, &it.1, now));
-                        (wire.confirmed_count, moved) = (0, true);
-                    }
+                    let shown = if rx.is_draining(link) { count } else { shown };
+                    let taken = if rx.wants_messages(link) { shown } else { 0 };
+                    wire.messages.drain(..taken).for_each(|it| _ = rx.receive(link, &it.1, now));
+                    moved |= count > wire.confirmed_count || taken > 0;
+                    wire.confirmed_count = count - taken;
                 }
             }
         }
