@@ -29,7 +29,10 @@ pub mod cdi;
 pub mod ompi;
 
 #[cfg(any(feature = "cdi", feature = "ompi"))]
-#[allow(dead_code, reason = "one protocol alone uses only some of it")]
+#[cfg_attr(
+    not(all(feature = "cdi", feature = "ompi")),
+    allow(dead_code, reason = "the protocols that are off use the rest")
+)]
 mod links;
 #[cfg(any(feature = "armnn", feature = "cdi", feature = "ompi"))]
 mod nonblocking;

@@ -1,10 +1,14 @@
 //! Private pieces that more than one protocol needs.
 
-#![allow(
-    dead_code,
-    unused_imports,
-    unused_macros,
-    reason = "one protocol alone uses only some of these"
+#![cfg_attr(
+    not(all(
+        feature = "armnn",
+        feature = "cdi",
+        feature = "fence",
+        feature = "netlink",
+        feature = "ompi"
+    )),
+    allow(unused, reason = "the protocols that are off use the rest")
 )]
 
 mod any_vec;

@@ -5,7 +5,10 @@
 //! waits on a *topic*, and takes its result out of the adapter in the poll that returns it. So
 //! dropping a future loses no result.
 
-#![allow(unused, reason = "one protocol alone uses only some of this")]
+#![cfg_attr(
+    not(all(feature = "armnn", feature = "cdi", feature = "netlink", feature = "ompi")),
+    allow(unused, reason = "the protocols that are off use the rest")
+)]
 
 mod events;
 mod handle;
