@@ -55,10 +55,12 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     }
     links.into_values().for_each(|link| observer.close(link, |_| {}));
     for job in observer.jobs() {
-        assert!(job.findings(now, Ending::InFlight).is_empty() || now.0 >= 2_000_000_000);
-        for finding in job.findings(Time(now.0 + 3_000_000_000), Ending::Acknowledged) {
+        assert!(job.findings(now, Ending::Open).is_empty() || now.0 >= 2_000_000_000);
+        for finding in job.findings(Time(now.0 + 3_000_000_000), Ending::Open) {
             assert!(finding.ranks.len() <= 2 && finding.since <= now, "{finding:?}");
         }
+        assert!(job.suspects(now, Ending::Closed).iter().all(|suspect| suspect.is_suspect));
+        _ = job.out_of_view();
         assert!(job.activity().is_sorted_by_key(|rank| rank.rank));
     }
 });

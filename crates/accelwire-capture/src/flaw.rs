@@ -70,6 +70,12 @@ pub enum Flaw {
         /// The fault.
         error: observer::Error,
     },
+    /// Packets have no time stamps, or all the same.
+    #[error(
+        "the capture has no time stamps, so it cannot show how long a wait lasted; capture again with \
+         `tcpdump -w`"
+    )]
+    NoTimes,
     /// No connection was found, and there are packets of a link type that is not supported.
     #[error("the capture's link type {link_type} is not supported; capture with `-i any`")]
     #[non_exhaustive]
@@ -89,9 +95,9 @@ pub enum Flaw {
     },
     /// No connection was found.
     #[error(
-        "the capture has no Open MPI hello in it. Either the job did not use TCP (run it with \
-         `--mca pml ob1 --mca btl tcp,self`), or it had connected before the capture began (start \
-         the capture first)"
+        "the capture has no Open MPI hello in it. Perhaps the job did not use TCP (run it with \
+         `--mca pml ob1 --mca btl tcp,self`), or had connected before the capture began (start the \
+         capture first), or its packets were filtered out or lie in a tunnel that cannot be read"
     )]
     NoHello,
 }
@@ -106,6 +112,7 @@ pub(crate) struct Evidence {
     pub losses: Losses,
     pub reported_drops: u64,
     pub is_broken: bool,
+    pub lacks_times: bool,
     pub old_connections: u64,
     pub one_direction: Option<(Name, u64)>,
     pub undecodable: Option<(Name, observer::Error)>,
@@ -144,9 +151,10 @@ impl Evidence {
             let snap = self.shortest_snap.filter(|&len| len < HELLO_PACKET_LEN);
             let snap = snap.map(|len| Flaw::SnapLength { len });
             let link_type = self.unknown_link_type.map(|link_type| Flaw::LinkType { link_type });
-            // The hello may have been in the part of the file that is lost.
+            // The hello may have been in the part of the file that is lost, or cannot be read.
+            let is_all_read = !self.is_broken && link_type.is_none();
             let no_hello =
-                (!self.is_broken || stats.dropped_late_connections > 0).then_some(Flaw::NoHello);
+                (is_all_read || stats.dropped_late_connections > 0).then_some(Flaw::NoHello);
             return [snap, dropped, link_type, no_hello].into_iter().flatten().collect();
         }
         let packets = self.reported_drops;
@@ -165,6 +173,7 @@ impl Evidence {
         {
             flaws.push(Flaw::MissingLink);
         }
+        flaws.extend(self.lacks_times.then_some(Flaw::NoTimes));
         flaws
     }
 }

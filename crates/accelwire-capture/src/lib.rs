@@ -261,6 +261,8 @@ impl<R: Read> Capture<R> {
             self.ended = true;
             let remarks = self.files.close();
             self.watched_until = self.watched_until.max(remarks.watched_until);
+            let is_timeless = self.times.is_some_and(|(first, last)| first == last);
+            self.connections.lacks_times(remarks.has_untimed_packets || is_timeless);
             self.connections.finish(more.is_err(), remarks.dropped_packets, &mut emit);
         }
         more
@@ -269,10 +271,20 @@ impl<R: Read> Capture<R> {
 
 impl<R> Capture<R> {
     /// Why the job hangs, with the likeliest root cause first. Ask when the capture has been read to
-    /// its end. A healthy job has no finding, and nor has a fault that the wire does not show: then
-    /// look at each rank's last [`activity`](Job::activity).
+    /// its end. A fault that the wire does not show has no finding: then look at each rank's last
+    /// [`activity`](Job::activity), and at whether the job was [partly out of view](Job::out_of_view).
     pub fn findings(&self) -> Vec<Finding> {
-        self.connections.findings(self.end())
+        self.connections
+            .findings(self.end())
+            .into_iter()
+            .filter(|found| !found.is_suspect)
+            .collect()
+    }
+
+    /// For the jobs that have no finding: what falls short of one, such as a wait that had only just
+    /// begun when the capture ended. A healthy job has these too, if it was cut off or ended by force.
+    pub fn suspects(&self) -> Vec<Finding> {
+        self.connections.findings(self.end()).into_iter().filter(|found| found.is_suspect).collect()
     }
 
     /// The jobs that have been seen, with their totals and what each rank did last.

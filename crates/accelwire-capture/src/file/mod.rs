@@ -39,6 +39,8 @@ pub(crate) struct Remarks {
     pub dropped_packets: u64,
     /// The latest time at which it was still capturing.
     pub watched_until: Time,
+    /// Whether it has stored packets without a time stamp.
+    pub has_untimed_packets: bool,
 }
 
 /// Where a [`Reader`] has stopped.
@@ -218,6 +220,7 @@ impl Remarks {
     fn add(&mut self, other: Self) {
         self.dropped_packets = self.dropped_packets.saturating_add(other.dropped_packets);
         self.watched_until = self.watched_until.max(other.watched_until);
+        self.has_untimed_packets |= other.has_untimed_packets;
     }
 }
 

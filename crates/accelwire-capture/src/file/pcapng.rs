@@ -63,6 +63,7 @@ impl Section {
                 (interface, &packet.data[..packet.packet_data().len()], packet.origlen)
             }
             Block::SimplePacket(packet) => {
+                remarks.has_untimed_packets = true;
                 let interface = self.interfaces.first().ok_or(Stop::Damaged)?;
                 let len = packet.packet_data().len().min(interface.snap_len as usize);
                 (interface, &packet.data[..len], packet.origlen)
@@ -80,7 +81,11 @@ impl Section {
                     let new = total.saturating_sub(interface.reported_drops);
                     interface.reported_drops += new;
                     let watched_until = interface.time(counts.ts_high, counts.ts_low);
-                    remarks.add(Remarks { dropped_packets: new, watched_until });
+                    remarks.add(Remarks {
+                        dropped_packets: new,
+                        watched_until,
+                        ..Remarks::default()
+                    });
                 }
                 return Ok((bytes.len(), None));
             }

@@ -1,108 +1,80 @@
 //! `rank_left`: one rank's connections end while the others go on.
 //!
-//! Some rank is always the first to close, also in `MPI_Finalize` and when `mpirun` ends a job. And
-//! when a rank dies, `mpirun` ends the others within milliseconds (5.0) or a second (4.1). So it
-//! takes a sign that the others still had work to do with the first.
+//! Some rank is always the first to close, also in `MPI_Finalize` and on Ctrl-C. So it has left only
+//! if the others outlive it. When a rank dies, 4.1 ends the others a second later, and 5.0 sooner than
+//! that, which leaves only a suspect.
 
 use std::time::Duration;
 
-use accelwire_core::Time;
 use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::observer::{Ending, Finding, FindingKind};
 
-use super::scene::{LONG_WAIT, PROMPTLY, Scene, in_order};
-use super::{Close, End, Link};
+use super::records::{End, Link};
+use super::scene::{PROMPTLY, SHUTDOWN, Scene};
 
-/// A frame that passes this long after a close was sent after it, whatever the clocks' error.
-const CLEARLY_AFTER: Duration = Duration::from_millis(5);
-/// The ranks of a job that is ended as a whole close within this of each other.
-const TOGETHER: Duration = Duration::from_millis(750);
+/// A rank has left if it ends this long before all the others.
+const OUTLIVED: Duration = Duration::from_millis(500);
 
-/// `earlier` are the faults of the network. A rank that ends after one is only its victim.
-pub(super) fn find(scene: &Scene<'_>, earlier: &[Finding]) -> Option<Finding> {
-    let used = |link: &&Link| link.has_both_hellos() && link.dialer.sent_frames;
-    let ends = || scene.links.iter().filter(used).flat_map(Link::directions);
-    let closers = || ends().filter_map(|(end, _)| Some((end.closed_first?, end)));
-    let (close, first) = closers().min_by_key(|(close, _)| close.time)?;
-    let rank = first.rank()?;
+/// `in_messages` is the wait in which the job's messages leave it, if any.
+pub(super) fn find(scene: &Scene<'_>, in_messages: Option<&Finding>) -> Option<Finding> {
+    let (close, first) = scene.first_close?;
+    let (rank, host) = (first.rank()?, first.address.ip());
+    let ends = || scene.links.iter().filter(|link| link.was_used()).flat_map(Link::directions);
     let own = || ends().filter(|(end, _)| end.name == first.name);
-
     let has_gone = own().all(|(end, peer)| {
         end.closed_first.or(peer.closed_first).is_some()
             && end.last_data.since(close.time) < PROMPTLY
     });
     let activity = scene.job.activity();
-    let said_goodbye = |rank| {
-        activity
-            .binary_search_by_key(&rank, |found| found.rank)
-            .is_ok_and(|at| activity[at].said_goodbye)
-    };
-    if !has_gone || said_goodbye(rank) || earlier.iter().any(|found| found.since < close.time) {
+    if !has_gone || activity.iter().any(|found| found.rank == rank && found.said_goodbye) {
         return None;
     }
 
+    // Only a link between two others shows that they live on.
     let others = || ends().filter(|(end, _)| end.name != first.name);
-    let next_close = others().filter_map(|(end, _)| end.closed_first).map(|close| close.time).min();
-    let has_other_links = others().any(|(_, peer)| peer.name != first.name);
-    let outlived_by = next_close.unwrap_or(scene.until).since(close.time);
-    let was_outlived = has_other_links && outlived_by >= TOGETHER;
-    let went_on = |(end, peer): (&End, &End)| {
-        let margin = if peer.name == first.name { Duration::ZERO } else { CLEARLY_AFTER };
-        let closed = peer.closed_first.filter(|_| margin.is_zero()).unwrap_or(close);
-        end.last_data > closed.time + margin && end.rank().is_some_and(|rank| !said_goodbye(rank))
+    let survivors = || others().filter(|(_, peer)| peer.name != first.name).map(|(end, _)| end);
+    let next_close = others().filter_map(|(end, _)| Some(end.closed_first?.time)).min();
+    let outlived_by = next_close.unwrap_or(scene.end).since(close.time);
+    // On Ctrl-C, 4.1 ends the ranks on `mpirun`'s host, which gets rank 0, a second before the rest.
+    let is_beside = |end: &End| end.address.ip() == host;
+    let is_alone_elsewhere = !others().any(|(end, _)| is_beside(end))
+        && others().any(|(end, _)| end.rank() == Some(Rank(0)));
+    let is_no_shutdown =
+        survivors().any(is_beside) || is_alone_elsewhere || outlived_by >= SHUTDOWN;
+    let has_left = survivors().next().is_some() && outlived_by >= OUTLIVED && is_no_shutdown;
+
+    let who = first.describe();
+    let advice =
+        format!("Look at its output, and at `dmesg` on {host} for a segfault or the OOM killer.");
+    let mut finding = Finding::new(FindingKind::RankLeft, close.time, String::new(), advice);
+    let awaited = in_messages.filter(|found| found.ranks.contains(&rank));
+    finding
+        .waiting
+        .extend(awaited.iter().flat_map(|found| &found.waiting).filter(|&&other| other != rank));
+    if has_left {
+        finding.evidence = format!(
+            "{who} closed all its connections, and the others went on for {outlived_by:.1?}."
+        );
+        finding.advice = format!(
+            "Rank {rank} crashed, was killed, or exited without MPI_Finalize. {}",
+            finding.advice
+        );
+        finding.ranks.push(rank);
+        return Some(finding);
+    }
+
+    // Only 5.0 says goodbye. In 4.1, `MPI_Finalize` differs from a crash in leaving nothing undone.
+    let went_on = others().any(|(end, _)| end.last_data > close.time);
+    let is_unfinished = scene.job.major_release() == Some(5) || in_messages.is_some() || went_on;
+    let what = match scene.ending {
+        Ending::Closed if outlived_by < OUTLIVED => format!("all ranks ended at once, {who} first"),
+        _ => format!("{who} was the first to end"),
     };
-    // However long the others are given, whom do they wait for?
-    let in_messages = scene.job.findings(scene.until + LONG_WAIT, Ending::Closed);
-    let awaited = in_messages.first().filter(|found| found.ranks.first() == Some(&rank));
-
-    let sign = if was_still_before(scene, close) {
-        // The job hung first, so this may be the user's Ctrl-C.
-        // That ends one host's ranks before another's, so it takes a survivor on the same host.
-        let has_neighbour = others().any(|(end, _)| end.address.ip() == first.address.ip());
-        (was_outlived && (awaited.is_some() || (in_messages.is_empty() && has_neighbour)))
-            .then(|| format!("the others went on for {outlived_by:.1?}"))
-    } else if others().any(went_on) {
-        Some("the others went on sending".into())
-    } else if was_dialed_after(scene, rank, close.time) {
-        Some("another rank then tried to reach it".into())
-    } else if was_outlived {
-        Some(format!("the others went on for {outlived_by:.1?}"))
-    } else if awaited.is_some() {
-        Some("others were waiting for it".into())
-    } else if scene.job.major_release() == Some(5) {
-        Some("sent none of the goodbyes of MPI_Finalize".into())
-    } else {
-        let has_unread = own().any(|(end, _)| end.closed_first.is_some_and(|close| close.is_reset));
-        has_unread.then(|| "it left messages unread".into())
-    }?;
-
-    let evidence =
-        format!("{} closed all its connections in mid-job, and {sign}.", first.describe());
-    let caveat = if was_outlived {
-        ""
-    } else {
-        " If you ended the job yourself, it was only the first to go."
-    };
-    let advice = format!(
-        "Rank {rank} crashed, was killed, or exited without MPI_Finalize.{caveat} Look at its output, and at \
-         `dmesg` on {} for a segfault or the OOM killer.",
-        first.address.ip()
-    );
-    let mut finding = Finding::new(FindingKind::RankLeft, close.time, evidence, advice);
-    finding.ranks.push(rank);
-    finding.waiting = in_order(awaited.into_iter().flat_map(|found| found.waiting.iter().copied()));
-    Some(finding)
-}
-
-fn was_still_before(scene: &Scene<'_>, close: Close) -> bool {
-    scene.links.iter().all(|link| close.time.since(link.last_data()) >= PROMPTLY)
-}
-
-fn was_dialed_after(scene: &Scene<'_>, rank: Rank, time: Time) -> bool {
-    let is_after = |dial: &&&super::Dial| dial.first_syn >= time && dial.was_reset;
-    scene
-        .dials
-        .iter()
-        .filter(is_after)
-        .any(|dial| scene.listener(dial.to).is_none_or(|at| at == rank))
+    finding.evidence = format!("{what}, as on Ctrl-C; if the job died by itself, look there.");
+    finding.is_suspect = true;
+    // After `MPI_Abort`, or after a hang, it is `mpirun` that picks the first.
+    let was_busy = scene.links.iter().any(|link| close.time.since(link.last_data()) < PROMPTLY);
+    let is_uncontested = in_messages.is_none_or(|found| found.ranks.is_empty() && went_on);
+    finding.ranks.extend((awaited.is_some() || (was_busy && is_uncontested)).then_some(rank));
+    is_unfinished.then_some(finding)
 }

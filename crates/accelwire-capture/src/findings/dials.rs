@@ -6,7 +6,7 @@ use accelwire_core::ompi::observer::{Finding, FindingKind};
 
 use super::ports;
 use super::records::{Dial, Records};
-use super::scene::{Scene, and_others, gather};
+use super::scene::{Scene, and_others, doubt_if_short, gather};
 use crate::Config;
 
 pub(super) fn failures(scene: &Scene<'_>) -> Vec<Finding> {
@@ -44,7 +44,7 @@ fn finding(dial: &Dial, all: usize, scene: Option<&Scene<'_>>) -> Finding {
     let (what, cause) = match dial.icmp {
         Some(error) => (
             format!("the SYN was met by {error}"),
-            "A firewall rejects it, or no route leads there.",
+            "A firewall rejects it, or that address is dead or cannot be reached from here.",
         ),
         None if dial.was_reset => {
             ("the SYN was reset".into(), "No rank listens there, or a firewall rejects it.")
@@ -65,5 +65,8 @@ fn finding(dial: &Dial, all: usize, scene: Option<&Scene<'_>>) -> Finding {
     let mut finding = Finding::new(FindingKind::ConnectFailed, dial.first_syn, evidence, advice);
     finding.ranks.extend(scene.and_then(|scene| scene.listener(to)));
     finding.address = Some(to);
+    if dial.icmp.is_none() && !dial.was_reset {
+        doubt_if_short(&mut finding, dial.last_syn.since(dial.first_syn));
+    }
     finding
 }

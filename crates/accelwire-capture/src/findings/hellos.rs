@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::observer::{Ending, Finding, FindingKind};
+use accelwire_core::ompi::observer::{Finding, FindingKind};
 
-use super::Link;
-use super::scene::{LONG_WAIT, PAUSE, PROMPTLY, Scene, and_others, gather, in_order};
+use super::records::Link;
+use super::scene::{PAUSE, PROMPTLY, Scene, and_others, gather, in_order};
 
 /// By how much two connections' packets may be out of order, as between two hosts' files.
 const CLOCK_ERROR: Duration = Duration::from_millis(5);
@@ -58,32 +58,22 @@ impl<'a> Hellos<'a> {
     }
 
     /// `in_messages` may tell which rank it is that has never answered anyone.
-    pub(super) fn unanswered(&self, in_messages: &[Finding]) -> Vec<Finding> {
+    pub(super) fn unanswered(&self, in_messages: Option<&Finding>) -> Vec<Finding> {
         let scene = self.scene;
-        let mut groups = gather(self.unanswered.iter().copied(), |link| link.listener.address);
-        let is_alone = groups.len() == 1;
-        let waited = |link: &Link| scene.lasted(link, hello_time(link));
-        groups.retain(|links| {
-            scene.has_paused()
-                || waited(links[0]) >= LONG_WAIT
-                || (is_alone && self.is_overdue(links[0]))
-        });
+        let groups = gather(self.unanswered.iter().copied(), |link| link.listener.address);
         let listening: BTreeSet<_> = scene.listeners.values().flatten().collect();
-        let absent =
-            in_messages.iter().find(|found| found.kind == FindingKind::AbsentFromCollective);
-        let absent = absent.and_then(|found| match found.ranks[..] {
-            [rank] if is_alone && !listening.contains(&rank) => Some(rank),
+        let absent = in_messages.and_then(|found| match found.ranks[..] {
+            [rank] if groups.len() == 1 && !listening.contains(&rank) => Some(rank),
             _ => None,
         });
         let finding = |links: &Vec<&Link>| {
             let (link, address) = (links[0], links[0].listener.address);
-            let rank = scene.listener(address).or(absent);
+            let waiting = in_order(links.iter().filter_map(|link| link.dialer.rank()));
+            let rank = scene.listener(address).or(absent.filter(|rank| !waiting.contains(rank)));
             let who = rank.map_or("the rank".into(), |rank| format!("rank {rank}"));
-            let evidence = format!(
-                "{who} at {address} has not answered the hello of {} for at least {:.1?}, although \
-                 its kernel acknowledged it.",
-                link.dialer.describe(),
-                waited(link)
+            let wait = format!(
+                "{} waits for {who} at {address} to answer a hello that its kernel has acknowledged",
+                link.dialer.describe()
             );
             let mut advice = format!(
                 "A rank answers only inside an MPI call, so this one is computing, stuck or stopped. \
@@ -97,26 +87,11 @@ impl<'a> Hellos<'a> {
                            have dialed itself: name the real network with `--mca btl_tcp_if_include`.";
             }
             let mut finding =
-                Finding::new(FindingKind::HelloUnanswered, hello_time(link), evidence, advice);
-            (finding.ranks, finding.address) = (rank.into_iter().collect(), Some(address));
-            finding.waiting = in_order(links.iter().filter_map(|link| link.dialer.rank()));
+                scene.wait(FindingKind::HelloUnanswered, link, hello_time(link), &wait, advice);
+            (finding.ranks, finding.waiting) = (rank.into_iter().collect(), waiting);
             finding
         };
         groups.iter().map(finding).collect()
-    }
-
-    /// A hung job's capture may end with the acknowledgement of a hello, and so may one that was cut
-    /// short. It counts if it is the job's very first, or has waited a while with nothing under way.
-    fn is_overdue(&self, link: &Link) -> bool {
-        let scene = self.scene;
-        let waited = scene.lasted(link, hello_time(link));
-        let is_slower_than = |other: &Link| match other.listener.hello {
-            Some(answer) => {
-                waited >= PAUSE.max(answer.since(hello_time(other))) && other.dialer.sent_frames
-            }
-            None => other.close().is_none() || waited >= PAUSE,
-        };
-        scene.ending != Ending::InFlight && scene.links.iter().all(is_slower_than)
     }
 
     fn refusal(&self, links: &[&Link]) -> Finding {
@@ -228,7 +203,7 @@ impl<'a> Races<'a> {
             // The loser had a frame to send, which it then sends on the winner.
             let has_carried_it = link.listener.sent_frames
                 || (link.listener.hello.is_none() && link.dialer.rank() < loser.dialer.rank())
-                || !self.scene.has_paused();
+                || !self.scene.has_paused;
             // A rank dials only while it has no link to the other, and so before it answers one.
             link.dialer
                 .rank()

@@ -16,7 +16,7 @@ pub(crate) use records::{Close, Dial, End, Link, Records, Trouble};
 use crate::Config;
 use scene::Scene;
 
-/// The findings of every job. The watch lasted at least until `end`.
+/// The findings and suspects of every job. The watch lasted at least until `end`.
 pub(crate) fn find(
     records: &Records,
     observer: &Observer,
@@ -40,27 +40,49 @@ pub(crate) fn find(
     findings
 }
 
-/// The likeliest root cause comes first.
+/// The likeliest root cause comes first, and what may only follow from it is left out.
 fn of_job(scene: &Scene<'_>) -> Vec<Finding> {
+    let Scene { job, until, ending, .. } = *scene;
+    let in_messages =
+        job.findings(until, ending).pop().or_else(|| job.suspects(until, ending).pop());
     let hellos = hellos::Hellos::new(scene);
-    let mut findings = dials::failures(scene);
-    findings.extend(hellos.refused());
-    findings.extend(transfers::unacknowledged(scene));
 
-    let mut in_messages = scene.job.findings(scene.until, scene.ending);
-    let departure = departure::find(scene, &findings);
-    if !findings.is_empty() && departure.is_none() {
-        // With the network at fault, a rank that seems absent may only be cut off.
-        in_messages.retain(|found| found.kind == FindingKind::StalledSend);
+    let mut in_network = dials::failures(scene);
+    in_network.extend(hellos.refused());
+    in_network.extend(transfers::unacknowledged(scene));
+    // Once a rank has ended, the others find its port closed.
+    in_network.retain(|found| scene.first_close.is_none_or(|(close, _)| found.since < close.time));
+    let mut outside_mpi = hellos.unanswered(in_messages.as_ref());
+    outside_mpi.extend(transfers::not_reading(scene));
+    let departure = departure::find(scene, in_messages.as_ref());
+
+    let outranks = |cause: &Finding, effect: &Finding| effect.is_suspect || !cause.is_suspect;
+    // With the network at fault, a rank that seems absent, or gives up, may only be cut off.
+    let is_cause = |found: &Finding| !in_network.iter().any(|fault| outranks(fault, found));
+    let in_messages = in_messages.filter(is_cause).filter(|found| {
+        let disagrees = |idle: &Finding| found.ranks.iter().any(|rank| !idle.ranks.contains(rank));
+        !outside_mpi.iter().any(|idle| outranks(idle, found) && disagrees(idle))
+    });
+    // A rank that ends in a job which hung before is only its victim, or the user's.
+    let hung_before = |left: &Finding| {
+        let is_earlier = |found: &Finding| left.since.since(found.since) >= Finding::SHORTEST_WAIT;
+        in_messages
+            .iter()
+            .chain(&outside_mpi)
+            .any(|found| is_earlier(found) && found.ranks != left.ranks)
+    };
+    let departure = departure.filter(is_cause).filter(|left| !hung_before(left));
+    let (named, unnamed): (Vec<_>, Vec<_>) =
+        departure.into_iter().partition(|left| !left.ranks.is_empty());
+    let in_messages = in_messages
+        .filter(|found| named.iter().all(|left| left.is_suspect || found.ranks == left.ranks));
+
+    let mut findings =
+        [named, in_network, outside_mpi, Vec::from_iter(in_messages), unnamed].concat();
+    // A suspect adds nothing to a finding.
+    if findings.iter().any(|found| !found.is_suspect) {
+        findings.retain(|found| !found.is_suspect);
     }
-    if departure.is_some() {
-        // The others find its port closed, which is no news.
-        findings.retain(|found| found.kind != FindingKind::ConnectFailed);
-    }
-    findings.splice(..0, departure);
-    findings.extend(hellos.unanswered(&in_messages));
-    findings.extend(transfers::not_reading(scene));
-    findings.extend(in_messages);
-    findings.iter_mut().for_each(|found| found.job = Some(scene.job.id()));
+    findings.iter_mut().for_each(|found| found.job = Some(job.id()));
     findings
 }

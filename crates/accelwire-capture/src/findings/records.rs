@@ -14,6 +14,9 @@ use crate::packet::IcmpError;
 /// TCP repeats a SYN after a second. An earlier copy is the same packet, seen twice.
 const FIRST_RETRY: Duration = Duration::from_millis(900);
 
+/// How many dials back to look for an earlier try of the same.
+const RECENT_DIALS: usize = 64;
+
 #[derive(Default)]
 pub(crate) struct Records {
     /// By job id: when that run of the job started, and its links.
@@ -104,6 +107,16 @@ impl Records {
     }
 
     pub(crate) fn add_dial(&mut self, dial: Dial, config: &Config) {
+        // Each try of a SYN that never left its host brings an error of its own.
+        if self
+            .dials
+            .iter()
+            .rev()
+            .take(RECENT_DIALS)
+            .any(|known| (known.from, known.to) == (dial.from, dial.to) && known.icmp.is_some())
+        {
+            return;
+        }
         self.dials.push_back(dial);
         if self.dials.len() > config.max_other_connections.max(1) {
             self.dials.pop_front();
@@ -131,6 +144,11 @@ impl Link {
 
     pub(super) fn has_both_hellos(&self) -> bool {
         self.dialer.name.is_some() && self.listener.name.is_some()
+    }
+
+    /// Whether it got beyond its hellos.
+    pub(super) fn was_used(&self) -> bool {
+        self.has_both_hellos() && self.dialer.sent_frames
     }
 
     pub(super) fn last_data(&self) -> Time {

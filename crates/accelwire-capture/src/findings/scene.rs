@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::observer::{Ending, Job};
+use accelwire_core::ompi::observer::{Ending, Finding, FindingKind, Job};
 
 use super::ports;
-use super::records::{Dial, Link, Records};
+use super::records::{Close, Dial, End, Link, Records};
 use crate::Config;
 
 /// A hung job's last packets are TCP's delayed acknowledgements, which Linux sends after 40 ms.
 pub(super) const PAUSE: Duration = Duration::from_millis(30);
 /// Whatever follows at once from a packet has happened within this, also on a busy host.
 pub(super) const PROMPTLY: Duration = Duration::from_millis(250);
-/// A wait this long is a finding, whatever the rest of the job does.
-pub(super) const LONG_WAIT: Duration = Duration::from_secs(2);
+/// Once `mpirun` has ended one rank of a job, it ends all within this. 4.1 takes up to two seconds.
+pub(super) const SHUTDOWN: Duration = Duration::from_secs(3);
 
 pub(super) struct Scene<'a> {
     pub job: &'a Job,
@@ -26,11 +26,15 @@ pub(super) struct Scene<'a> {
     pub dials: Vec<&'a Dial>,
     /// Who has answered at each address. One such as 127.0.0.1:1024 exists on every host.
     pub listeners: BTreeMap<SocketAddr, BTreeSet<Rank>>,
+    /// The first end to close a link that was in use.
+    pub first_close: Option<(Close, &'a End)>,
     /// The end of the job, or else of the watch.
+    pub end: Time,
+    /// Up to when waits count. While a job is being ended, some ranks wait for those that have gone.
     pub until: Time,
-    pub still_for: Duration,
-    /// A connection that is being made counts as in flight.
     pub ending: Ending,
+    /// Whether the whole job has visibly stopped.
+    pub has_paused: bool,
 }
 
 impl<'a> Scene<'a> {
@@ -51,23 +55,23 @@ impl<'a> Scene<'a> {
         let last_close =
             links.iter().try_fold(Time(0), |last, link| Some(last.max(link.close()?.time)));
         let is_over = last_close.filter(|_| links.iter().any(|link| link.dialer.sent_frames));
-        let until = is_over.unwrap_or(end);
-        let still_for = until.since(links.iter().map(Link::last_data).max().unwrap_or(until));
+        let (end, ending) = is_over.map_or((end, Ending::Open), |end| (end, Ending::Closed));
+        let used = links.iter().filter(|link| link.was_used()).flat_map(Link::directions);
+        let first_close = used
+            .filter_map(|(end, _)| Some((end.closed_first?, end)))
+            .min_by_key(|(close, _)| close.time);
+        let until = first_close
+            .map(|(close, _)| close.time)
+            .filter(|&time| end.since(time) < SHUTDOWN)
+            .unwrap_or(end);
+
         let is_delivered =
             |link: &Link| link.dialer.is_acknowledged && link.listener.is_acknowledged;
         let is_settled = links.iter().all(|link| link.close().is_some() || is_delivered(link))
-            && dials.iter().all(|dial| dial.has_failed() || until.since(dial.first_syn) >= PAUSE);
-        let ending = match is_over {
-            Some(_) => Ending::Closed,
-            None if is_settled => Ending::Acknowledged,
-            None => Ending::InFlight,
-        };
-        Self { job, links, dials, listeners, until, still_for, ending }
-    }
-
-    /// Whether the whole job has visibly stopped.
-    pub(super) fn has_paused(&self) -> bool {
-        self.still_for >= if self.ending == Ending::InFlight { PROMPTLY } else { PAUSE }
+            && dials.iter().all(|dial| dial.has_failed() || end.since(dial.first_syn) >= PAUSE);
+        let still_for = end.since(links.iter().map(Link::last_data).max().unwrap_or(end));
+        let has_paused = still_for >= if is_settled { PAUSE } else { PROMPTLY };
+        Self { job, links, dials, listeners, first_close, end, until, ending, has_paused }
     }
 
     /// The rank that listens at `address`, if only one is known to.
@@ -85,7 +89,30 @@ impl<'a> Scene<'a> {
 
     /// How long something that began at `since` lasted on `link`.
     pub(super) fn lasted(&self, link: &Link, since: Time) -> Duration {
-        link.close().map_or(self.until, |close| close.time).since(since)
+        link.close().map_or(self.end, |close| close.time).since(since)
+    }
+
+    /// The finding or suspect for a wait on `link`, which the clause `wait` describes.
+    pub(super) fn wait(
+        &self,
+        kind: FindingKind,
+        link: &Link,
+        since: Time,
+        wait: &str,
+        advice: String,
+    ) -> Finding {
+        let until = link.close().map_or(self.until, |close| close.time.min(self.until));
+        let mut finding = Finding::of_wait(kind, since..until, self.ending, wait, advice);
+        finding.address = Some(link.listener.address);
+        finding
+    }
+}
+
+/// Makes a suspect of a fault of the network that has been seen for so short a time that it may pass.
+pub(super) fn doubt_if_short(finding: &mut Finding, lasted: Duration) {
+    if lasted < Finding::SHORTEST_WAIT {
+        finding.is_suspect = true;
+        finding.evidence += " That is too short to tell; if the job hung, look there.";
     }
 }
 

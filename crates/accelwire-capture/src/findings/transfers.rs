@@ -1,17 +1,14 @@
 //! `unacknowledged` and `not_reading`: connections whose bytes have stopped getting through.
 
-use std::time::Duration;
-
 use accelwire_core::Time;
+use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::observer::{Finding, FindingKind};
 
-use super::scene::{LONG_WAIT, Scene, and_others, gather, in_order};
-use super::{End, Link, Trouble};
+use super::records::{End, Link, Trouble};
+use super::scene::{Scene, and_others, doubt_if_short, gather, in_order};
 
 /// One retransmission is ordinary loss.
 const FEWEST_REPEATS: u32 = 2;
-/// By then the sender has probed the window twice.
-const SHORTEST_ZERO_WINDOW: Duration = Duration::from_millis(500);
 /// Every IPv4 path carries a segment of this size (RFC 879).
 const ALWAYS_FITS: u64 = 536;
 
@@ -34,7 +31,7 @@ pub(super) fn unacknowledged(scene: &Scene<'_>) -> Vec<Finding> {
         // Its repeats are lost too, so no later packet shows for how long it has been missing.
         Trouble::Lost { since, repeats: 0, len, longest_delivered } => {
             let is_telling = is_rest_delivered && is_too_large(len, longest_delivered);
-            (is_telling || scene.lasted(link, since) >= LONG_WAIT).then_some(since)
+            (is_telling || scene.lasted(link, since) >= Finding::SHORTEST_WAIT).then_some(since)
         }
         _ => None,
     });
@@ -43,24 +40,18 @@ pub(super) fn unacknowledged(scene: &Scene<'_>) -> Vec<Finding> {
 }
 
 pub(super) fn not_reading(scene: &Scene<'_>) -> Vec<Finding> {
-    let stuck = stuck(scene, |link, trouble| match trouble {
-        Trouble::WindowZero { since } => {
-            (scene.lasted(link, since) >= SHORTEST_ZERO_WINDOW).then_some(since)
-        }
+    let stuck = stuck(scene, |_, trouble| match trouble {
+        Trouble::WindowZero { since } => Some(since),
         Trouble::Lost { .. } => None,
     });
     let finding = |group: &Vec<Stuck<'_>>| {
         let Stuck { link, sender, receiver, since } = group[0];
-        let evidence = format!(
-            "{} has read nothing from {} for at least {:.1?}: its TCP window stays at zero.",
-            receiver.describe(),
-            sender.describe(),
-            scene.lasted(link, since)
-        );
+        let (reader, writer) = (receiver.describe(), sender.describe());
+        let wait = format!("{reader} reads nothing from {writer}, and its TCP window is zero");
         let advice = "A rank reads only inside an MPI call, so this one is computing, stuck or \
                       stopped. `gdb -p PID -batch -ex bt` shows where.";
-        let mut finding = about(FindingKind::NotReading, group, evidence, advice.into());
-        finding.ranks.extend(receiver.rank());
+        let mut finding = scene.wait(FindingKind::NotReading, link, since, &wait, advice.into());
+        (finding.ranks, finding.waiting) = (receiver.rank().into_iter().collect(), senders(group));
         finding
     };
     gather(stuck, |stuck| stuck.receiver.name).iter().map(finding).collect()
@@ -120,14 +111,13 @@ fn loss(scene: &Scene<'_>, group: &[Stuck<'_>]) -> Option<Finding> {
     };
     evidence.extend(link.icmp.map(|error| format!(" It was met by {error}.")));
     evidence += &and_others(group.len());
-    let mut finding = about(FindingKind::Unacknowledged, group, evidence, advice);
+    let mut finding = Finding::new(FindingKind::Unacknowledged, since, evidence, advice);
     finding.ranks.extend(receiver.rank().into_iter().chain(sender.rank()));
+    (finding.address, finding.waiting) = (Some(link.listener.address), senders(group));
+    doubt_if_short(&mut finding, lasted);
     Some(finding)
 }
 
-fn about(kind: FindingKind, group: &[Stuck<'_>], evidence: String, advice: String) -> Finding {
-    let mut finding = Finding::new(kind, group[0].since, evidence, advice);
-    finding.address = Some(group[0].link.listener.address);
-    finding.waiting = in_order(group.iter().filter_map(|stuck| stuck.sender.rank()));
-    finding
+fn senders(group: &[Stuck<'_>]) -> Vec<Rank> {
+    in_order(group.iter().filter_map(|stuck| stuck.sender.rank()))
 }

@@ -10,6 +10,8 @@ pub(crate) struct Icmp {
     /// The segment's sender and receiver.
     pub addresses: [u128; 2],
     pub ports: [u16; 2],
+    /// A router may quote too little of the segment to tell.
+    pub may_be_syn: bool,
     pub error: IcmpError,
 }
 
@@ -40,6 +42,7 @@ impl Icmp {
         (ip.payload_ip_number() == IpNumber::TCP).then(|| Self {
             addresses: super::addresses(&ip),
             ports: [[a, b], [c, d]].map(u16::from_be_bytes),
+            may_be_syn: ip.payload().payload.get(13).is_none_or(|flags| flags & 0x12 == 0x02),
             error: IcmpError { reporter, reason, mtu },
         })
     }

@@ -1,4 +1,4 @@
-//! Takes the link layer's header, and any VLAN tags, off an IP packet.
+//! Takes the link layer's header, and any VLAN tags and MPLS labels, off an IP packet.
 
 use etherparse::{EtherType, SingleVlanSlice};
 use pcap_parser::Linktype;
@@ -8,6 +8,26 @@ use crate::file::Record;
 
 /// What some systems call `Linktype::RAW` in their own headers, and so write into files.
 const NATIVE_RAW: [Linktype; 2] = [Linktype(12), Linktype(14)];
+
+/// The packet type of a cooked header for what the capturing host itself sends.
+const PACKET_OUTGOING: u8 = 4;
+
+pub(super) const MPLS: EtherType = EtherType(0x8847);
+
+/// Whether the capturing host sent it. Only Linux's cooked headers tell, as with `tcpdump -i any`.
+pub(crate) fn is_outgoing(record: &Record<'_>) -> bool {
+    match Linktype(record.link_type.into()) {
+        Linktype::LINUX_SLL => record.bytes.get(1) == Some(&PACKET_OUTGOING),
+        Linktype::LINUX_SLL2 => record.bytes.get(10) == Some(&PACKET_OUTGOING),
+        _ => false,
+    }
+}
+
+/// RFC 3032. A bit marks the last label. Nothing says what follows it, so that is taken to be IP.
+pub(super) fn behind_labels(bytes: &[u8]) -> Option<&[u8]> {
+    let labels = 1 + bytes.as_chunks::<4>().0.iter().position(|label| label[2] & 1 == 1)?;
+    Some(&bytes[4 * labels..])
+}
 
 #[inline]
 pub(super) fn ip_packet<'a>(record: &Record<'a>) -> Result<&'a [u8], Other> {
@@ -42,6 +62,7 @@ fn behind_header(bytes: &[u8], header_len: usize, ether_type_at: usize) -> Resul
                 let tag = SingleVlanSlice::from_slice(rest).map_err(|_| Other::Unreadable)?;
                 (ether_type, rest) = (tag.ether_type(), tag.payload_slice());
             }
+            MPLS => return behind_labels(rest).ok_or(Other::Unreadable),
             _ => return Err(Other::Unrelated),
         }
     }

@@ -9,6 +9,7 @@ mod tunnel;
 use etherparse::{IpNumber, LaxIpSlice, TcpHeader, TcpSlice};
 
 pub(crate) use icmp::{Icmp, IcmpError};
+pub(crate) use link::is_outgoing;
 
 use crate::file::Record;
 

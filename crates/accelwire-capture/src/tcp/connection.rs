@@ -14,7 +14,7 @@ use super::ignored::{self, Ignored, Kind};
 use super::order::{Order, Sink};
 use crate::file::Record;
 use crate::flaw::{self, Evidence, Losses};
-use crate::packet::Segment;
+use crate::packet::{self, Segment};
 
 pub(super) type Emit<'a> = &'a mut dyn FnMut(Event<'_>);
 
@@ -90,6 +90,9 @@ impl Connection {
     ) -> bool {
         if segment.snapped > 0 {
             flaw::lower(&mut self.notes.shortest_snap, record.bytes.len() as u64);
+        }
+        if segment.syn {
+            self.history.is_watched[from] |= packet::is_outgoing(record);
         }
         self.history.note(from, segment, record.time, &self.order.halves);
         let (order, mut feed) = self.parts(observer, emit);

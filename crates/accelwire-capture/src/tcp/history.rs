@@ -23,6 +23,8 @@ pub(super) struct History {
     /// What stood in the way of each side's bytes at that time.
     troubles_at_close: [Option<Trouble>; 2],
     pub icmp: Option<IcmpError>,
+    /// Whether the capture was taken on each side's host.
+    pub is_watched: [bool; 2],
 }
 
 impl History {
@@ -37,6 +39,7 @@ impl History {
             closed: None,
             troubles_at_close: [None; 2],
             icmp: None,
+            is_watched: [false; 2],
         }
     }
 

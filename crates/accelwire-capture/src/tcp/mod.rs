@@ -19,7 +19,7 @@ use accelwire_core::Time;
 use accelwire_core::ompi::observer::{Finding, Observer};
 
 use crate::file::Record;
-use crate::findings::{self, Records};
+use crate::findings::{self, Dial, Records};
 use crate::flaw::{self, Evidence};
 use crate::packet::{self, Icmp, Other, Segment};
 use crate::{Config, Error, Flaw, Stats};
@@ -113,6 +113,11 @@ impl Connections {
         Ok(())
     }
 
+    /// One packet alone has nothing to be later than.
+    pub(crate) fn lacks_times(&mut self, lacks_times: bool) {
+        self.evidence.lacks_times = lacks_times && self.stats.packets > 1;
+    }
+
     /// Ends every connection. If the file is `broken`, or says that packets were dropped, one
     /// that has not ended may have gone on unseen.
     pub(crate) fn finish(&mut self, broken: bool, reported_drops: u64, emit: Emit<'_>) {
@@ -130,6 +135,9 @@ impl Connections {
             self.evidence.reported_drops = reported_drops;
         }
         keys.iter().for_each(|&key| self.close(key, emit));
+        if self.stats.dropped_late_connections > 0 {
+            self.observer.miss_link();
+        }
     }
 
     #[inline]
@@ -201,8 +209,21 @@ impl Connections {
 
     fn icmp(&mut self, icmp: &Icmp) {
         self.stats.dropped_other_packets += 1;
-        if let Some(connection) = self.table.followed(Key::of(icmp.addresses, icmp.ports).0) {
+        let (key, from) = Key::of(icmp.addresses, icmp.ports);
+        if let Some(connection) = self.table.followed(key) {
             connection.history.icmp = Some(icmp.error);
+        } else if icmp.may_be_syn && self.table.get(key).is_none() {
+            // A SYN to a dead address on the local subnet never leaves, as ARP fails.
+            let dial = Dial {
+                from: key.address(from),
+                to: key.address(1 - from),
+                first_syn: self.now,
+                last_syn: self.now,
+                is_established: false,
+                was_reset: false,
+                icmp: Some(icmp.error),
+            };
+            self.records.add_dial(dial, &self.config);
         }
     }
 
@@ -304,6 +325,10 @@ impl Connections {
         let mut copies_for = self.config.reorder_timeout;
         if connection.is_recognised() {
             connection.report_flaws(&self.observer, &mut self.evidence);
+            let watched = connection.names.into_iter().zip(connection.history.is_watched);
+            watched
+                .filter_map(|(name, is_watched)| name.filter(|_| is_watched))
+                .for_each(|name| self.observer.watch_host_of(name));
             let link = connection.history.link(key, connection.names, &connection.order.halves);
             self.records.add_link(link, &self.observer, &self.config);
             self.open -= 1;

@@ -51,10 +51,11 @@ fn every_recorded_fault_is_named_first() {
         let outcome = merge(&files);
         outcome.assert_flawless();
         let kinds = fault["kinds"].as_array().unwrap();
-        let Some(first) = outcome.findings.first() else {
-            assert!(kinds.is_empty(), "{name} has no finding");
+        if kinds.is_empty() {
+            assert_eq!(outcome.findings, [], "{name}");
             continue;
-        };
+        }
+        let first = outcome.findings.iter().chain(&outcome.suspects).next().expect(name);
         assert!(kinds.contains(&first.kind.to_string().into()), "{name}: {first}");
         assert!(first.ranks.len() <= 2 && !first.advice.is_empty());
         if let Some(rank) = fault["rank"].as_u64() {
@@ -70,13 +71,14 @@ fn every_recorded_fault_is_named_first() {
 fn the_evidence_names_the_cause() {
     for (name, words) in [
         ("v41-mtu", "MTU"),
-        ("v41-send-send", "deadlock"),
+        ("v41-send-send", "each have a send that waits"),
         ("v41-firewall-rejects", "administratively prohibited"),
         ("v41-nat", "NAT"),
         ("v41-docker0", "btl_tcp_if_include"),
-        ("v41-mismatch", "rank 2 called MPI_Bcast where ranks 0, 1, 3 called MPI_Allreduce"),
+        ("v41-mismatch", "ranks 0, 1, 3 called, and has called MPI_Bcast"),
     ] {
-        let first = read(&Pcap::hang(name).file()).findings.remove(0);
+        let Outcome { findings, suspects, .. } = read(&Pcap::hang(name).file());
+        let first = [findings, suspects].concat().remove(0);
         assert!(format!("{first} {}", first.advice).contains(words), "{first:?}");
     }
 }
@@ -117,29 +119,22 @@ fn a_capture_may_stop_anywhere_in_a_healthy_job() {
     for name in hangs.into_iter().chain(["capture/v50-matching", "capture/v41-large"]) {
         let pcap = Pcap::parse(&recording(&format!("{name}.pcap.gz")));
         for len in 0..pcap.records.len() {
-            let outcome = read(&pcap.file_of(&pcap.records[..len]));
-            // Up to there it is, byte for byte, a job whose first send goes to a sleeping rank.
-            let is_like_a_hang =
-                outcome.stats.connections == 1 && outcome.kinds() == [HelloUnanswered];
-            assert!(
-                outcome.findings.is_empty() || is_like_a_hang,
-                "{name} {len}: {:?}",
-                outcome.findings
-            );
+            assert_eq!(read(&pcap.file_of(&pcap.records[..len])).findings, [], "{name} {len}");
         }
     }
 }
 
 #[test]
-fn a_rank_that_is_always_late_is_only_slow() {
+fn a_rank_that_is_a_little_late_is_only_a_suspect() {
     let pcap = Pcap::hang("v41-slow-rank");
     let is_pause = |&len: &usize| {
         Pcap::time(&pcap.records[len]) - Pcap::time(&pcap.records[len - 1]) > 60_000_000
     };
     let pauses: Vec<_> = (1..pcap.records.len()).filter(is_pause).collect();
     assert!(pauses.len() >= 8);
-    for &len in &pauses[pauses.len() - 4..] {
-        assert_eq!(read(&pcap.file_of(&pcap.records[..len])).findings, []);
+    for &len in &pauses {
+        let outcome = read(&pcap.file_of(&pcap.records[..len]));
+        assert!(outcome.findings.is_empty() && outcome.suspects.iter().all(|it| it.is_suspect));
     }
 }
 
@@ -168,12 +163,13 @@ fn other_programs_failures_are_not_the_jobs() {
 fn a_failed_dial_is_found_on_any_port_and_ip_version() {
     for (from, to) in [("10.0.0.1:50001", "10.0.0.2:31000"), ("[fd00::1]:50001", "[fd00::2]:1024")]
     {
-        for packets in [syns(from, to, SECOND, 2), refused(from, to, SECOND)] {
+        for packets in [syns(from, to, SECOND, 3), refused(from, to, SECOND)] {
             let outcome = read_packets(&packets);
             outcome.assert_flawless();
             assert_eq!(outcome.kinds(), [ConnectFailed]);
             assert_eq!(outcome.findings[0].address, Some(to.parse::<SocketAddr>().unwrap()));
         }
+        assert_eq!(read_packets(&syns(from, to, SECOND, 2)).suspects[0].kind, ConnectFailed);
         // One SYN may yet be answered, and a copy from a second interface is no repeat.
         assert_eq!(
             read_packets(&[syns(from, to, SECOND, 1), syns(from, to, SECOND, 1)].concat()).findings,
@@ -218,7 +214,7 @@ fn a_host_that_vanishes_is_not_taken_for_a_wrong_mtu() {
     job.send(A, &eager(1, &[0; 9000])).packet(B, ACK, &[]).send(A, &eager(2, &[0; 9000]));
     let lost = job.packets.last().unwrap().clone();
     for (repeats, kinds) in [(1, &[][..]), (2, &[Unacknowledged])] {
-        job.packets.push(Packet { time: lost.time + repeats * SECOND / 4, ..lost.clone() });
+        job.packets.push(Packet { time: lost.time + repeats * SECOND, ..lost.clone() });
         let outcome = read_packets(&job.packets);
         assert_eq!(outcome.kinds(), kinds);
         assert!(outcome.findings.iter().all(|finding| !finding.evidence.contains("MTU")));
@@ -233,16 +229,21 @@ fn a_wrong_mtu_shows_at_the_receiver_too() {
     job.packets[6].acknowledged = lost.sequence;
     let outcome = read_packets(&job.packets);
     outcome.assert_flawless();
-    assert!(outcome.kinds() == [Unacknowledged] && outcome.findings[0].evidence.contains("MTU"));
+    assert!(
+        outcome.suspects[0].kind == Unacknowledged && outcome.suspects[0].evidence.contains("MTU")
+    );
 }
 
 #[test]
-fn a_stall_is_a_finding_once_the_job_is_at_rest() {
+fn a_stall_is_a_suspect_until_it_has_lasted_two_seconds() {
     let mut job = Conversation::greeted(5001, 1);
     job.send(A, &rendezvous(1, 1, 1 << 20, &[]));
-    assert_eq!(read_packets(&job.packets).findings, []);
-    job.time += 40_000_000;
+    job.time += 2 * SECOND - 1_000_000;
     let outcome = read_packets(&job.packet(B, ACK, &[]).packets);
-    assert_eq!(outcome.kinds(), [StalledSend]);
+    assert!(outcome.findings.is_empty() && outcome.suspects[0].kind == StalledSend);
+    job.time += 1_000_000;
+    let outcome = read_packets(&job.packet(B, ACK, &[]).packets);
+    assert!(outcome.suspects.is_empty() && outcome.kinds() == [StalledSend]);
+    assert!(outcome.findings[0].evidence.contains("slow or stuck"));
     assert_eq!(outcome.findings[0].ranks, [Rank(1), Rank(0)]);
 }

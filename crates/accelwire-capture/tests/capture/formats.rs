@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read};
 
-use accelwire_capture::{Capture, Config};
+use accelwire_capture::{Capture, Config, Flaw};
 use accelwire_core::Time;
 use accelwire_core::ompi::Context;
 use accelwire_testkit::capture::{self, Container, Format, LinkType, Sent};
@@ -127,9 +127,37 @@ fn simple_packet_blocks_and_binary_resolutions_are_read() {
             _ => format.block(3, &[len], &wire, &mut file),
         }
     }
-    read(&file).assert_exactly(&capture::listed("v41-matching"));
+    let outcome = read(&file);
+    assert!(
+        outcome.flaws == [Flaw::NoTimes] && outcome.log.sent() == capture::listed("v41-matching")
+    );
     let times = Capture::new(&file[..], Config::default()).unwrap().times();
     assert_eq!(times, Some(Time(1_500_000_000)..=Time(1_500_000_000)));
+}
+
+#[test]
+fn mpls_labels_and_a_switchs_mirror_are_read() {
+    let format = Format { container: Container::PcapNg, ..Format::default() };
+    let in_gre = |gre: &[u8], frame: &[u8]| {
+        let [high, low] = (20 + gre.len() as u16 + frame.len() as u16).to_be_bytes();
+        let ip = [0x45, 0, high, low, 0, 0, 0, 0, 64, 47, 0, 0, 192, 0, 2, 1, 192, 0, 2, 2];
+        [&frame[..12], &[8, 0], &ip, gre, frame].concat()
+    };
+    let erspan = |kind: [u8; 2], header: &[u8]| [&[0x10, 0], &kind[..], &[0; 4], header].concat();
+    let mut file = format.header();
+    for (i, packet) in capture::packets("v41-matching").iter().enumerate() {
+        let frame = format.wire(LinkType::Ethernet, packet);
+        let wire = match i % 5 {
+            0 => [&frame[..12], &[0x88, 0x47, 0, 1, 0, 64, 0, 2, 1, 64], &frame[14..]].concat(),
+            1 => in_gre(&[0, 0, 0x88, 0xbe], &frame),
+            2 => in_gre(&erspan([0x88, 0xbe], &[0x10; 8]), &frame),
+            3 => in_gre(&erspan([0x22, 0xeb], &[0x20; 12]), &frame),
+            _ => in_gre(&erspan([0x22, 0xeb], &[0x21; 20]), &frame),
+        };
+        let (len, ticks) = (wire.len() as u32, packet.time / 1000);
+        format.block(6, &[0, (ticks >> 32) as u32, ticks as u32, len, len], &wire, &mut file);
+    }
+    read(&file).assert_exactly(&capture::listed("v41-matching"));
 }
 
 /// Gives a few bytes at a time, and is often interrupted.

@@ -207,7 +207,7 @@ fn no_hello_names_both_causes() {
 fn an_unknown_link_type_is_named() {
     let format = Format { link_type: LinkType::Wireless, ..Format::default() };
     let outcome = read(&format.file(&Conversation::greeted(5000, 1).packets));
-    assert!(matches!(outcome.flaws[..], [Flaw::LinkType { link_type: 105, .. }, Flaw::NoHello]));
+    assert!(matches!(outcome.flaws[..], [Flaw::LinkType { link_type: 105, .. }]));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Real captures, as they were taken and as they might have been.
 
+mod blame;
 mod connections;
 mod damage;
 mod findings;
@@ -18,6 +19,8 @@ use accelwire_testkit::capture::{Format, Log, Packet, Sent};
 struct Outcome {
     log: Log,
     findings: Vec<Finding>,
+    suspects: Vec<Finding>,
+    is_partial: bool,
     flaws: Vec<Flaw>,
     stats: Stats,
     error: Option<Error>,
@@ -36,8 +39,16 @@ fn read_all(opened: Result<Capture<impl Read>, Error>) -> Outcome {
     let mut capture = match opened {
         Ok(capture) => capture,
         Err(error) => {
-            let (findings, flaws, stats) = Default::default();
-            return Outcome { log, findings, flaws, stats, error: Some(error) };
+            let (findings, suspects, is_partial, flaws, stats) = Default::default();
+            return Outcome {
+                log,
+                findings,
+                suspects,
+                is_partial,
+                flaws,
+                stats,
+                error: Some(error),
+            };
         }
     };
     let error = loop {
@@ -51,6 +62,8 @@ fn read_all(opened: Result<Capture<impl Read>, Error>) -> Outcome {
     Outcome {
         log,
         findings: capture.findings(),
+        suspects: capture.suspects(),
+        is_partial: capture.jobs().any(|job| job.out_of_view().is_some()),
         flaws: capture.flaws(),
         stats: capture.stats(),
         error,

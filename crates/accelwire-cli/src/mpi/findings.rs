@@ -1,32 +1,80 @@
-//! The first lines of the report: what is wrong with the job, or that the wire shows nothing wrong.
+//! The first lines of the report: what is out of view, and what is or may be wrong with the job.
 
 use accelwire_core::Time;
 use accelwire_core::ompi::observer::{Finding, Job, LastSend};
 use anyhow::Result;
 
-use super::words;
+use super::{AnyCapture, words};
 use crate::output::Output;
 
-pub fn print(
-    findings: &[Finding],
-    rows: usize,
-    has_several_jobs: bool,
-    output: &mut Output,
-) -> Result<()> {
-    for (index, finding) in findings.iter().take(rows).enumerate() {
-        let job = finding.job.filter(|_| has_several_jobs).map(|job| format!("job {job}: "));
-        let lead = if index == 0 { "Finding" } else { "Also" };
-        output.text(format_args!("{lead}: {}{finding}", job.unwrap_or_default()))?;
-        output.text(format_args!("  Try: {}", finding.advice))?;
+const NO_FINDING: &str = "No finding: no send or collective is seen to be stuck. A receive does not show \
+                          on the wire, so if the job hangs, see what each rank did last, below.";
+const ONLY_SUSPECTS: &str = "No finding: the capture ends too soon to tell. If the job hangs, let it sit \
+                             for a few seconds, and end it before tcpdump.";
+
+/// What a capture that has been read says about its jobs.
+pub struct Diagnosis {
+    /// By job id: which of its traffic the capture lacks, and how to see it.
+    pub out_of_view: Vec<(u32, String)>,
+    pub findings: Vec<Finding>,
+    pub suspects: Vec<Finding>,
+}
+
+impl Diagnosis {
+    pub fn new(capture: &AnyCapture) -> Self {
+        let out_of_view = capture.jobs().filter_map(|job| Some((job.id(), job.out_of_view()?)));
+        Self {
+            out_of_view: out_of_view.collect(),
+            findings: capture.findings(),
+            suspects: capture.suspects(),
+        }
     }
-    match findings.len().checked_sub(rows) {
-        Some(more @ 1..) => output.text(format_args!("... and {more} more; --rows 0 shows all")),
-        _ if findings.is_empty() => output.text(
-            "No finding: the wire shows nothing wrong. If the job hangs, its ranks wait for something \
-             that was never sent, as with a wrong tag: see what each did last, below. Or the capture \
-             ended too soon to tell: let the job hang, and end it before tcpdump.",
-        ),
-        _ => Ok(()),
+
+    pub fn all(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().chain(&self.suspects)
+    }
+
+    /// Says whether it has printed anything. Only a capture that `is_readable` can have no finding.
+    pub fn print(
+        &self,
+        rows: usize,
+        is_readable: bool,
+        has_several_jobs: bool,
+        output: &mut Output,
+    ) -> Result<bool> {
+        let label = |job: Option<u32>| {
+            job.filter(|_| has_several_jobs).map(|job| format!("job {job}: ")).unwrap_or_default()
+        };
+        for (job, text) in self.out_of_view.iter().take(rows) {
+            output.text(format_args!(
+                "Part of the job may be out of view: {}{text}",
+                label(Some(*job))
+            ))?;
+        }
+        if self.findings.is_empty() && is_readable {
+            output.text(match (self.suspects.is_empty(), self.out_of_view.is_empty()) {
+                (false, _) => ONLY_SUSPECTS,
+                (true, true) => NO_FINDING,
+                (true, false) => {
+                    "No finding in the part that is in view, which says nothing of the rest."
+                }
+            })?;
+        }
+        for (index, finding) in self.all().take(rows).enumerate() {
+            let lead = if finding.is_suspect {
+                "Suspect"
+            } else if index == 0 {
+                "Finding"
+            } else {
+                "Also"
+            };
+            output.text(format_args!("{lead}: {}{finding}", label(finding.job)))?;
+            output.text(format_args!("  Try: {}", finding.advice))?;
+        }
+        if let Some(more @ 1..) = self.all().count().checked_sub(rows) {
+            output.text(format_args!("... and {more} more; --rows 0 shows all"))?;
+        }
+        Ok(is_readable || !self.out_of_view.is_empty() || self.all().next().is_some())
     }
 }
 

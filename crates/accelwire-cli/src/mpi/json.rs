@@ -1,4 +1,4 @@
-//! The lines of `--json` that follow those of the sends: pairs, findings and a summary.
+//! The lines of `--json` that follow those of the sends: pairs, findings, suspects and a summary.
 
 use accelwire_core::Time;
 use accelwire_core::ompi::Rank;
@@ -6,12 +6,13 @@ use accelwire_core::ompi::observer::{Finding, LastSend};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::AnyCapture;
+use super::findings::Diagnosis;
+use super::{AnyCapture, words};
 use crate::output::Output;
 
 pub fn print_ending(
     capture: &AnyCapture,
-    findings: &[Finding],
+    diagnosis: &Diagnosis,
     problems: &[String],
     with_pairs: bool,
     output: &mut Output,
@@ -32,14 +33,14 @@ pub fn print_ending(
             })?;
         }
     }
-    findings.iter().try_for_each(|found| output.json(|| finding(found)))?;
-    output.json(|| summary(capture, findings, problems))
+    diagnosis.all().try_for_each(|found| output.json(|| finding(found)))?;
+    output.json(|| summary(capture, diagnosis, problems))
 }
 
 pub fn finding(finding: &Finding) -> Value {
     let numbers = |ranks: &[Rank]| ranks.iter().map(|rank| rank.0).collect::<Vec<_>>();
     json!({
-        "type": "finding",
+        "type": words::standing(finding),
         "kind": finding.kind.to_string(),
         "job": finding.job,
         "ranks": numbers(&finding.ranks),
@@ -51,7 +52,7 @@ pub fn finding(finding: &Finding) -> Value {
     })
 }
 
-fn summary(capture: &AnyCapture, findings: &[Finding], problems: &[String]) -> Value {
+fn summary(capture: &AnyCapture, diagnosis: &Diagnosis, problems: &[String]) -> Value {
     let (stats, end) = (capture.stats(), capture.end());
     let (first, last) = capture.times().map(|times| times.into_inner()).unwrap_or_default();
     let ranks = capture.jobs().flat_map(|job| {
@@ -65,6 +66,8 @@ fn summary(capture: &AnyCapture, findings: &[Finding], problems: &[String]) -> V
             })
         })
     });
+    let out_of_view =
+        diagnosis.out_of_view.iter().map(|(job, text)| json!({ "job": job, "text": text }));
     json!({
         "type": "summary",
         "messages": stats.observer.messages,
@@ -80,7 +83,9 @@ fn summary(capture: &AnyCapture, findings: &[Finding], problems: &[String]) -> V
         "start_ns": first.0,
         "duration_ns": last.0 - first.0,
         "problems": problems,
-        "findings": findings.len(),
+        "findings": diagnosis.findings.len(),
+        "suspects": diagnosis.suspects.len(),
+        "out_of_view": out_of_view.collect::<Vec<_>>(),
         "one_sided_frames": stats.observer.one_sided_frames,
         "one_sided_bytes": stats.observer.one_sided_bytes,
         "ranks": ranks.collect::<Vec<_>>(),

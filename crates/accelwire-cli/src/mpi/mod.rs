@@ -22,6 +22,7 @@ use accelwire_core::ompi::wire::ByteOrder;
 use anyhow::{Result, bail, ensure};
 
 use crate::output::Output;
+use findings::Diagnosis;
 use lines::Lines;
 use tally::Tally;
 use tracks::Tracks;
@@ -45,9 +46,11 @@ enum Command {
 }
 
 const HOW_TO_CAPTURE: &str = "Start the capture before the job, and make the job use TCP:
-  tcpdump -i any -B 524288 -w job.pcap 'tcp or icmp or icmp6'
+  tcpdump -i any -B 524288 -w job.pcap \\
+    'tcp portrange 1024-1279 or icmp[28] = 4 or icmp[30] = 4 or icmp6[48] = 4 or icmp6[50] = 4'
   mpirun --mca pml ob1 --mca btl tcp,self ./program
-If the job hangs, let it sit for a few seconds. Then end it, and only then tcpdump.";
+If the job hangs, let it sit for a few seconds. Then end it, and only then tcpdump.
+The filter keeps the ranks' ports, and leaves out mpirun's, on which the environment passes in clear.";
 
 #[derive(clap::Args)]
 struct Inspect {
@@ -118,16 +121,17 @@ impl Inspect {
         let mut tally = (!output.is_json()).then(|| Tally::new(self.rows));
         let broke = self.read(&mut capture, &mut tally, &mut tracks, output)?;
 
-        let (stats, findings, flaws) = (capture.stats(), capture.findings(), capture.flaws());
+        let (stats, diagnosis, flaws) =
+            (capture.stats(), Diagnosis::new(&capture), capture.flaws());
         let problems: Vec<_> = broke.into_iter().chain(flaws.iter().map(Flaw::to_string)).collect();
-        tracks.map_or(Ok(()), |tracks| tracks.finish(&findings, capture.end()))?;
+        tracks.map_or(Ok(()), |tracks| tracks.finish(&diagnosis, capture.end()))?;
         // With headers only, the totals are most of what there is to show.
         let is_snapped = flaws.iter().any(|flaw| matches!(flaw, Flaw::SnapLength { .. }));
         match tally {
-            Some(tally) => report::print(&capture, tally, &findings, problems.is_empty(), output)?,
+            Some(tally) => report::print(&capture, tally, &diagnosis, problems.is_empty(), output)?,
             None => json::print_ending(
                 &capture,
-                &findings,
+                &diagnosis,
                 &problems,
                 self.pairs || is_snapped,
                 output,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::Name;
-use accelwire_core::ompi::observer::{Finding, Message};
+use accelwire_core::ompi::observer::Message;
 use anyhow::Result;
 use indicatif::HumanCount;
 
@@ -28,19 +28,19 @@ struct Report<'a> {
 pub fn print(
     capture: &AnyCapture,
     tally: Tally,
-    found: &[Finding],
+    diagnosis: &findings::Diagnosis,
     is_flawless: bool,
     output: &mut Output,
 ) -> Result<()> {
     let stats = capture.stats();
     let jobs = tally.ranks.iter().map(|name| name.job).collect::<BTreeSet<_>>().len();
-    if !found.is_empty() || (is_flawless && stats.connections > 0) {
-        findings::print(found, tally.rows, capture.jobs().nth(1).is_some(), output)?;
-    }
+    let (is_readable, has_several_jobs) =
+        (is_flawless && stats.connections > 0, capture.jobs().nth(1).is_some());
+    let has_printed = diagnosis.print(tally.rows, is_readable, has_several_jobs, output)?;
     if stats.connections == 0 {
         return Ok(());
     }
-    if !found.is_empty() || is_flawless {
+    if has_printed {
         output.text("")?;
     }
     let (start, last) = capture.times().map(|times| times.into_inner()).unwrap_or_default();
@@ -70,7 +70,9 @@ pub fn print(
         report.waits()?;
     }
     report.incomplete(stats.observer.incomplete)?;
-    report.stalled(stats.observer.stalled, is_flawless && stats.observer.incomplete == 0)
+    let saw_everything =
+        is_flawless && stats.observer.incomplete == 0 && diagnosis.out_of_view.is_empty();
+    report.stalled(stats.observer.stalled, saw_everything)
 }
 
 impl Report<'_> {
@@ -155,7 +157,8 @@ impl Report<'_> {
             )
         })?;
         self.title(
-            "\"Still for\" is a lower bound: it ends at the capture's last packet, and a hung job sends none.",
+            "\"Still for\" ends at the capture's last packet, and a hung job sends none. A send that was \
+             merely under way then is listed too.",
         )?;
         self.tally.stalled_stages.iter().try_for_each(|&stage| {
             self.output.text(format_args!("{}: {}.", words::stage(stage), words::diagnosis(stage)))

@@ -9,10 +9,11 @@ use std::path::Path;
 
 use accelwire_core::Time;
 use accelwire_core::ompi::Name;
-use accelwire_core::ompi::observer::{Event, Finding, Message};
+use accelwire_core::ompi::observer::{Event, Message};
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::findings::Diagnosis;
 use super::slots::{SLOT_NS, Slots};
 use super::{json as lines, words};
 use crate::trace::{Trace, microseconds};
@@ -55,7 +56,7 @@ impl Tracks {
     }
 
     /// The bars of one track all end together, and after its last mark, so that they nest.
-    pub fn finish(mut self, findings: &[Finding], end: Time) -> Result<()> {
+    pub fn finish(mut self, diagnosis: &Diagnosis, end: Time) -> Result<()> {
         let end = self.offset(end).saturating_add(SLOT_NS);
         let mut bars = Vec::new();
         for message in std::mem::take(&mut self.stalled) {
@@ -66,16 +67,18 @@ impl Tracks {
             self.slice("stalled", &message, message.source, at, end.saturating_sub(at))?;
         }
         let mut tracks = BTreeMap::new();
-        for finding in findings {
+        for finding in diagnosis.all() {
             let pid = self.process(finding.job)?;
             if !tracks.contains_key(&pid) {
                 self.label(pid, FINDINGS_TID, "thread_name", "findings")?;
             }
             let slots: &mut Slots = tracks.entry(pid).or_default();
             let at = slots.take(self.offset(finding.since));
-            let end = end.saturating_add(SLOT_NS * findings.len() as u64);
+            let end = end.saturating_add(
+                SLOT_NS * (diagnosis.findings.len() + diagnosis.suspects.len()) as u64,
+            );
             self.trace.event(&json!({
-                "ph": "X", "cat": "finding", "name": finding.kind.to_string(), "pid": pid,
+                "ph": "X", "cat": words::standing(finding), "name": finding.kind.to_string(), "pid": pid,
                 "tid": FINDINGS_TID, "ts": microseconds(at), "dur": microseconds(end.saturating_sub(at)),
                 "args": lines::finding(finding),
             }))?;

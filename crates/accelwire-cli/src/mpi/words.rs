@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use accelwire_core::ompi::observer::{Flow, Message, Stage};
+use accelwire_core::ompi::observer::{Finding, Flow, Message, Stage};
 use accelwire_core::ompi::{Context, Tag};
 use indicatif::{HumanBytes, HumanCount};
 
@@ -58,6 +58,10 @@ pub fn flow(flow: Flow) -> &'static str {
         Flow::Pipelined => "pipelined",
         _ => "unknown",
     }
+}
+
+pub fn standing(finding: &Finding) -> &'static str {
+    if finding.is_suspect { "suspect" } else { "finding" }
 }
 
 pub fn stage(stage: Stage) -> &'static str {

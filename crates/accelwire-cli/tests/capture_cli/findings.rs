@@ -7,6 +7,7 @@ use accelwire_core::ompi::observer::Side::{A, B};
 use accelwire_testkit::capture::frames::{eager, rendezvous};
 use accelwire_testkit::capture::{self, Conversation, Format, Pcap};
 use accelwire_testkit::process::Finished;
+use accelwire_testkit::recording_path;
 use serde_json::{Value, json};
 
 use crate::{command, has_row, inspect, run};
@@ -20,13 +21,38 @@ fn trace_events(file: &[u8]) -> Vec<Value> {
 
 #[test]
 fn the_report_opens_with_the_cause_and_what_to_try() {
-    let run = inspect(&Pcap::hang("v41-skip-allreduce").file(), &[]);
-    let lines: Vec<_> = run.stdout.lines().collect();
+    let [first, second] = ["h1", "h2"]
+        .map(|host| recording_path(&format!("blame/v41-stuck-iallreduce-4.{host}.pcap.gz")));
+    let both = run(command().args([&first, &second]));
+    let lines: Vec<_> = both.stdout.lines().collect();
     assert!(
-        lines[0]
-            .starts_with("Finding: absent_from_collective: rank 2 is missing from MPI_Allreduce")
+        lines[0].starts_with("Finding: absent_from_collective: ")
+            && lines[0].contains("for rank 2")
     );
-    assert!(lines[1].starts_with("  Try: ") && run.code == Some(0));
+    assert!(
+        lines[0].contains("slow or stuck")
+            && lines[1].starts_with("  Try: ")
+            && both.code == Some(0)
+    );
+
+    let alone = run(command().arg(&first)).stdout;
+    assert!(
+        alone.lines().next().unwrap().contains("out of view: nothing is seen between the ranks on")
+    );
+    assert!(alone.contains("capture on every host") && alone.contains("says nothing of the rest"));
+    let summary = &run(command().arg(&first).arg("--json")).objects("summary")[0];
+    assert!(summary["out_of_view"][0]["text"].is_string());
+}
+
+#[test]
+fn a_wait_at_the_end_of_a_capture_is_a_suspect() {
+    let file = Pcap::hang("v41-skip-allreduce").file();
+    let suspect = "Suspect: absent_from_collective: the capture ends while ranks 0, 1, 3 wait in \
+                   MPI_Allreduce on MPI_COMM_WORLD for rank 2; if the job hung, look there.";
+    assert!(has_row(&inspect(&file, &[]), suspect));
+    let run = inspect(&file, &["--json"]);
+    assert!(run.objects("finding").is_empty() && run.objects("summary")[0]["suspects"] == 1);
+    assert_eq!(run.objects("suspect")[0]["ranks"], json!([2]));
 }
 
 #[test]
@@ -76,7 +102,7 @@ fn several_files_are_one_capture_and_none_is_written_over() {
         command
     };
     let both = run(&mut with("a b --json"));
-    assert_eq!((both.code, &both.objects("finding")[0]["ranks"]), (Some(0), &json!([3])));
+    assert_eq!((both.code, &both.objects("suspect")[0]["ranks"][0]), (Some(0), &json!(3)));
     assert_eq!(Finished::run(&mut with("a - --json"), &second).stdout, both.stdout);
 
     assert!(run(&mut with("a b --trace b")).stderr.contains("would overwrite the input"));

@@ -33,7 +33,7 @@ fn checksums_agree_with_the_senders_in_every_flow() {
 #[test]
 fn each_send_is_one_line_and_a_stall_is_no_failure() {
     let run = inspect(&hung_file(), &["--json"]);
-    assert_eq!((run.code, run.stdout.lines().count()), (Some(0), 5));
+    assert_eq!((run.code, run.stdout.lines().count()), (Some(0), 6));
     let start = 1_700_000_000_000_000_000u64;
     let (messages, stalled) = (run.objects("message"), run.objects("stalled"));
     assert_eq!(
@@ -89,7 +89,7 @@ fn a_live_pipe_is_followed_and_outlives_the_interrupt_that_ends_its_source() {
     kill(Pid::from_raw(inspect.child.id().cast_signed()), Signal::SIGINT).unwrap();
     drop(pipe);
     let rest: Vec<_> = std::iter::from_fn(|| inspect.line()).collect();
-    assert!(rest.len() == 4 && rest[1].contains("stalled"), "{rest:?}");
+    assert!(rest.len() == 5 && rest[1].contains("stalled"), "{rest:?}");
     assert!(inspect.wait(DEADLINE).success());
 }
 
@@ -117,7 +117,7 @@ fn the_trace_has_a_track_for_each_rank_and_an_arrow_for_each_message() {
     };
     assert_eq!(
         pick("name", "thread_name", &["/tid", "/args/name"]),
-        json!([[1, "rank 0"], [2, "rank 1"]])
+        json!([[1, "rank 0"], [2, "rank 1"], [i32::MAX, "findings"]])
     );
     assert_eq!(pick("ph", "s", &["/id", "/tid", "/ts"]), json!([[0, 1, 5.001], [1, 1, 6.001]]));
     assert_eq!(pick("ph", "f", &["/id", "/tid", "/ts"]), json!([[0, 2, 5.003], [1, 2, 2506.003]]));

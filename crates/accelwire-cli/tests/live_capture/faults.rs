@@ -5,9 +5,6 @@ use serde_json::{Value, json};
 
 use crate::job::Job;
 
-/// Keeps the ranks' ports apart from `mpirun`'s, so that a rule can hit only them.
-const PORTS: &str = "--mca btl_tcp_port_min_v4 21000";
-
 /// Two hosts, of which the second applies `rules` to what comes in from the first.
 fn behind_firewall(rules: &[&str]) -> Hosts {
     let hosts = Hosts::new(2);
@@ -24,10 +21,10 @@ fn host_of(finding: &Value) -> &str {
 #[ignore = "needs Open MPI, tcpdump and root"]
 fn a_firewall_drops_or_rejects_the_syns() {
     for (open_mpi, verdict) in OpenMpi::both().iter().zip(["reject", "drop"]) {
-        let hosts = behind_firewall(&[&format!("tcp dport 21000-21099 {verdict}")]);
+        let hosts = behind_firewall(&[&format!("tcp dport 1024-1279 {verdict}")]);
         let found =
-            Job::start(hosts, open_mpi, &[0, 0, 1], PORTS, "one-way 2 4").finding("connect_failed");
-        assert_eq!(found["address"], "10.1.0.2:21000");
+            Job::start(hosts, open_mpi, &[0, 0, 1], "", "one-way 2 4").finding("connect_failed");
+        assert_eq!(found["address"], "10.1.0.2:1024");
     }
 }
 
@@ -39,10 +36,10 @@ fn a_nat_rewrites_the_dialers_address() {
         0,
         "ip address add 10.1.0.77/32 dev lo
          nft 'add table ip t; add chain ip t c { type nat hook postrouting priority 100; }'
-         nft add rule ip t c oif eth0 tcp dport 21000-21099 snat to 10.1.0.77",
+         nft add rule ip t c oif eth0 tcp dport 1024-1279 snat to 10.1.0.77",
     );
-    let options = format!("{PORTS} --mca btl_tcp_if_include eth0");
-    let found = Job::start(hosts, &OpenMpi::on_path(), &[0, 1], &options, "one-way 1 4")
+    let options = "--mca btl_tcp_if_include eth0";
+    let found = Job::start(hosts, &OpenMpi::on_path(), &[0, 1], options, "one-way 1 4")
         .finding("hello_refused");
     assert_eq!(host_of(&found), "10.1.0.2");
 }
@@ -63,9 +60,9 @@ fn every_host_has_the_same_docker_bridge() {
 #[test]
 #[ignore = "needs Open MPI, tcpdump and root"]
 fn large_packets_are_lost() {
-    let hosts = behind_firewall(&["tcp dport 21000-21099 meta length gt 1000 drop"]);
-    let found = Job::start(hosts, &OpenMpi::v5(), &[0, 1], PORTS, "one-way 1 20000")
-        .finding("unacknowledged");
+    let hosts = behind_firewall(&["tcp dport 1024-1279 meta length gt 1000 drop"]);
+    let found =
+        Job::start(hosts, &OpenMpi::v5(), &[0, 1], "", "one-way 1 20000").finding("unacknowledged");
     assert!(host_of(&found) == "10.1.0.2" && found["evidence"].as_str().unwrap().contains("MTU"));
 }
 
@@ -74,7 +71,8 @@ fn large_packets_are_lost() {
 fn a_rank_never_enters_mpi_again() {
     let job =
         Job::start(Hosts::new(2), &OpenMpi::on_path(), &[0, 0, 0, 1], "", "asleep 3 4 allreduce");
-    assert_eq!(host_of(&job.finding("hello_unanswered")), "10.1.0.2");
+    let found = job.finding("hello_unanswered");
+    assert_eq!((host_of(&found), &found["ranks"]), ("10.1.0.2", &json!([3])));
 }
 
 #[test]
@@ -109,5 +107,28 @@ fn healthy_jobs_have_no_finding() {
         (1..networks).for_each(|_| hosts.add_network());
         let places: Vec<_> = (0..ranks).map(|rank| rank * 3 / ranks).collect();
         Job::start(hosts, open_mpi, &places, "", case).assert_healthy(ranks);
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI, tcpdump and root"]
+fn ctrl_c_on_a_busy_job_is_no_finding() {
+    // 4.1 ends rank 0, which is alone on `mpirun`'s host, a second before the others.
+    for open_mpi in OpenMpi::both() {
+        for report in Job::start(Hosts::new(2), &open_mpi, &[0, 1, 1], "", "busy 0 4").interrupt() {
+            assert!(report.objects("finding").is_empty(), "{:?}", report.objects("finding"));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI, tcpdump and root"]
+fn with_shared_memory_the_job_is_partly_out_of_view() {
+    let (options, case) = ("--mca btl tcp,vader,self", "skip 2 4 allreduce");
+    for report in
+        Job::start(Hosts::new(2), &OpenMpi::on_path(), &[0, 0, 1, 1], options, case).interrupt()
+    {
+        assert!(report.objects("summary")[0]["out_of_view"][0].is_object());
+        assert_eq!(report.objects("finding")[0]["ranks"], json!([]));
     }
 }

@@ -116,10 +116,16 @@ static void run(const char *name, const char *call, const char *other_call) {
     if (IS(name, "killed") || IS(name, "stopped") || IS(name, "slow"))
         for (int i = 0; i < 8; i++) {
             if (guilty && IS(name, "slow")) usleep(150000);
-            else if (guilty && i == 5) raise(IS(name, "killed") ? SIGKILL : SIGSTOP);
+            /* On Ctrl-C, mpirun first sends SIGCONT. */
+            while (guilty && i == 5 && !IS(name, "slow")) raise(IS(name, "killed") ? SIGKILL : SIGSTOP);
             if (IS(call, "ring")) ring();
             else collective(call, bytes, 0, WORLD);
         }
+    while (IS(name, "busy")) {
+        usleep(20000);
+        ring();
+        collective(call, bytes, 0, WORLD);
+    }
     if (IS(name, "flood")) {
         if (rank == other) MPI_Send(out, 1, MPI_BYTE, culprit, 6, WORLD);
         if (guilty) MPI_Recv(in, 1, MPI_BYTE, other, 6, WORLD, MPI_STATUS_IGNORE), pause();

@@ -151,3 +151,12 @@ fn limits_are_refused_by_name() {
     assert_eq!(bench.try_on(0, A, &frag(4, 4, 5, b"x")), Err(Error::TooManyPieces));
     assert_eq!(bench.end().tags(), (vec![], vec![], vec![3, 1, 2, 4]));
 }
+
+#[test]
+fn an_event_shows_the_length_of_its_payload_and_not_the_bytes() {
+    let mut bench = Bench::new(1);
+    let mut shown = String::new();
+    let show = |event: accelwire_core::ompi::observer::Event<'_>| shown += &format!("{event:?}");
+    bench.observer.feed(bench.links[0], A, Time(0), &eager(1, &[77; 5000]), show).unwrap();
+    assert!(shown.contains("5000 bytes") && !shown.contains("77, 77"), "{shown}");
+}

@@ -5,7 +5,7 @@
 mod communicators;
 mod flows;
 mod gaps;
-mod hangs;
+mod generated;
 mod recordings;
 
 use accelwire_core::Time;

@@ -154,8 +154,8 @@ impl Connection {
                 if let Some(Hello { name }) = hello {
                     (stream.name, stream.state) = (Some(name), State::Header);
                     pairs.note_hello(name);
-                    scope.jobs.note_hello(name, now);
-                    self.join(pairs, scope);
+                    scope.jobs.note_hello(name, self.streams[1 - from].name.is_none(), now);
+                    self.join(1 - from, pairs, scope);
                     if let Some(channel) = self.streams[from].channel {
                         scope.jobs.note_bytes(channel, now, input.len() as u64);
                     }
@@ -212,12 +212,12 @@ impl Connection {
     }
 
     /// A refused dial has one hello only, so it never counts as a link.
-    fn join(&mut self, pairs: &mut Pairs, scope: &mut Scope<'_>) {
+    fn join(&mut self, dialer: usize, pairs: &mut Pairs, scope: &mut Scope<'_>) {
         if let [Some(a), Some(b)] = self.streams.each_ref().map(|stream| stream.name) {
             let routes = pairs.join([a, b]);
             (self.streams[0].route, self.streams[1].route) = (Some(routes[0]), Some(routes[1]));
-            self.streams[0].channel = scope.jobs.connect(a, b);
-            self.streams[1].channel = scope.jobs.connect(b, a);
+            self.streams[0].channel = scope.jobs.connect(a, b, dialer == 0);
+            self.streams[1].channel = scope.jobs.connect(b, a, dialer == 1);
         }
     }
 

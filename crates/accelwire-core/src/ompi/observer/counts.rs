@@ -5,6 +5,7 @@
 
 use super::Message;
 use crate::Time;
+use crate::ompi::Tag;
 use crate::ompi::collective::Kind;
 
 /// The collectives that no rank can leave until every rank has entered.
@@ -24,22 +25,26 @@ pub(super) struct Counts {
     pub first: u64,
     /// The position of the last message of an earlier communicator with the same context, or 0.
     pub reused_after: u64,
-    last: u64,
-    sequence: u16,
+    /// The position and sequence number of the last.
+    pub last: u64,
+    pub sequence: u16,
     by_kind: [Count; 9],
 }
 
-/// The messages of one kind of collective.
+/// The messages of one kind.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Count {
     pub messages: u64,
-    /// The length, position and time of the last.
+    /// The tag, length, position and time of the last.
+    pub tag: Tag,
     pub length: u64,
     pub last: u64,
     pub time: Time,
-    /// The position of the sender's last synchronizing message before that one.
-    pub after_sync: u64,
 }
+
+/// A kind of collective that is counted apart. The others count as point-to-point messages.
+#[derive(Clone, Copy)]
+pub(super) struct Followed(usize);
 
 /// Where a message stands in the order of all sends. Zero is before the first.
 #[inline]
@@ -47,25 +52,35 @@ pub(super) fn position(message: &Message) -> u64 {
     message.id.0 + 1
 }
 
-#[inline]
-fn index(kind: Kind) -> Option<usize> {
-    Some(match kind {
-        Kind::Barrier => 0,
-        Kind::Allreduce => 1,
-        Kind::Allgather => 2,
-        Kind::Alltoall => 3,
-        Kind::Bcast => 4,
-        Kind::Scatter => 5,
-        Kind::Reduce => 6,
-        Kind::Gather => 7,
-        Kind::NonBlocking => 8,
-        _ => return None,
-    })
+impl Followed {
+    #[inline]
+    pub(super) fn new(kind: Kind) -> Option<Self> {
+        Some(Self(match kind {
+            Kind::Barrier => 0,
+            Kind::Allreduce => 1,
+            Kind::Allgather => 2,
+            Kind::Alltoall => 3,
+            Kind::Bcast => 4,
+            Kind::Scatter => 5,
+            Kind::Reduce => 6,
+            Kind::Gather => 7,
+            Kind::NonBlocking => 8,
+            _ => return None,
+        }))
+    }
+}
+
+impl Count {
+    #[inline]
+    pub(super) fn add(&mut self, message: &Message) {
+        let Message { tag, length, started: time, .. } = *message;
+        *self = Self { messages: self.messages + 1, tag, length, last: position(message), time };
+    }
 }
 
 impl Counts {
     pub(super) fn of(&self, kind: Kind) -> Count {
-        index(kind).map(|index| self.by_kind[index]).unwrap_or_default()
+        Followed::new(kind).map(|kind| self.by_kind[kind.0]).unwrap_or_default()
     }
 
     /// Open MPI gives a freed communicator's context to the next, and starts its numbers again.
@@ -77,19 +92,14 @@ impl Counts {
         }
     }
 
-    /// Counts `message`, and keeps its sender's `last_sync` up to date.
     #[inline]
-    pub(super) fn add(&mut self, message: &Message, last_sync: &mut u64) {
-        let last = position(message);
+    pub(super) fn add(&mut self, message: &Message, kind: Option<Followed>) {
         if self.first == 0 {
-            (self.first, self.sender) = (last, message.communicator_rank.0);
+            (self.first, self.sender) = (position(message), message.communicator_rank.0);
         }
-        (self.last, self.sequence) = (last, message.sequence);
-        let Some(index) = Kind::of_tag(message.tag).and_then(index) else { return };
-        let (count, length, time) = (&mut self.by_kind[index], message.length, message.started);
-        *count = Count { messages: count.messages + 1, length, last, time, after_sync: *last_sync };
-        if index < SYNCHRONIZING.len() {
-            *last_sync = last;
+        (self.last, self.sequence) = (position(message), message.sequence);
+        if let Some(kind) = kind {
+            self.by_kind[kind.0].add(message);
         }
     }
 }

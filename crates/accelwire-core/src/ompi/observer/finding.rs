@@ -1,9 +1,12 @@
 //! A finding: one reason why a job hangs, with who is at fault and what to try.
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
 use core::net::SocketAddr;
+use core::ops::Range;
+use core::time::Duration;
 
 use crate::Time;
 use crate::ompi::Rank;
@@ -14,11 +17,14 @@ use crate::ompi::Rank;
 pub struct Finding {
     /// What is wrong.
     pub kind: FindingKind,
+    /// Whether it falls short of proof, as the watch ended too soon. A healthy job may have it.
+    pub is_suspect: bool,
     /// The job, unless no hello says which it is.
     pub job: Option<u32>,
-    /// The one or two world ranks at fault, the likelier first. Empty if the wire does not tell.
+    /// The world rank at fault, or the two of which one is, the likelier first. It is empty unless
+    /// the traffic rules the others out, and the `evidence` then lists those to look at.
     pub ranks: Vec<Rank>,
-    /// The ranks that are known to wait because of it.
+    /// The ranks that cannot go on because of it.
     pub waiting: Vec<Rank>,
     /// For a fault of one connection: the address that was dialed.
     pub address: Option<SocketAddr>,
@@ -56,11 +62,45 @@ pub enum FindingKind {
     StalledSend,
 }
 
+/// The state of a job's connections when the watch on them ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// Some were open, so the job may have gone on.
+    Open,
+    /// The ranks had closed them, so the job is over.
+    Closed,
+}
+
 impl Finding {
+    /// How long a wait must have lasted to be more than a suspect.
+    pub const SHORTEST_WAIT: Duration = Duration::from_secs(2);
+
     /// A finding that names no job, rank or address yet.
     pub fn new(kind: FindingKind, since: Time, evidence: String, advice: String) -> Self {
-        let (ranks, waiting) = Default::default();
-        Self { kind, job: None, ranks, waiting, address: None, since, evidence, advice }
+        let (is_suspect, job, ranks, waiting, address) = Default::default();
+        Self { kind, is_suspect, job, ranks, waiting, address, since, evidence, advice }
+    }
+
+    /// As [`new`](Self::new), for a wait that went on until the watch ended. `wait` is a clause such
+    /// as "rank 0 waits for rank 1". One that is too short gives a suspect, in conditional words.
+    pub fn of_wait(
+        kind: FindingKind,
+        during: Range<Time>,
+        ending: Ending,
+        wait: &str,
+        advice: String,
+    ) -> Self {
+        let lasted = during.end.since(during.start);
+        let is_suspect = lasted < Self::SHORTEST_WAIT;
+        let evidence = match (is_suspect, ending) {
+            (false, _) => format!("{wait}. That has lasted at least {lasted:.1?}: slow or stuck."),
+            (true, Ending::Open) => {
+                format!("the capture ends while {wait}; if the job hung, look there.")
+            }
+            (true, Ending::Closed) => format!("the job ends while {wait}; if it hung, look there."),
+        };
+        Self { is_suspect, ..Self::new(kind, during.start, evidence, advice) }
     }
 }
 

@@ -1,14 +1,14 @@
 //! What an observer remembers of one job: its ranks, their traffic, and enough to explain a hang.
 
 use alloc::collections::BTreeMap;
+use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::IpAddr;
 use core::time::Duration;
 
-use super::counts::Counts;
-use super::{Finding, Message, hang};
+use super::counts::{Count, Counts};
+use super::{Ending, Finding, Message, hang};
 use crate::Time;
-use crate::ompi::collective::Release;
 use crate::ompi::{Context, Rank, Tag};
 
 /// One run of `mpirun`. Its size goes by its ranks and communicators, not by its messages.
@@ -28,7 +28,10 @@ pub struct Job {
     pub(super) has_gap: bool,
     /// The tag of the first non-blocking collective in `MPI_COMM_WORLD`, which differs by release.
     pub(super) first_non_blocking_tag: Option<Tag>,
-    pub(super) habits: hang::Habits,
+    /// Whether a link that was not fed may be this job's.
+    pub(super) lacks_link: bool,
+    /// How often each tag has been used outside collectives, by its lowest byte. It saturates.
+    pub(super) tag_uses: [u8; 256],
 }
 
 #[derive(Debug, Default)]
@@ -38,18 +41,30 @@ pub(super) struct Member {
     pub said_goodbye: bool,
     /// When it last sent anything.
     pub last_bytes: Time,
-    /// The position of its last message in a synchronizing collective.
-    pub last_sync: u64,
+    /// The position of its last message in a collective that is followed.
+    pub last_collective: u64,
+    /// How many more direct messages it has been sent since then than it has sent.
+    pub recent_surplus: i64,
+    /// Its hellos that nobody has answered, and that have lost no dial race.
+    pub dials: u32,
+    /// Whether all that its host sends to other hosts, and gets from them, is fed.
+    pub is_watched: bool,
 }
 
 /// All that one rank has sent to another, on any link.
 #[derive(Debug)]
 pub(super) struct Channel {
     pub traffic: Traffic,
-    /// The sender's index in `members`.
+    /// The sender's index in `members`, and the receiver's.
     pub member: usize,
+    pub receiver: usize,
+    /// Whether the sender answered a hello on it while it was dialing. If it now sends here, its own
+    /// dial was for the same frame, and has lost the race.
+    pub may_have_raced: bool,
     /// With its position in the order of all sends.
     pub last_send: Option<(u64, LastSend)>,
+    /// The point-to-point messages, and those of collectives that are not followed.
+    pub direct: Count,
     /// In order of context. A sorted list, as most channels have only one or two.
     pub counts: Vec<(Context, Counts)>,
 }
@@ -70,18 +85,6 @@ pub struct Traffic {
     pub stream_bytes: u64,
     /// The bodies of one-sided frames, as from `MPI_Put` and `MPI_Get` in 5.0.
     pub one_sided_bytes: u64,
-}
-
-/// The state of a job's connections when the watch on them ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ending {
-    /// Bytes may have been on their way. It takes 250 ms of silence to show a hang.
-    InFlight,
-    /// TCP had acknowledged every byte. It takes 30 ms.
-    Acknowledged,
-    /// The ranks had closed them all, so a stalled send will never complete.
-    Closed,
 }
 
 /// What one rank did last.
@@ -129,9 +132,8 @@ impl Job {
     /// those tell the releases apart.
     pub fn major_release(&self) -> Option<u16> {
         let tag = self.first_non_blocking_tag.filter(|_| !self.has_gap)?;
-        [4, 5]
-            .into_iter()
-            .find(|&major| Release::new(major, 0, Some(11)).first_non_blocking_tag() == Some(tag))
+        // -27 up to 4.1.8, and -29 after. -33 up to 5.0.10, and -34 after.
+        Some(if tag.0 > -33 { 4 } else { 5 })
     }
 
     /// For how long before `until` none of its ranks sent anything.
@@ -168,29 +170,40 @@ impl Job {
         self.by_ends.values().map(|&index| self.channels[index].traffic)
     }
 
-    /// Why the job hangs, as far as its messages show, with the likeliest root cause first.
+    /// Why the job hangs, as far as its messages show. A wait counts once it has lasted
+    /// [`Finding::SHORTEST_WAIT`].
     ///
     /// The watch ended at `until`. Close the links first, as only that tells which sends stalled.
-    /// A job has findings only once it has been still for a while, or has ended.
     pub fn findings(&self, until: Time, ending: Ending) -> Vec<Finding> {
-        hang::findings(self, until, ending)
+        hang::diagnose(self, until, ending).into_iter().filter(|found| !found.is_suspect).collect()
     }
 
-    pub(super) fn new(id: u32, now: Time) -> Self {
-        let (members, by_rank, channels, by_ends, stalled, habits) = Default::default();
-        let (started, last_bytes, has_gap) = (now, now, false);
+    /// As [`findings`](Self::findings), for a wait that was still too short when the watch ended. A
+    /// healthy job has such waits too, so they matter only if this one hung.
+    pub fn suspects(&self, until: Time, ending: Ending) -> Vec<Finding> {
+        hang::diagnose(self, until, ending).into_iter().filter(|found| found.is_suspect).collect()
+    }
+
+    /// If there are signs that some of its traffic was not fed: which, and how to see it.
+    pub fn out_of_view(&self) -> Option<String> {
+        hang::out_of_view(self)
+    }
+
+    pub(super) fn new(id: u32, now: Time, lacks_link: bool) -> Self {
+        let (members, by_rank, channels, by_ends, stalled) = Default::default();
         Self {
             id,
-            started,
-            last_bytes,
+            started: now,
+            last_bytes: now,
             members,
             by_rank,
             channels,
             by_ends,
             stalled,
-            has_gap,
+            has_gap: false,
             first_non_blocking_tag: None,
-            habits,
+            lacks_link,
+            tag_uses: [0; 256],
         }
     }
 
@@ -208,10 +221,19 @@ impl Job {
 
     /// The index of a channel in `channels`, where it is added if it is new.
     pub(super) fn connect(&mut self, source: Rank, destination: Rank) -> usize {
-        let member = self.admit(source);
+        let (member, receiver) = (self.admit(source), self.admit(destination));
         *self.by_ends.entry((source, destination)).or_insert_with(|| {
             let traffic = Traffic { source, destination, ..Traffic::default() };
-            self.channels.push(Channel { traffic, member, last_send: None, counts: Vec::new() });
+            let (may_have_raced, last_send, direct, counts) = Default::default();
+            self.channels.push(Channel {
+                traffic,
+                member,
+                receiver,
+                may_have_raced,
+                last_send,
+                direct,
+                counts,
+            });
             self.channels.len() - 1
         })
     }

@@ -6,8 +6,8 @@ use core::time::Duration;
 
 use slab::Slab;
 
-use super::counts::position;
-use super::{Config, Job, LastSend, Message, hang};
+use super::counts::{Followed, position};
+use super::{Config, Job, LastSend, Message};
 use crate::Time;
 use crate::ompi::collective::Kind;
 use crate::ompi::{Context, Name};
@@ -21,6 +21,8 @@ pub(super) struct Jobs {
     by_id: BTreeMap<u32, usize>,
     /// The slots of jobs whose links have all been closed at some time, the earliest first.
     ended: VecDeque<usize>,
+    /// Whether some link of an unknown job was not fed.
+    lacks_link: bool,
 }
 
 #[derive(Debug)]
@@ -47,15 +49,20 @@ impl Jobs {
         self.by_id.values().map(|&slot| &self.slots[slot].job)
     }
 
-    pub(super) fn note_hello(&mut self, name: Name, now: Time) {
-        let new = || Entry { job: Job::new(name.job, now), open_hellos: 0, is_in_ended: false };
+    pub(super) fn note_hello(&mut self, name: Name, is_dial: bool, now: Time) {
+        let new = || Entry {
+            job: Job::new(name.job, now, self.lacks_link),
+            open_hellos: 0,
+            is_in_ended: false,
+        };
         let slot = *self.by_id.entry(name.job).or_insert_with(|| self.slots.insert(new()));
         let Entry { job, open_hellos, .. } = &mut self.slots[slot];
         if *open_hellos == 0 && !job.channels.is_empty() && job.still_for(now) >= BETWEEN_RUNS {
-            *job = Job::new(name.job, now);
+            *job = Job::new(name.job, now, self.lacks_link);
         }
         *open_hellos += 1;
-        job.admit(name.rank);
+        let member = job.admit(name.rank);
+        job.members[member].dials += u32::from(is_dial);
     }
 
     /// A link on which `name` sent a hello has closed. It gives how many jobs that made us forget.
@@ -80,9 +87,16 @@ impl Jobs {
     }
 
     /// Links between two jobs, as after `MPI_Comm_spawn`, belong to neither.
-    pub(super) fn connect(&mut self, from: Name, to: Name) -> Option<ChannelId> {
-        let job = *self.by_id.get(&from.job).filter(|_| from.job == to.job)?;
-        Some(ChannelId { job, channel: self.slots[job].job.connect(from.rank, to.rank) })
+    pub(super) fn connect(&mut self, from: Name, to: Name, has_dialed: bool) -> Option<ChannelId> {
+        let slot = *self.by_id.get(&from.job)?;
+        let job = &mut self.slots[slot].job;
+        let member = job.admit(from.rank);
+        let dials = &mut job.members[member].dials;
+        *dials = dials.saturating_sub(has_dialed.into());
+        let may_have_raced = !has_dialed && *dials > 0;
+        let channel = (from.job == to.job).then(|| job.connect(from.rank, to.rank))?;
+        job.channels[channel].may_have_raced |= may_have_raced;
+        Some(ChannelId { job: slot, channel })
     }
 
     /// A host has several addresses. Keeping the lowest that is not loopback gives all its ranks the
@@ -96,17 +110,32 @@ impl Jobs {
         }
     }
 
-    /// Call it before the bytes are decoded, so that a pause which they end is seen as it was.
+    pub(super) fn note_watched(&mut self, name: Name) {
+        let Some(job) = self.get_mut(name.job) else { return };
+        let member = job.admit(name.rank);
+        job.members[member].is_watched = true;
+    }
+
+    /// A link was not fed. With no `job`, it may be any job's.
+    pub(super) fn note_missed_link(&mut self, job: Option<u32>) {
+        if let Some(id) = job {
+            self.get_mut(id).into_iter().for_each(|job| job.lacks_link = true);
+        } else if !core::mem::replace(&mut self.lacks_link, true) {
+            self.slots.iter_mut().for_each(|(_, entry)| entry.job.lacks_link = true);
+        }
+    }
+
     #[inline]
     pub(super) fn note_bytes(&mut self, id: ChannelId, now: Time, len: u64) {
         let job = &mut self.slots[id.job].job;
-        if now.0.saturating_sub(job.last_bytes.0) >= hang::PAUSE.as_nanos() as u64 {
-            hang::note_pause(job, now);
-        }
         job.last_bytes = job.last_bytes.max(now);
         let channel = &mut job.channels[id.channel];
         channel.traffic.stream_bytes = channel.traffic.stream_bytes.saturating_add(len);
-        job.members[channel.member].last_bytes = now;
+        let sender = &mut job.members[channel.member];
+        sender.last_bytes = now;
+        if channel.may_have_raced && len > 0 {
+            (channel.may_have_raced, sender.dials) = (false, sender.dials.saturating_sub(1));
+        }
     }
 
     pub(super) fn note_missed_bytes(&mut self, id: ChannelId, len: u64) {
@@ -124,21 +153,33 @@ impl Jobs {
         let peer = channel.traffic.destination;
         channel.last_send = Some((position(message), LastSend { peer, tag, length, time }));
 
+        let sender = &mut job.members[channel.member];
         // The ranks of a communicator with an extended id share no context to count it under.
-        let Some(context) = message.context.filter(|_| message.extended_id.is_none()) else {
-            return;
-        };
-        if context != Context::WORLD || tag.0 < 0 {
-            let sender = &mut job.members[channel.member];
-            let counts = channel.counts_mut(context);
-            if context != Context::WORLD {
-                counts.restart_if_reused(message);
-            } else if job.first_non_blocking_tag.is_none()
-                && Kind::of_tag(tag) == Some(Kind::NonBlocking)
-            {
-                job.first_non_blocking_tag = Some(tag);
+        let context = message.context.filter(|_| message.extended_id.is_none());
+        let kind = context.and(Kind::of_tag(tag));
+        let followed = kind.and_then(Followed::new);
+        if followed.is_some() {
+            (sender.last_collective, sender.recent_surplus) = (position(message), 0);
+        } else {
+            channel.direct.add(message);
+            sender.recent_surplus -= 1;
+            job.members[channel.receiver].recent_surplus += 1;
+            let uses = &mut job.tag_uses[usize::from(tag.0 as u8)];
+            *uses = uses.saturating_add(1);
+        }
+        match context {
+            Some(Context::WORLD) if followed.is_some() => {
+                if kind == Some(Kind::NonBlocking) {
+                    job.first_non_blocking_tag.get_or_insert(tag);
+                }
+                channel.counts_mut(Context::WORLD).add(message, followed);
             }
-            counts.add(message, &mut sender.last_sync);
+            Some(Context::WORLD) | None => {}
+            Some(context) => {
+                let counts = channel.counts_mut(context);
+                counts.restart_if_reused(message);
+                counts.add(message, followed);
+            }
         }
     }
 
@@ -155,13 +196,6 @@ impl Jobs {
     pub(super) fn note_gap(&mut self, name: Name) {
         if let Some(job) = self.get_mut(name.job) {
             job.has_gap = true;
-        }
-    }
-
-    /// `message` has completed, after its receiver kept it waiting for `waited`.
-    pub(super) fn note_long_wait(&mut self, message: &Message, waited: Duration) {
-        if let (Some(job), Some(to)) = (self.get_mut(message.source.job), message.destination) {
-            job.habits.note_wait(&[to.rank], waited);
         }
     }
 

@@ -63,8 +63,8 @@ use core::net::IpAddr;
 use slab::Slab;
 
 pub use event::{Event, Flow, Message, MessageId, Stage};
-pub use finding::{Finding, FindingKind};
-pub use job::{Activity, Ending, Job, LastSend, Traffic};
+pub use finding::{Ending, Finding, FindingKind};
+pub use job::{Activity, Job, LastSend, Traffic};
 
 use super::Name;
 use super::wire::{self, ob1::Layout};
@@ -260,6 +260,17 @@ impl Observer {
     /// tell a message that was never sent from one that took a path which is not watched.
     pub fn locate(&mut self, name: Name, host: IpAddr) {
         self.jobs.locate(name, host);
+    }
+
+    /// Says that every link between this rank's host and any other is fed. It is optional, too.
+    pub fn watch_host_of(&mut self, name: Name) {
+        self.jobs.note_watched(name);
+    }
+
+    /// Says that some link could not be fed, as its start was missed. Any job may then be
+    /// [partly out of view](Job::out_of_view).
+    pub fn miss_link(&mut self) {
+        self.jobs.note_missed_link(None);
     }
 
     /// The latest run of the job with this id.

@@ -86,8 +86,9 @@ impl Pairs {
             };
             sends.end_all(is_stalled, scope);
         }
-        if !pair.had_gap {
+        if !pair.had_gap && pair.unseen_sends() > 0 {
             scope.stats.unseen_sends += pair.unseen_sends();
+            scope.jobs.note_missed_link(Some(pair.names[0].job));
         }
         self.by_names.remove(&self.slots.remove(route.slot).names);
     }

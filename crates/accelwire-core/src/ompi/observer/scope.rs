@@ -1,6 +1,5 @@
 //! What every step of one call shares: the settings, the counts, the jobs and the callback.
 
-use super::hang::PAUSE;
 use super::jobs::Jobs;
 use super::{Config, Event, Message, MessageId, Stage, Stats};
 use crate::Time;
@@ -55,11 +54,6 @@ impl Scope<'_> {
         message.stage = Stage::Complete;
         if message.transferred < message.length {
             return self.incomplete(message);
-        }
-        if let Some(waited) = message.matched.map(|time| time.since(message.started))
-            && waited >= PAUSE
-        {
-            self.jobs.note_long_wait(message, waited);
         }
         self.stats.messages += 1;
         (self.emit)(Event::Message { message });

@@ -1,94 +1,198 @@
-//! Finds who is missing from a reduction under `han`, the default of 5.0 for a job on several hosts.
+//! Finds the steps that have not begun under `han`, the default of 5.0 for a job on several hosts.
 //!
-//! `han` reduces within each host to a *leader*, then among the leaders with a non-blocking
-//! collective, and sends the result back down. Each step has a communicator of its own, and one that
-//! nobody has begun shows nothing. So this treats all of them as one tree, in which every rank but
-//! the root sends once.
+//! `han` makes one call into one on each host and one among the hosts' *leaders*, on communicators of
+//! their own. A step that nobody has begun has no message. But all hosts take the same steps, so it
+//! shows as one host being behind another.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 
-use super::group::{Group, View};
-use super::wait::Wait;
+use super::algorithm::Budget;
+use super::group::{Edge, Group};
+use super::rooted;
+use super::view::View;
+use super::wait::{Ranks, Reading, Subject, Wait};
+use crate::ompi::Context;
 use crate::ompi::collective::Kind;
-use crate::ompi::observer::counts::{ROOTED, SYNCHRONIZING};
-use crate::ompi::{Context, Rank};
+use crate::ompi::observer::counts::{Count, ROOTED};
 
-/// One rank's part in the tree, in positions of messages.
-#[derive(Default)]
-struct Part {
-    last_upward: u64,
-    /// Its last message of any other collective, or the last result that it was sent.
-    last_other: u64,
-    parent: Option<Rank>,
-    /// How many more reductions it has contributed to than it has had results.
-    unanswered: i64,
+/// The calls of one kind on one host.
+struct Step<'a> {
+    group: &'a Group<'a>,
+    completed: u64,
+    has_open_call: bool,
+    /// The edges of the last call, if that has completed.
+    last: Vec<(Edge, Count)>,
 }
 
-pub(super) fn wait(view: &View<'_>, groups: &[Group<'_>]) -> Option<Wait> {
-    let local_reductions = groups.iter().filter(|group| group.is_local());
-    let latest = local_reductions.filter_map(|group| group.latest(Kind::Reduce));
-    let since = latest.map(|count| count.time).max()?;
-    let parts = parts(groups);
-    let (entered, silent): (Vec<Rank>, Vec<Rank>) =
-        parts.keys().partition(|rank| parts[rank].last_upward > parts[rank].last_other);
-    let held_up: BTreeSet<_> = silent.iter().filter_map(|rank| parts[rank].parent).collect();
-    let absent: Vec<_> = silent.iter().copied().filter(|rank| !held_up.contains(rank)).collect();
-    let &[rank] = &absent[..] else { return None };
-    // With every contribution in, it may have been an `MPI_Reduce`, which owes no result.
-    let owes_result = || {
-        let mut locals = parts.values().filter(|part| part.unanswered != 0).peekable();
-        locals.peek().is_some()
-            && locals.all(|part| part.unanswered == 1)
-            && !view.job.members.iter().any(|member| member.said_goodbye)
+pub(super) fn add_waits(
+    view: &View<'_>,
+    groups: &[Group<'_>],
+    waits: &mut Vec<Wait<'_>>,
+    budget: &mut Budget,
+) {
+    let is_of_leaders = |group: &&Group<'_>| {
+        let hosts: BTreeSet<_> = group.ranks().map(|rank| view.host(rank)).collect();
+        group.context != Context::WORLD
+            && [hosts.len(), group.size() as usize] == [view.hosts.len(); 2]
     };
-    if entered.is_empty() || (silent.len() == 1 && !owes_result()) {
+    if view.job.major_release() != Some(5) {
+        return;
+    }
+    let mut among_leaders = Vec::new();
+    for hosts in groups.chunk_by(|a, b| a.context == b.context) {
+        if hosts.len() < 2 || !hosts.iter().all(|group| is_one_host(view, group)) {
+            continue;
+        }
+        // A program's own communicators may be like these. `han` makes the leaders' straight after.
+        let later = groups.iter().skip_while(|group| group.context <= hosts[0].context);
+        let mut next = later.take_while(|group| group.context.0 <= hosts[0].context.0 + 2);
+        let Some(leaders) = next.find(is_of_leaders) else { continue };
+        let reduces = !leaders.used(Kind::NonBlocking).is_empty();
+        for kind in ROOTED {
+            let steps: Vec<_> = hosts.iter().map(|group| Step::new(group, kind)).collect();
+            add_hosts_behind(&steps, kind, waits, budget);
+            if kind == Kind::Reduce && reduces {
+                among_leaders.extend(leaders_wait(&steps, kind));
+            }
+        }
+    }
+    if !waits.iter().any(Wait::is_evidence) {
+        waits.extend(among_leaders);
+    }
+    suspect_whole_hosts(view, waits);
+}
+
+/// A leader that is absent from a step among the leaders may be in one on its host, in which no rank
+/// has sent yet.
+fn suspect_whole_hosts(view: &View<'_>, waits: &mut [Wait<'_>]) {
+    let is_tree = |wait: &&Wait<'_>| !wait.blocks_senders;
+    let owing = waits.iter().filter(is_tree).flat_map(Wait::absent);
+    let senders = waits.iter().flat_map(|wait| &wait.senders).copied();
+    let active: BTreeSet<_> = senders.chain(owing).map(|rank| view.host(rank)).collect();
+    let is_barrier = |wait: &&mut Wait<'_>| matches!(wait.subject, Subject::Collective(Kind::Barrier, context) if context != Context::WORLD);
+    for wait in waits.iter_mut().filter(is_barrier) {
+        let Some(Reading { absent, held }) = wait.readings.first().cloned() else { continue };
+        let Some(&leader) = absent
+            .first()
+            .filter(|&&leader| absent.len() == 1 && !active.contains(&view.host(leader)))
+        else {
+            continue;
+        };
+        let beside = view
+            .job
+            .by_rank
+            .keys()
+            .filter(|&&rank| rank != leader && view.host(rank) == view.host(leader));
+        let held: Ranks = held.into_iter().chain([leader]).collect();
+        wait.readings
+            .extend(beside.map(|&rank| Reading { absent: [rank].into(), held: held.clone() }));
+    }
+}
+
+fn is_one_host(view: &View<'_>, group: &Group<'_>) -> bool {
+    let hosts: BTreeSet<_> = group.ranks().map(|rank| view.host(rank)).collect();
+    group.context != Context::WORLD
+        && group.is_known()
+        && hosts.len() == 1
+        && hosts.iter().all(|host| view.hosts[host] == group.size() as usize)
+}
+
+fn add_hosts_behind(
+    steps: &[Step<'_>],
+    kind: Kind,
+    waits: &mut Vec<Wait<'_>>,
+    budget: &mut Budget,
+) -> Option<()> {
+    let first = steps.iter().max_by_key(|step| (step.completed, !step.has_open_call))?;
+    let (ahead, behind): (Vec<_>, Vec<_>) =
+        steps.iter().partition(|step| step.completed == first.completed);
+    let senders: Ranks = ahead.iter().flat_map(|step| step.senders()).collect();
+    // After a step up, the hosts that are ahead may wait for the result.
+    let held: Ranks = ahead
+        .iter()
+        .filter(|_| !rooted::is_downward(kind))
+        .flat_map(|step| step.group.ranks())
+        .collect();
+    // A long gather begins with an empty message, and has three for each rank, which upsets the count.
+    let is_long_gather = |step: &Step<'_>| {
+        kind == Kind::Gather && step.group.used(kind).iter().any(|(_, count)| count.length == 0)
+    };
+    if !behind.is_empty() && steps.iter().any(is_long_gather) {
+        let latest = first.last.first()?.1;
+        waits.extend(
+            (!first.group.has_moved_on(latest.last))
+                .then(|| first.group.wait(kind, latest, senders, Vec::new())),
+        );
         return None;
     }
-    let waiting = parts.keys().copied().filter(|&other| other != rank).collect();
-    let (kind, context) = (Kind::Allreduce, Context::WORLD);
-    Some(Wait { kind, context, absent, is_ambiguous: false, waiting, since })
+    for Step { group, has_open_call, .. } in behind {
+        if !has_open_call {
+            let algorithms =
+                rooted::algorithms(kind, first.root(kind)?, group.size(), &first.last, budget);
+            let reading = algorithms.first()?.replay(group, |_| 0)?;
+            let wait = group.wait(kind, first.last[0].1, Ranks::new(), [reading].into());
+            waits.push(wait);
+        }
+        let is_this_step = |wait: &&mut Wait<'_>| {
+            matches!(wait.subject, Subject::Collective(k, context) if (k, context) == (kind, group.context))
+                && wait
+                    .absent()
+                    .next()
+                    .is_some_and(|absent| group.ranks().any(|rank| rank == absent))
+        };
+        for wait in waits.iter_mut().filter(is_this_step) {
+            budget.spend((senders.len() + held.len()) as u64)?;
+            wait.senders.extend(&senders);
+            wait.readings.iter_mut().for_each(|reading| reading.held.extend(&held));
+        }
+    }
+    Some(())
 }
 
-/// The ranks that the watch has seen in the tree.
-fn parts(groups: &[Group<'_>]) -> BTreeMap<Rank, Part> {
-    let mut parts = BTreeMap::<_, Part>::new();
-    for group in groups.iter().filter(|group| group.context != Context::WORLD) {
-        let upward = if group.is_local() { Kind::Reduce } else { Kind::NonBlocking };
-        let mut used: Vec<_> = group.used(upward).filter(|((from, to), _)| from > to).collect();
-        used.sort_by_key(|(_, count)| count.last);
-        for ((from, to), count) in used {
-            let (Some(from), Some(to)) = (group.world_rank(from), group.world_rank(to)) else {
-                continue;
-            };
-            parts.entry(to).or_default();
-            let part = parts.entry(from).or_default();
-            if count.last > part.last_upward {
-                (part.last_upward, part.parent) = (count.last, Some(to));
-            }
-            if upward == Kind::Reduce {
-                part.unanswered += count.messages.cast_signed();
-            }
+/// After a reduce on every host, each leader but the root passes its result on. The root may be any.
+fn leaders_wait<'w>(steps: &[Step<'_>], kind: Kind) -> Option<Wait<'w>> {
+    let mut silent = Ranks::new();
+    for step in steps {
+        if step.has_open_call || step.completed != steps[0].completed {
+            return None;
+        }
+        let leader = *step.group.world_ranks(step.root(kind)).first()?;
+        let has_sent = step.group.job.member(leader)?.last_collective > step.last.first()?.1.last;
+        silent.extend((!has_sent).then_some(leader));
+    }
+    let reading = |&leader| Reading {
+        absent: [leader].into(),
+        held: silent.iter().copied().filter(|&other| other != leader).collect(),
+    };
+    let latest = steps.iter().map(|step| step.last[0].1).max_by_key(|count| count.last)?;
+    let senders = steps.iter().flat_map(Step::senders).collect();
+    (silent.len() > 1)
+        .then(|| steps[0].group.wait(kind, latest, senders, silent.iter().map(reading).collect()))
+}
+
+impl<'a> Step<'a> {
+    fn new(group: &'a Group<'a>, kind: Kind) -> Self {
+        let (mut last, edges) = (group.used(kind), u64::from(group.size() - 1));
+        let messages = rooted::messages(&last);
+        last.truncate(edges as usize);
+        Self {
+            group,
+            completed: messages / edges,
+            has_open_call: !messages.is_multiple_of(edges),
+            last,
         }
     }
-    for group in groups {
-        let is_local = group.is_local();
-        for kind in SYNCHRONIZING.into_iter().chain(ROOTED).chain([Kind::NonBlocking]) {
-            for ((from, to), count) in group.used(kind) {
-                let is_result = kind == Kind::Bcast || (kind == Kind::NonBlocking && from < to);
-                let ends = [Some(from), is_result.then_some(to)];
-                for number in ends.into_iter().flatten() {
-                    let part = group.world_rank(number).and_then(|rank| parts.get_mut(&rank));
-                    let Some(part) = part.filter(|part| part.last_upward != count.last) else {
-                        continue;
-                    };
-                    part.last_other = part.last_other.max(count.last);
-                    if is_local && kind == Kind::Bcast && number == to {
-                        part.unanswered -= count.messages.cast_signed();
-                    }
-                }
-            }
-        }
+
+    fn senders(&self) -> Ranks {
+        self.group.world_ranks(self.last.iter().map(|((from, _), _)| *from))
     }
-    parts
+
+    /// It is the same on every host.
+    fn root(&self, kind: Kind) -> Option<u32> {
+        let child =
+            |&((from, to), _): &(Edge, Count)| if rooted::is_downward(kind) { to } else { from };
+        let children: BTreeSet<_> = self.last.iter().map(child).collect();
+        (0..self.group.size()).find(|rank| !children.contains(rank))
+    }
 }

@@ -1,186 +1,121 @@
-//! Finds who is missing from a bcast, scatter, reduce or gather.
+//! Finds a bcast, scatter, reduce or gather that has not ended.
 //!
-//! Each passes one message along each edge of a tree, whose root is not on the wire. Ranks run
-//! ahead, so several calls can be under way. For each root we simulate the call without one rank,
-//! and ask whether the edges that it reaches are exactly those that are ahead of the rest.
+//! Each passes one message along each edge of a tree, whose root is not on the wire. So completed
+//! calls leave a multiple of one less than the size, and the remainder, if any, are the latest
+//! messages. Every root and algorithm that can have sent just those gives a reading.
 
-use alloc::collections::BTreeMap;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
-use core::cmp::Reverse;
 
-use super::group::{Edge, Group, Sight};
-use super::simulation::{Algorithm, Budget};
-use super::wait::Wait;
+use super::algorithm::{Algorithm, Budget};
+use super::group::{Edge, Group};
+use super::wait::{Ranks, Wait};
 use crate::ompi::Rank;
-use crate::ompi::collective::{Call, Component, Kind, Op};
+use crate::ompi::collective::{Call, Kind, Op};
 use crate::ompi::observer::counts::Count;
 
-/// What became of the last call of one kind.
-pub(super) enum Verdict {
-    Complete,
-    Stuck(Wait),
-    /// It fits no default algorithm, or too little of it is in view.
-    Unknown,
-}
-
-/// Whether a synchronizing collective lies between the latest edges and all the others.
-enum Apart {
-    Surely,
-    /// With how many other messages lie between. A collective makes a wide gap.
-    Likely(u64),
-    No,
-}
-
-struct Trees<'a> {
-    group: &'a Group<'a>,
-    kind: Kind,
-    /// The edges that have carried it, the latest first.
-    used: Vec<(Edge, Count)>,
-}
+/// A gather of shares this long first sends each rank an empty message.
+const LONG_SHARE: u64 = 1 << 20;
 
 pub(super) fn is_downward(kind: Kind) -> bool {
     matches!(kind, Kind::Bcast | Kind::Scatter)
 }
 
-pub(super) fn verdict(group: &Group<'_>, kind: Kind, budget: &mut Budget) -> Verdict {
-    let mut trees = Trees { group, kind, used: group.used(kind).collect() };
-    trees.used.sort_by_key(|(_, count)| Reverse(count.last));
-    if trees.used.is_empty() {
-        return Verdict::Complete;
-    }
-    if !group.is_whole() {
-        return Verdict::Unknown;
-    }
-    // A completed call sends one message for every rank but the root, or three in a `linear_sync`.
-    let messages: u64 = trees.used.iter().map(|(_, count)| count.messages).sum();
-    let adds_up = messages.is_multiple_of(u64::from(group.size().max(2) - 1));
-    let (mut seems_complete, mut seems_stuck, mut widest_gap) = (false, None, 0);
-    for root in trees.roots() {
-        for algorithm in trees.algorithms(root, budget) {
-            let Some(whole) = algorithm.run(|_| false, budget) else { break };
-            if trees.fits_by_count(&algorithm, &whole.sent) {
-                return Verdict::Complete;
-            }
-            seems_complete |= trees.fit_by_time(&algorithm, &whole.sent).is_some();
-            if !algorithm.is_in_full_view() || (adds_up && !trees.has_only_used(&algorithm)) {
-                continue;
-            }
-            for rank in 0..algorithm.size() {
-                let Some(outcome) = algorithm.run(|other| other == rank, budget) else { break };
-                let wait = || group.wait(kind, &[rank], &outcome.waiting);
-                match trees.fit_by_time(&algorithm, &outcome.sent).filter(|_| !adds_up) {
-                    _ if outcome.waiting.is_empty() => {}
-                    _ if trees.fits_by_count(&algorithm, &outcome.sent) => {
-                        return Verdict::Stuck(wait());
-                    }
-                    Some(Apart::Surely) => return Verdict::Stuck(wait()),
-                    Some(Apart::Likely(gap)) if gap > widest_gap => {
-                        (seems_stuck, widest_gap) = (Some(wait()), gap)
-                    }
-                    _ => {}
-                }
-            }
-        }
-        if seems_complete && adds_up {
-            break;
-        }
-    }
-    match seems_stuck {
-        _ if seems_complete => Verdict::Complete,
-        // With no steps left, the root that would have shown it complete may not have been tried.
-        Some(wait) if budget.0 > 0 => Verdict::Stuck(wait),
-        _ => Verdict::Unknown,
-    }
+pub(super) fn messages(used: &[(Edge, Count)]) -> u64 {
+    used.iter().map(|(_, count)| count.messages).sum()
 }
 
-impl Trees<'_> {
-    /// The root of a last call is at the top of the latest edges, or else has not been reached.
-    fn roots(&self) -> Vec<u32> {
-        let mut parents = BTreeMap::new();
-        for &((from, to), _) in self.used.iter().rev() {
-            let (parent, child) = if is_downward(self.kind) { (from, to) } else { (to, from) };
-            parents.insert(child, parent);
-        }
-        let ((from, to), _) = self.used[0];
-        let latest = if is_downward(self.kind) { from } else { to };
-        let above = core::iter::successors(Some(latest), |child| parents.get(child).copied());
-        let mut roots: Vec<_> = above.take(parents.len() + 1).collect();
-        roots.reverse();
-        if !is_downward(self.kind) {
-            roots.extend(0..self.group.size());
-        }
-        let mut seen = alloc::collections::BTreeSet::new();
-        roots.retain(|&root| seen.insert(root));
-        roots
+pub(super) fn wait<'w>(group: &Group<'_>, kind: Kind, budget: &mut Budget) -> Option<Wait<'w>> {
+    let (used, edges) = (group.used(kind), group.size() as usize - 1);
+    let latest = used.first()?.1;
+    let remainder = (messages(&used) % edges as u64) as usize;
+    let is_even =
+        used.len() == edges && used.iter().all(|(_, count)| count.messages == latest.messages);
+    let leaves_whole_calls = are_whole_calls(kind, &used, remainder, edges as u64);
+    if remainder == 0 && leaves_whole_calls && (is_even || used.len() > 2 * edges) {
+        return None;
     }
-
-    /// A scatter's or a gather's message has the shares of a whole subtree.
-    fn algorithms(&self, root: u32, budget: &mut Budget) -> Vec<Algorithm> {
-        let (root, size) = (Rank(root), self.group.size());
-        let recent = self.used.iter().take(size as usize - 1).map(|(_, count)| count.length);
-        let length = self.used[0].1.length.clamp(1, 1 << 32);
-        let share = recent.filter(|&length| length > 0).min().unwrap_or(1).min(length);
-        let (call, values) = match self.kind {
-            Kind::Bcast => (Call::Bcast { root }, (1, length)),
-            Kind::Reduce => (Call::Reduce { op: Op::Sum, root }, (1, length)),
-            Kind::Gather => (Call::Gather { root }, (1, share)),
-            _ => (Call::Scatter { count: 1, root }, (size.into(), share)),
-        };
-        let plan = |component| Algorithm::new(self.group, call, size, values, component, budget);
-        let mut algorithms: Vec<_> =
-            [Component::Tuned, Component::Basic].into_iter().filter_map(plan).collect();
-        algorithms.dedup();
-        algorithms
-    }
-
-    fn has_only_used(&self, algorithm: &Algorithm) -> bool {
-        let used = algorithm
-            .edges
-            .iter()
-            .filter(|(edge, _)| self.group.count(*edge, self.kind).messages > 0);
-        used.count() == self.used.len()
-    }
-
-    /// For a job that always uses this tree: the edges with `sent` messages have all had one number
-    /// of calls, and the tree's other edges a lower one.
-    fn fits_by_count(&self, algorithm: &Algorithm, sent: &[u64]) -> bool {
-        let (mut ahead, mut behind, mut in_tree) = (None, None, 0);
-        for (&(edge, sight), &sent) in algorithm.edges.iter().zip(sent) {
-            if matches!(sight, Sight::Linked | Sight::Unlinked) {
-                let messages = self.group.count(edge, self.kind).messages;
-                let (level, calls) = match messages.checked_div(sent) {
-                    Some(calls) => (&mut ahead, calls),
-                    None => (&mut behind, messages),
-                };
-                if *level.get_or_insert(calls) != calls {
-                    return false;
-                }
-                in_tree += usize::from(messages > 0);
+    let last_edges: BTreeMap<_, _> =
+        used.iter().take(remainder).map(|&(edge, _)| (edge, 1)).collect();
+    let roots: BTreeSet<_> = match is_downward(kind) {
+        true => used.iter().map(|((from, _), _)| *from).collect(),
+        false => (0..group.size()).collect(),
+    };
+    let (mut readings, mut senders) = (Vec::new(), Ranks::new());
+    for root in roots.into_iter().filter(|_| group.is_known()) {
+        for algorithm in algorithms(kind, root, group.size(), &used, budget) {
+            let by_counts = beyond_whole_calls(group, kind, &algorithm, &used);
+            if by_counts.as_ref().is_some_and(BTreeMap::is_empty) {
+                return None;
+            }
+            let has_last_edges = remainder > 0
+                && leaves_whole_calls
+                && last_edges.keys().all(|edge| algorithm.edges.contains_key(edge));
+            let Some(sent) = by_counts.as_ref().or(has_last_edges.then_some(&last_edges)) else {
+                continue;
+            };
+            let reading = algorithm.replay(group, |edge| sent.get(&edge).copied().unwrap_or(0));
+            if let Some(reading) =
+                reading.filter(|new| !new.absent.is_empty() && !readings.contains(new))
+            {
+                readings.push(reading);
+                senders.extend(group.world_ranks(sent.keys().map(|edge| edge.0)));
             }
         }
-        in_tree == self.used.len() && ahead > behind.or(Some(0))
     }
+    // Other algorithms than trees leave a remainder for good.
+    let is_doubtful = group.has_moved_on(latest.last);
+    if readings.is_empty() && ((remainder == 0 && leaves_whole_calls) || is_doubtful) {
+        return None;
+    }
+    Some(Wait { is_doubtful, ..group.wait(kind, latest, senders, readings) })
+}
 
-    /// For a job that has used other trees before: the edges with `sent` messages are the latest.
-    fn fit_by_time(&self, algorithm: &Algorithm, sent: &[u64]) -> Option<Apart> {
-        let reached = algorithm.edges.iter().zip(sent).filter(|(_, sent)| **sent > 0);
-        let seen =
-            reached.filter(|((_, sight), _)| matches!(sight, Sight::Linked | Sight::Unlinked));
-        let counts: Vec<_> =
-            seen.map(|(&(edge, _), _)| self.group.count(edge, self.kind)).collect();
-        let earlier = self.used.get(counts.len()).map(|&(_, count)| count).unwrap_or_default();
-        let gap = counts
-            .iter()
-            .map(|count| count.last)
-            .min()?
-            .checked_sub(earlier.last)
-            .filter(|&gap| gap > 0)?;
-        Some(match counts.iter().map(|count| count.after_sync).min()? {
-            sync if sync >= earlier.last => Apart::Surely,
-            _ if counts.iter().any(|count| count.after_sync > earlier.after_sync) => {
-                Apart::Likely(gap)
-            }
-            _ => Apart::No,
-        })
+/// Whether all but the last message of the `latest` edges can be whole trees, in each of which a rank
+/// has one parent at most.
+fn are_whole_calls(kind: Kind, used: &[(Edge, Count)], latest: usize, edges: u64) -> bool {
+    let mut by_child = BTreeMap::<_, u64>::new();
+    for (index, &((from, to), count)) in used.iter().enumerate() {
+        *by_child.entry(if is_downward(kind) { to } else { from }).or_default() +=
+            count.messages - u64::from(index < latest);
     }
+    by_child.into_values().max() <= Some(messages(used) / edges)
+}
+
+/// A scatter's or a gather's message has the shares of a whole subtree.
+pub(super) fn algorithms(
+    kind: Kind,
+    root: u32,
+    size: u32,
+    used: &[(Edge, Count)],
+    budget: &mut Budget,
+) -> Vec<Algorithm> {
+    let (root, ranks) = (Rank(root), u64::from(size));
+    let length = used.first().map_or(1, |(_, count)| count.length.clamp(1, 1 << 32));
+    let share = (2 * length / ranks).max(1);
+    let (call, values): (_, &[_]) = match kind {
+        Kind::Bcast => (Call::Bcast { root }, &[(1, length)]),
+        Kind::Reduce => (Call::Reduce { op: Op::Sum, root }, &[(1, length)]),
+        Kind::Gather => (Call::Gather { root }, &[(1, length), (1, share), (1, LONG_SHARE)]),
+        _ => (Call::Scatter { count: 1, root }, &[(ranks, length), (ranks, share)]),
+    };
+    Algorithm::candidates(call, size, values, budget)
+}
+
+/// For a job that has only ever used this tree: what each edge has carried of the first call that has
+/// not ended. Some ranks may have run several calls ahead.
+fn beyond_whole_calls(
+    group: &Group<'_>,
+    kind: Kind,
+    algorithm: &Algorithm,
+    used: &[(Edge, Count)],
+) -> Option<BTreeMap<Edge, u64>> {
+    if !used.iter().all(|(edge, _)| algorithm.edges.contains_key(edge)) {
+        return None;
+    }
+    let edges =
+        || algorithm.edges.iter().map(|(&edge, &each)| (edge, each, group.messages(edge, kind)));
+    let calls = edges().map(|(_, each, messages)| messages / each).min()?;
+    let beyond = edges().map(|(edge, each, messages)| (edge, each.min(messages - calls * each)));
+    Some(beyond.filter(|&(_, messages)| messages > 0).collect())
 }
