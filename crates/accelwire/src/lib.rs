@@ -53,6 +53,8 @@
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "ompi")]
+mod forwarded;
+#[cfg(feature = "ompi")]
 pub mod ompi;
 #[cfg(feature = "ompi")]
 mod shared_memory;

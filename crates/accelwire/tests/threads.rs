@@ -64,3 +64,13 @@ fn a_panic_is_the_callers_and_frees_those_who_finalize() {
     let ended = dropped.recv_timeout(Duration::from_secs(60));
     assert_eq!(ended, Err(mpsc::RecvTimeoutError::Disconnected));
 }
+
+#[test]
+fn an_argument_may_ask_the_member_that_it_is_for() {
+    let received = ompi::run_on_threads(3, |rank| {
+        let next = |rank: &ompi::Member| Rank((rank.rank().0 + 1) % rank.size());
+        rank.send_slice(Envelope::new(next(rank), Tag(0)), &[rank.rank().0, rank.size()], None)?;
+        Ok(rank.receive_vec::<u32>(Pattern::ANY, None)?.0)
+    });
+    assert_eq!(received.unwrap(), [[2, 3], [0, 3], [1, 3]]);
+}
