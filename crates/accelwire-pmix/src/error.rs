@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
 
-use accelwire_core::ompi::{Rank, mca, wire};
+use accelwire_core::ompi::{Rank, collective, mca, wire};
 
 /// Why a job cannot be joined or left. `Debug` gives the sentence too, since `main` prints that.
 #[derive(thiserror::Error)]
@@ -147,7 +147,8 @@ pub enum Error {
     RankLeft,
     /// [`Config::timeout`](crate::Config::timeout) has passed.
     #[error(
-        "waited {waited:?} for the job's other ranks to reach {call}; check that each calls it"
+        "waited {waited:?} for the job's other ranks to reach {call}; check that each calls it{}",
+        newer_release.map_or(String::new(), |it| format!("; Open MPI {it} is newer than any that we know"))
     )]
     #[non_exhaustive]
     TimedOut {
@@ -155,6 +156,8 @@ pub enum Error {
         call: &'static str,
         /// For how long.
         waited: Duration,
+        /// The job's release, if it may start or end in a way that we do not know.
+        newer_release: Option<collective::Release>,
     },
 }
 

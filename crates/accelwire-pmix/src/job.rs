@@ -113,8 +113,12 @@ impl Job {
     /// It does not wait, so ask again every few milliseconds.
     ///
     /// Until they have, keep the endpoint running: a rank may still probe it, send to it or
-    /// receive from it. Then close the endpoint, and call [`finalize`](Self::finalize). In a job
-    /// with no [`finalize_fence`](Site::finalize_fence), it is true at once.
+    /// receive from it. Hold a [probe](endpoint::Endpoint::start_probe) that no message fits, so
+    /// that its budget gives way. Then [`stop_waiting`](endpoint::Endpoint::stop_waiting), drive it
+    /// to its end, and call [`finalize`](Self::finalize).
+    ///
+    /// In a job with no [`finalize_fence`](Site::finalize_fence), it is true at once. The others
+    /// may not have finished then, so use [`shutdown`](endpoint::Endpoint::shutdown) instead.
     pub fn poll_finalize(&mut self) -> Result<bool, Error> {
         let Some(fence) = self.site().finalize_fence() else { return Ok(true) };
         let Launcher { server, place, timeout } = &self.launcher;
@@ -126,7 +130,7 @@ impl Job {
                     None
                 }
             };
-            let wait = Wait::start(place.name.rank, "MPI_Finalize", *timeout);
+            let wait = Wait::start(place, "MPI_Finalize", *timeout);
             self.last_fence = LastFence::Entered(wait, status);
         }
         if let LastFence::Entered(wait, status) = &mut self.last_fence {

@@ -53,7 +53,7 @@ pub(crate) struct StartUp<'a> {
 
 impl<'a> StartUp<'a> {
     pub(crate) fn new(client: &'a Client, place: &'a Place, timeout: Option<Duration>) -> Self {
-        let (site, wait) = (&place.site, Wait::start(place.name.rank, "MPI_Init", timeout));
+        let (site, wait) = (&place.site, Wait::start(place, "MPI_Init", timeout));
         Self { client, place, site, address_key: site.series().key("btl.tcp"), wait }
     }
 

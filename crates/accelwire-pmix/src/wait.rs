@@ -4,8 +4,10 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use accelwire_core::ompi::Rank;
+use accelwire_core::ompi::collective::Release;
 
 use crate::Error;
+use crate::launcher::Place;
 
 /// When a wait is first logged. Each later report comes after twice as long.
 const FIRST_REPORT: Duration = Duration::from_secs(30);
@@ -18,12 +20,15 @@ pub(crate) struct Wait {
     start: Instant,
     next_report: Duration,
     timeout: Duration,
+    newer_release: Option<Release>,
 }
 
 impl Wait {
-    pub(crate) fn start(us: Rank, call: &'static str, timeout: Option<Duration>) -> Self {
+    pub(crate) fn start(place: &Place, call: &'static str, timeout: Option<Duration>) -> Self {
         let timeout = timeout.unwrap_or(Duration::MAX);
-        Self { us, call, start: Instant::now(), next_report: FIRST_REPORT, timeout }
+        let newer_release = Some(place.site.release()).filter(|it| it.is_newer_than_known());
+        let (us, start) = (place.name.rank, Instant::now());
+        Self { us, call, start, next_report: FIRST_REPORT, timeout, newer_release }
     }
 
     /// The time until the timeout.
@@ -33,10 +38,10 @@ impl Wait {
 
     /// Call it after each look that has found `whom` missing. Gives the time until it is due again.
     pub(crate) fn check(&mut self, whom: Option<Rank>) -> Result<Duration, Error> {
-        let Self { us, call, next_report, timeout, .. } = *self;
+        let Self { us, call, next_report, timeout, newer_release, .. } = *self;
         let waited = self.start.elapsed();
         if waited >= timeout {
-            return Err(Error::TimedOut { call, waited: timeout });
+            return Err(Error::TimedOut { call, waited: timeout, newer_release });
         }
         if waited >= next_report {
             let whom = whom.map_or("the other ranks".into(), |rank| format!("rank {rank}"));

@@ -123,6 +123,9 @@ fn a_rank_that_never_joins_is_waited_for_until_the_timeout() {
     let sleep = vec!["sleep".into(), "200".into()];
     for cluster in Cluster::each(1) {
         cluster.refuse("", "cr", [&sleep, &rust], &["waited 300ms", "MPI_Init"]);
+        if cluster.is_v5 {
+            cluster.refuse("OMPI_VERSION=5.0.99", "cr", [&sleep, &rust], &["5.0.99 is newer"]);
+        }
     }
 }
 

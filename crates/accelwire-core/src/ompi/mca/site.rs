@@ -60,6 +60,11 @@ impl Site {
         self.series
     }
 
+    /// The job's exact release, as far as it is known.
+    pub fn release(&self) -> collective::Release {
+        self.release
+    }
+
     /// The installation that it was made from.
     pub fn installation(&self) -> &Installation {
         &self.installation
