@@ -142,6 +142,22 @@ fn a_goodbye_waits_until_the_link_is_drained_even_in_a_pause() {
 }
 
 #[test]
+fn a_shutdown_finishes_what_had_begun_and_counts_no_later_piece_as_lost() {
+    let mut cutter = Cutter::new(Layout::V2, Default::default());
+    let [first, second] = [0, 1].map(|n| cut(&mut cutter, tagged(n), &pattern(n, 30_000)));
+    let mut crowd = Crowd::new(short_probe(), 1);
+    crowd.give(0, &first[..1]);
+    crowd.receiver.shutdown(ms(30_000));
+    crowd.wait(2000);
+    assert!(!crowd.receiver.is_draining(link(0)));
+    crowd.give(0, &first[1..]);
+    assert!(crowd.receiver.is_draining(link(0)));
+    crowd.give(0, &second[..1]);
+    crowd.wait(250);
+    assert_eq!(brief(crowd.events), "0, Down(Closed)");
+}
+
+#[test]
 fn connected_follows_the_last_completion_and_an_old_peer_gets_20_ms_more() {
     for (version, delay) in [(Version::LATEST, 0), (Version::new(2, 1, 4), 20)] {
         let mut dialled = Dialled::new(short_probe(), version);

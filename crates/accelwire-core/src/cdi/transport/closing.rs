@@ -7,7 +7,7 @@
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::incoming::Timer;
+use super::incoming::{Source, Timer};
 use super::{Confirmation, Error, Fabric, Incoming, Sealed, earliest};
 use crate::Time;
 use crate::cdi::payload;
@@ -46,7 +46,8 @@ impl Incoming {
         if self.shutdown.is_none() {
             self.paused = false;
             self.control.stop_answering_calls();
-            for (&link, _) in self.links.iter().filter(|(_, source)| source.phase == Phase::Open) {
+            for (&link, source) in self.links.iter_mut().filter(|(_, it)| it.phase == Phase::Open) {
+                source.admitted = self.reassemblers.backlog(link).map(|(count, _)| count);
                 self.timers.start(Timer::Quiet(link), self.config.probe.stage_timeout);
             }
         }
@@ -56,9 +57,15 @@ impl Incoming {
     }
 
     /// Whether a shutdown has had all that it wants of an open link.
-    pub(super) fn has_finished(&self, link: Link) -> bool {
-        let is_midway = || self.reassemblers.backlog(link).is_some_and(|(count, _)| count > 0);
-        self.shutdown.is_some() && self.is_explicit() && (self.paused || !is_midway())
+    fn has_finished(&self, link: Link) -> bool {
+        let is_midway = |source: &Source| source.admitted.is_some_and(|count| count > 0);
+        self.shutdown.is_some() && (self.paused || !self.links.get(&link).is_some_and(is_midway))
+    }
+
+    /// Whether a shutdown takes no more from an open link. A fabric that confirms by itself is read
+    /// on, since that is also what sends its confirmations.
+    pub(super) fn admits_no_more(&self, link: Link) -> bool {
+        self.is_explicit() && self.has_finished(link)
     }
 
     /// Ends a link that cannot go on, and says why.
@@ -197,7 +204,7 @@ impl Incoming {
         }
         let open = live().filter(|(_, it)| has_paused && it.phase == Phase::Open);
         let mut up = open.filter(|(_, it)| it.probes_left == 0).map(|(&link, _)| link);
-        let due = up.find(|&link| !self.is_explicit() || self.has_finished(link));
+        let due = up.find(|&link| self.has_finished(link));
         due.map(|link| self.begin_to_end(link)).is_some()
     }
 

@@ -73,6 +73,8 @@ pub(super) struct Source {
     pub(super) has_moved: bool,
     /// What has come since the link began to end.
     pub(super) late_bytes: usize,
+    /// In a shutdown, how many of the payloads that had begun before it are left.
+    pub(super) admitted: Option<usize>,
 }
 
 impl Incoming {
@@ -123,7 +125,7 @@ impl Incoming {
         match source.phase {
             Phase::Open if source.probes_left > 0 => true,
             Phase::Open if self.paused || self.reassemblers.is_waiting(link) => false,
-            Phase::Open => !self.has_finished(link),
+            Phase::Open => !self.admits_no_more(link),
             Phase::Draining => !self.paused || self.shutdown.is_none(),
             Phase::Discarding => true,
             Phase::Ended => false,
@@ -261,6 +263,7 @@ impl Incoming {
             reset: None,
             has_moved: false,
             late_bytes: 0,
+            admitted: None,
         };
         self.links.insert(link, source);
     }
@@ -356,8 +359,15 @@ impl Incoming {
                     source.meter.record(payload.transfer_time, payload.metadata.max_latency_us);
                     Event::Payload { peer, payload }
                 }
+                // A drain ends in the middle of some payload, which was never ours to finish.
+                payload::Event::Lost { .. }
+                    if source.admitted == Some(0) && source.phase != Phase::Open =>
+                {
+                    continue;
+                }
                 payload::Event::Lost { loss } => Event::Lost { peer, loss },
             };
+            source.admitted = source.admitted.map(|count| count.saturating_sub(1));
             self.reports.event(event, now);
         }
     }
