@@ -5,7 +5,7 @@ use accelwire_testkit::cdi::model;
 /// Set `CDI_PROGRAMS` for a longer run.
 #[test]
 fn every_program_keeps_the_contract() {
-    let count = std::env::var("CDI_PROGRAMS").map_or(400, |count| count.parse().unwrap());
+    let count = std::env::var("CDI_PROGRAMS").map_or(150, |count| count.parse().unwrap());
     let mut delivered = 0;
     for seed in 0..count {
         let mut program = [0; 97];

@@ -53,7 +53,10 @@ fn transmit(mut transmitter: Transmitter, ledger: &mut Ledger, is_calm: bool, rn
         let number = metadata.user_data;
         let result = match rng.u8(..8) {
             0..=2 => transmitter.send(metadata, buf).map(|_| untold.push(number)),
-            3 => Ok(untold.extend(transmitter.try_send(metadata, buf).map(|_| number))),
+            3 => {
+                untold.extend(transmitter.try_send(metadata, buf).map(|_| number));
+                Ok(())
+            }
             4 => loop {
                 match transmitter.send_slice(metadata.clone(), &buf, moment(rng)) {
                     Err(Error::TimedOut) => {}
