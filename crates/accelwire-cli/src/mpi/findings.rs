@@ -1,7 +1,7 @@
 //! The first lines of the report: what is out of view, and what is or may be wrong with the job.
 
 use accelwire_core::Time;
-use accelwire_core::ompi::observer::{Finding, Job, LastSend};
+use accelwire_core::ompi::observer::{Finding, FindingKind, Job, LastSend};
 use anyhow::Result;
 
 use super::{AnyCapture, words};
@@ -52,7 +52,8 @@ impl Diagnosis {
             ))?;
         }
         if self.findings.is_empty() && is_readable {
-            output.text(match (self.suspects.is_empty(), self.out_of_view.is_empty()) {
+            let has_no_wait = self.suspects.iter().all(|it| it.kind == FindingKind::RankLeft);
+            output.text(match (has_no_wait, self.out_of_view.is_empty()) {
                 (false, _) => ONLY_SUSPECTS,
                 (true, true) => NO_FINDING,
                 (true, false) => {

@@ -57,7 +57,7 @@ pub(super) fn add_waits(
             }
         }
     }
-    if !waits.iter().any(Wait::is_evidence) {
+    if view.job.stalled.is_empty() && !waits.iter().any(Wait::is_evidence) {
         waits.extend(among_leaders);
     }
     suspect_whole_hosts(view, waits);

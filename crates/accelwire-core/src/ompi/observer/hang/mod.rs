@@ -75,8 +75,8 @@ fn waits<'a>(view: &View<'a>, groups: &[Group<'_>], budget: &mut Budget) -> Vec<
         waits.extend(ROOTED.into_iter().filter_map(|kind| rooted::wait(group, kind, budget)));
         waits.extend(non_blocking::wait(group));
     }
-    waits.extend(view.job.stalled.iter().map(Wait::of_send));
     han::add_waits(view, whole, &mut waits, budget);
     waits.extend(first_calls::of_unknown_size(view.job, groups, &waits));
+    waits.extend(view.job.stalled.iter().map(Wait::of_send));
     waits
 }
