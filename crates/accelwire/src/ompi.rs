@@ -121,13 +121,13 @@ impl Member {
     #[doc(alias = "MPI_Finalize")]
     pub fn finalize(self) -> Result<(), JobError> {
         let Self { mut endpoint, mut job } = self;
-        let nothing = endpoint.start_probe(no_message(&job));
+        let nothing = endpoint.start_probe(NO_MESSAGE);
         while !job.poll_finalize()? {
             match endpoint.wait(nothing, Some(FENCE_INTERVAL)) {
                 Err(Error::TimedOut { .. }) => {}
                 Err(error @ Error::Io { .. }) => return Err(error.into()),
-                // The caller has closed the endpoint already.
-                _ => thread::sleep(FENCE_INTERVAL),
+                // The caller has closed the endpoint already, or its peers have gone.
+                _ => endpoint.progress().map(|()| thread::sleep(FENCE_INTERVAL))?,
             }
         }
         if job.site().finalize_fence().is_some() {
@@ -152,10 +152,10 @@ impl Member {
 }
 
 /// What `finalize` waits for during its fence. While any request waits, the budget for unexpected
-/// messages gives way, so no rank is kept from the fence by a send to us.
-pub(crate) fn no_message(job: &pmix::Job) -> Pattern {
-    Pattern { context: UNUSED_CONTEXT, ..Pattern::new(job.name().rank, Tag(0)) }
-}
+/// messages gives way, so no rank is kept from the fence by a send to us. It names no source, which
+/// the log of a long wait would blame.
+pub(crate) const NO_MESSAGE: Pattern =
+    Pattern { context: UNUSED_CONTEXT, source: None, tag: Some(Tag(i32::MAX)) };
 
 /// The end of `finalize`, once the endpoint has `closed`.
 pub(crate) fn leave(job: pmix::Job, closed: Result<(), Error>) -> Result<(), JobError> {

@@ -97,8 +97,8 @@ pub mod ompi {
         pub async fn finalize(self) -> Result<(), JobError> {
             let (endpoint, mut job) = self.into_parts();
             let leaving = spawn(async move {
-                let probe = endpoint.probe(blocking::no_message(&job));
-                // The probe ends only if the caller has closed the endpoint already.
+                let probe = endpoint.probe(blocking::NO_MESSAGE);
+                // The probe ends only if the endpoint is closed already, or its peers have gone.
                 let mut nothing = pin!(async { (probe.await, pending::<()>().await) });
                 while !job.poll_finalize()? {
                     _ = timeout(blocking::FENCE_INTERVAL, &mut nothing).await;

@@ -14,10 +14,9 @@ const TO_C: Envelope = Envelope::new(Rank(0), Tag(0));
 const LARGE: usize = 1 << 20;
 const MOMENT: Duration = Duration::from_millis(20);
 
-/// Runs the C program's `case` on one host, and this program's `test` on another or, if `layout`
-/// says so, in both places.
+/// Runs the C program's `case` beside this program's `test`.
 fn run(cluster: &Cluster, test: &str, case: &str, options: &str, layout: &str) -> Finished {
-    println!("{case} with {options:?}");
+    println!("{case} as {layout:?} with {options:?}");
     let folder = tempfile::tempdir_in(cluster.hosts.folder()).unwrap();
     let folder = folder.path().to_str().unwrap();
     let options = format!("CASE={case} FOLDER={folder} RUST_LOG=warn {options}");
@@ -25,12 +24,17 @@ fn run(cluster: &Cluster, test: &str, case: &str, options: &str, layout: &str) -
     finish(cluster.command(&options, layout, &cluster.c("patience", &[case, folder]), &rust))
 }
 
-/// Each of `cases` must succeed beside each release. Gives all that was logged.
+/// Each of `cases` must succeed beside each release, by TCP and by shared memory. Gives all that was logged.
 fn pass(test: &str, cases: &[&str]) -> String {
     let mut log = String::new();
     for cluster in Cluster::each(2) {
-        for case in cases {
-            let job = run(&cluster, test, case, "", "c r");
+        for (case, layout) in cases.iter().flat_map(|case| [(case, "c r"), (case, "cr")]) {
+            // There 4.1 lets the barrier overtake by a whole sequence wrap, and so misorders the
+            // messages even for a C rank.
+            if (*case, layout) == ("small_backlog", "cr") {
+                continue;
+            }
+            let job = run(&cluster, test, case, "", layout);
             assert!(job.code == Some(0) && job.stdout.contains("finished"), "{}", job.stderr);
             log += &job.stderr;
         }
@@ -94,8 +98,8 @@ fn a_started_send_leaves_with_no_further_call() -> anyhow::Result<()> {
 
 const ENDINGS: [&str; 4] = ["late_sender", "late_receiver", "no_receiver", "dropped_collective"];
 
-fn assert_one_drop_for_each_release(log: &str) {
-    assert_eq!(log.matches("drops a send that no rank has received").count(), 2, "{log}");
+fn assert_only_no_receiver_drops(log: &str) {
+    assert_eq!(log.matches("drops a send that no rank has received").count(), 4, "{log}");
 }
 
 #[test]
@@ -117,7 +121,7 @@ fn finalize_serves_the_others_until_all_have_finished() -> anyhow::Result<()> {
         return finalize(rank);
     }
     let log = pass("finalize_serves_the_others_until_all_have_finished", &ENDINGS);
-    assert_one_drop_for_each_release(&log);
+    assert_only_no_receiver_drops(&log);
     Ok(())
 }
 
@@ -150,7 +154,7 @@ fn tokio_ends_in_the_same_ways() -> anyhow::Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         return runtime.block_on(end_on_tokio());
     }
-    assert_one_drop_for_each_release(&pass("tokio_ends_in_the_same_ways", &ENDINGS));
+    assert_only_no_receiver_drops(&pass("tokio_ends_in_the_same_ways", &ENDINGS));
     for cluster in Cluster::each(2) {
         assert_eq!(run(&cluster, "tokio_ends_in_the_same_ways", "abort", "", "c r").code, Some(7));
     }

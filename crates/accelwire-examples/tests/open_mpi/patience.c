@@ -52,7 +52,8 @@ int main(int argc, char **argv) {
     if (!strcmp(name, "small_backlog")) send_many_then_barrier(300000, 16);
     if (!strcmp(name, "late_sender")) {
         await_file("finalizing");
-        for (int i = 0; i < 2500; i++) MPI_Send(buf, 32 << 10, MPI_BYTE, 1, 0, WORLD);
+        /* More than the budget, in messages that need no receive on any transport. */
+        for (int i = 0; i < 25000; i++) MPI_Send(buf, 3000, MPI_BYTE, 1, 0, WORLD);
     }
     if (!strcmp(name, "last_probe")) receive(8);
     if (!strcmp(name, "late_receiver")) {
