@@ -71,7 +71,11 @@ pub(super) fn judge<'a>(
     if unseen.is_none() && !suspects.iter().any(|&rank| receives.owes_a_message(rank)) {
         suspects.extend(trial.lone_rank());
     }
-    is_conclusive &= suspects.len() <= 2;
+    // That a rank within the only call has left many others without a message is no more than a guess.
+    let is_guess = evidence().count() == 1
+        && absent.len() > 2
+        && suspects.iter().all(|&rank| trial.is_in_mpi(rank));
+    is_conclusive &= suspects.len() <= 2 && !is_guess;
 
     let last_bytes = |rank| view.job.member(rank).map(|member| member.last_bytes);
     let mut suspects = Vec::from_iter(suspects);

@@ -120,10 +120,8 @@ fn add_hosts_behind(
     };
     if !behind.is_empty() && steps.iter().any(is_long_gather) {
         let latest = first.last.first()?.1;
-        waits.extend(
-            (!first.group.has_moved_on(latest.last))
-                .then(|| first.group.wait(kind, latest, senders, Vec::new())),
-        );
+        let is_over = steps.iter().all(|step| step.group.has_moved_on(latest.last));
+        waits.extend((!is_over).then(|| first.group.wait(kind, latest, senders, Vec::new())));
         return None;
     }
     for Step { group, has_open_call, .. } in behind {
