@@ -68,17 +68,14 @@ pub(crate) struct Progress {
     pub(crate) wants_more: bool,
 }
 
+type Exchanged = Result<Progress, LinkError>;
+
 /// What differs between a transmitter's links and a receiver's.
 pub(crate) trait Role: End + 'static {
     const DIRECTION: Direction;
 
     fn opened(&mut self, link: Link, opened: &FabricLink);
-    fn exchange(
-        &mut self,
-        with: &mut FabricLink,
-        link: Link,
-        now: Time,
-    ) -> Result<Progress, LinkError>;
+    fn exchange(&mut self, with: &mut FabricLink, link: Link, now: Time) -> Exchanged;
     fn wants(&self, _: Link) -> bool {
         true
     }
@@ -94,12 +91,7 @@ impl Role for Outgoing {
         self.opened(link, opened.gid, opened.size);
     }
 
-    fn exchange(
-        &mut self,
-        with: &mut FabricLink,
-        link: Link,
-        now: Time,
-    ) -> Result<Progress, LinkError> {
+    fn exchange(&mut self, with: &mut FabricLink, link: Link, now: Time) -> Exchanged {
         Ok(Progress { moved: with.transmit(self, link, now)?, wants_more: with.is_full() })
     }
 }
@@ -111,12 +103,7 @@ impl Role for Incoming {
         self.opened(link, opened.gid, opened.size);
     }
 
-    fn exchange(
-        &mut self,
-        with: &mut FabricLink,
-        link: Link,
-        now: Time,
-    ) -> Result<Progress, LinkError> {
+    fn exchange(&mut self, with: &mut FabricLink, link: Link, now: Time) -> Exchanged {
         let moved = with.receive(self, link, now)? > 0;
         // A payload is handed over while it is in the cache.
         Ok(Progress { moved, wants_more: !self.has_news() && self.wants_messages(link) })

@@ -181,7 +181,20 @@ impl Port {
 }
 
 /// The control channel's I/O, for a machine that has `port` and `port_mut`, or whose field does.
+/// `@driven` writes the body of its [`Driven`](crate::Driven) instead.
 macro_rules! port_methods {
+    (@driven $step:ty $(, $field:ident)?) => {
+        type Step = $step;
+        type Channel = ();
+        type Source = core::net::SocketAddrV4;
+
+        $crate::support::forward!(one_socket: poll, resume, read_buf, read_done_from);
+        $crate::support::forward!(one_socket: write_buf, write_to, write_done);
+
+        fn failed(&mut self, (): (), failure: $crate::Failure) {
+            self$(.$field)?.port_mut().failed(failure);
+        }
+    };
     ($($field:ident)?) => {
         /// Room for one datagram, or `None` until `poll` has taken the last one.
         pub fn read_buf(&mut self) -> Option<&mut [u8]> {

@@ -7,8 +7,8 @@ use super::peer::{GOODBYE, Peer, Shared};
 use super::port::{Port, port_methods};
 use super::{Config, Error, Link, Reason, Remote, State, Stats, Step};
 use crate::cdi::wire::{Body, Command, Datagram, Gid};
-use crate::support::{Timers, forward};
-use crate::{Driven, Failure, Time};
+use crate::support::Timers;
+use crate::{Driven, Time};
 
 /// The receiving end of the control channel: one UDP port, and every transmitter that calls it.
 #[derive(Debug)]
@@ -236,13 +236,5 @@ impl Receiver {
 }
 
 impl Driven for Receiver {
-    type Step = Step;
-    type Channel = ();
-    type Source = SocketAddrV4;
-
-    forward!(one_socket: poll, resume, read_buf, read_done_from, write_buf, write_to, write_done);
-
-    fn failed(&mut self, (): (), failure: Failure) {
-        self.port_mut().failed(failure);
-    }
+    port_methods!(@driven Step);
 }

@@ -8,8 +8,8 @@ use super::port::{ControlSender, Port, port_methods};
 use super::states::{TRANSMITTER, Trigger};
 use super::{Config, Error, Link, Reason, Remote, State, Stats, Step, is_after};
 use crate::cdi::wire::{Body, Command, Datagram, Gid, Version};
-use crate::support::{SHORTEST_TIMER, Timers, forward};
-use crate::{Driven, Failure, Time};
+use crate::support::{SHORTEST_TIMER, Timers};
+use crate::{Driven, Time};
 
 /// An old receiver gives up after five seconds without a Ping.
 const OLD_PING_INTERVAL: Duration = Duration::from_secs(3);
@@ -332,13 +332,5 @@ impl Transmitter {
 }
 
 impl Driven for Transmitter {
-    type Step = Step;
-    type Channel = ();
-    type Source = SocketAddrV4;
-
-    forward!(one_socket: poll, resume, read_buf, read_done_from, write_buf, write_to, write_done);
-
-    fn failed(&mut self, (): (), failure: Failure) {
-        self.port_mut().failed(failure);
-    }
+    port_methods!(@driven Step);
 }

@@ -52,8 +52,6 @@ mod report;
 mod send_queue;
 mod stats;
 
-use core::net::SocketAddrV4;
-
 pub use config::Config;
 pub use fabric::{Confirmation, Fabric, Message, MessageSize, Step};
 pub use incoming::Incoming;
@@ -61,8 +59,7 @@ pub use outgoing::Outgoing;
 pub use report::{Error, Event, QueueFull, SendId};
 pub use stats::{PeerStats, Stats};
 
-use super::probe::{Link, Port};
-use crate::support::forward;
+use super::probe::{Link, Port, port_methods};
 use crate::{Driven, Failure, Time};
 
 /// Sends payloads to one receiver, and reconnects by itself.
@@ -122,15 +119,7 @@ impl<E: End, F: Fabric<E> + ?Sized> Machine<E, F> {
 
 /// The control channel, where that is the caller's only socket.
 impl<E: End, F: Fabric<E, Step = Step> + ?Sized> Driven for Machine<E, F> {
-    type Step = Step;
-    type Channel = ();
-    type Source = SocketAddrV4;
-
-    forward!(one_socket: poll, resume, read_buf, read_done_from, write_buf, write_to, write_done);
-
-    fn failed(&mut self, (): (), failure: Failure) {
-        self.end.port_mut().failed(failure);
-    }
+    port_methods!(@driven Step, end);
 }
 
 /// The deadline for a `Wait`. One at the end of time is none.
