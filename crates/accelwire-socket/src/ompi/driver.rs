@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{io, mem};
 
 use accelwire_core::Time;
-use accelwire_core::ompi::endpoint::{Cause, Config, Endpoint, Event, Status, Step};
+use accelwire_core::ompi::endpoint::{Cause, Config, Endpoint, Event, Request, Status, Step};
 use accelwire_core::ompi::{Envelope, Pattern, Rank};
 use accelwire_os::{Clock, earliest};
 
@@ -39,6 +39,8 @@ pub(super) struct Driver {
     signalled: (u64, u64),
     /// A peer has gone or been paused since then, which a probe would show.
     has_peer_news: bool,
+    /// One of the results is the present call's own, and so no news.
+    is_taking: bool,
     long_wait: LongWait,
 }
 
@@ -59,6 +61,7 @@ impl Driver {
             burst_end: Time(0),
             signalled: (0, 0),
             has_peer_news: false,
+            is_taking: false,
             long_wait: LongWait::default(),
         }
     }
@@ -158,6 +161,27 @@ impl Driver {
         }
     }
 
+    /// Whether a wait for `request` has nothing to do, as most have when many were started together.
+    #[inline]
+    pub(super) fn is_ready(&mut self, request: Request) -> bool {
+        !self.commanded && self.machine.has_ended(request)
+    }
+
+    /// Says whether it has ended in time, or is unknown. The caller is to take its result.
+    pub(super) fn run_until_ended(
+        &mut self,
+        request: Request,
+        timeout: Option<Duration>,
+    ) -> io::Result<bool> {
+        let ended = |driver: &mut Self| {
+            driver.is_taking = driver.machine.has_ended(request);
+            (driver.is_taking || !driver.machine.is_awaited(request)).then_some(())
+        };
+        let has_ended = self.run(timeout, ended);
+        self.is_taking = false;
+        Ok(has_ended?.is_some())
+    }
+
     /// Does all that needs no input, and gives the time.
     pub(super) fn work(&mut self) -> Time {
         let now = self.clock.now();
@@ -184,7 +208,8 @@ impl Driver {
         let stats = self.machine.stats();
         let (ended, held) =
             mem::replace(&mut self.signalled, (stats.requests_ended, stats.unexpected_messages));
-        let has_results = stats.results_waiting > 0 && stats.requests_ended != ended;
+        let has_results =
+            stats.results_waiting > u64::from(self.is_taking) && stats.requests_ended != ended;
         let has_peer_news = mem::take(&mut self.has_peer_news);
         if self.signals && (has_results || has_peer_news || stats.unexpected_messages != held) {
             self.sockets.links.reactor.wake();

@@ -9,38 +9,44 @@ use accelwire_core::ompi::endpoint::Endpoint;
 const FIRST_REPORT: Duration = Duration::from_secs(30);
 const FIRST_REPORT_OF_A_CLOSE: Duration = Duration::from_secs(10);
 
-#[derive(Debug, Default)]
-pub(super) struct LongWait(Option<Watch>);
+/// How often a rank that waits looks whether any request has ended.
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
-#[derive(Debug)]
-struct Watch {
-    start: Time,
-    due: Time,
-    requests_ended: u64,
+#[derive(Debug, Default)]
+pub(super) struct LongWait {
+    next_check: u64,
+    /// How many requests had ended, if it was waiting at the last check, and since when that holds.
+    since: Option<(u64, Time)>,
+    reported: Duration,
 }
 
 impl LongWait {
     /// Reports the wait if it is time to, and says when to ask again.
     #[inline]
     pub(super) fn watch(&mut self, now: Time, machine: &Endpoint, closes: bool) -> Option<Time> {
-        let stats = machine.stats();
-        if stats.requests_awaited == 0 && !closes {
-            self.0 = None;
-            return None;
+        let is_waiting = closes || machine.stats().requests_awaited > 0;
+        if self.next_check <= now.0 {
+            self.check(now, machine, is_waiting, closes);
         }
-        let requests_ended = stats.requests_ended;
-        self.0.take_if(|watch| watch.requests_ended != requests_ended);
+        is_waiting.then_some(Time(self.next_check))
+    }
+
+    #[cold]
+    fn check(&mut self, now: Time, machine: &Endpoint, is_waiting: bool, closes: bool) {
+        self.next_check = (now + CHECK_INTERVAL).0;
+        let ended = machine.stats().requests_ended;
+        let Some((_, start)) = self.since.filter(|since| is_waiting && since.0 == ended) else {
+            (self.since, self.reported) = (is_waiting.then_some((ended, now)), Duration::ZERO);
+            return;
+        };
         let first = if closes { FIRST_REPORT_OF_A_CLOSE } else { FIRST_REPORT };
-        let watch = self.0.get_or_insert(Watch { start: now, due: now + first, requests_ended });
-        if watch.due <= now {
-            watch.due = now + now.since(watch.start);
-            report(machine, now.since(watch.start), closes);
+        if now.since(start) >= first.max(2 * self.reported) {
+            self.reported = now.since(start);
+            report(machine, self.reported, closes);
         }
-        Some(watch.due)
     }
 }
 
-#[cold]
 fn report(machine: &Endpoint, waited: Duration, closes: bool) {
     let (delay, rank, seconds) = (machine.delay(None), machine.name().rank, waited.as_secs());
     // A receive from any source is how an idle server waits, and names nobody.

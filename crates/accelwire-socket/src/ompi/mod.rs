@@ -222,10 +222,15 @@ impl Endpoint {
     }
 
     /// Waits for one request to end. After a timeout the request goes on.
-    #[inline]
     #[doc(alias = "MPI_Wait")]
     pub fn wait(&mut self, request: Request, timeout: Option<Duration>) -> Result<Done, Error> {
-        self.claim(request, timeout).unwrap_or_else(|| Err(self.timeout_error(Some(request))))
+        if !self.driver.is_ready(request) {
+            self.run_until_ended(request, timeout)?;
+        }
+        match self.driver.machine.take(Some(request)) {
+            Some(event) => done::outcome(event),
+            None => Err(Error::UnknownRequest),
+        }
     }
 
     /// Waits for any request to end, and gives them in the order that they ended.
@@ -280,35 +285,32 @@ impl Endpoint {
         request: Request,
         timeout: Option<Duration>,
     ) -> Result<Done, Error> {
-        self.wait(request, timeout).map_err(|error| self.cut_short(request, error))
+        let mut result = self.wait(request, timeout);
+        if let Err(error) = &mut result {
+            self.cut_short(request, error);
+        }
+        result
     }
 
     #[cold]
-    fn cut_short(&mut self, request: Request, mut error: Error) -> Error {
+    fn cut_short(&mut self, request: Request, error: &mut Error) {
         self.interrupt(request);
         // Only a receive can have ended by that.
         if let Some(Err(Error::Failed { buf: its_buf, .. })) = self.take(request)
-            && let Error::TimedOut { request, buf, .. } = &mut error
+            && let Error::TimedOut { request, buf, .. } = error
         {
             (*request, *buf) = (None, Some(its_buf));
         }
-        error
     }
 
-    /// `None` means that the time has run out.
-    #[inline]
-    fn claim(
+    #[inline(never)]
+    fn run_until_ended(
         &mut self,
         request: Request,
         timeout: Option<Duration>,
-    ) -> Option<Result<Done, Error>> {
-        if !self.driver.machine.is_awaited(request) {
-            return Some(Err(Error::UnknownRequest));
-        }
-        match self.driver.run(timeout, |driver| driver.machine.take(Some(request))) {
-            Ok(event) => event.map(done::outcome),
-            Err(error) => Some(Err(error.into())),
-        }
+    ) -> Result<(), Error> {
+        let has_ended = self.driver.run_until_ended(request, timeout)?;
+        if has_ended { Ok(()) } else { Err(self.timeout_error(Some(request))) }
     }
 }
 

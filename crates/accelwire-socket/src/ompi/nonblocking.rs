@@ -85,13 +85,14 @@ impl Endpoint {
     /// The result of a request that has ended. It makes no progress, and no system call.
     #[inline]
     pub fn take(&mut self, request: Request) -> Option<Result<Done, Error>> {
-        self.driver.machine.take(Some(request)).map(outcome)
+        Some(outcome(self.driver.machine.take(Some(request))?))
     }
 
     /// As [`wait`](Self::wait), doing only what needs no waiting.
     #[doc(alias = "MPI_Test")]
     pub fn try_wait(&mut self, request: Request) -> Result<Option<Done>, Error> {
-        self.claim(request, Some(Duration::ZERO)).transpose()
+        let has_ended = self.driver.run_until_ended(request, Some(Duration::ZERO))?;
+        has_ended.then(|| self.wait(request, None)).transpose()
     }
 
     /// As [`probe`](Self::probe), doing only what needs no waiting.

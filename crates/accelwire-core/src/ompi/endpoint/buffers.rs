@@ -150,6 +150,16 @@ impl Memory {
         if let Kind::Values(values) = &mut self.kind { values.unpack(len) } else { true }
     }
 
+    /// The buffer for the event, if it is of bytes and holds all of a message of `len`.
+    #[inline]
+    pub(super) fn take_bytes(&mut self, len: u64) -> Option<Vec<u8>> {
+        match &mut self.kind {
+            Kind::Bytes(buf) => (len <= buf.len() as u64).then(|| core::mem::take(buf)),
+            Kind::Shared(owner) => (len <= (**owner).as_mut().len() as u64).then(Vec::new),
+            Kind::Values(_) => None,
+        }
+    }
+
     /// The buffer for the event that ends the receive.
     #[inline]
     pub(super) fn into_parts(self) -> (Vec<u8>, Values) {

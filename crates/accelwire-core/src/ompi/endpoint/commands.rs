@@ -289,7 +289,7 @@ impl Endpoint {
     }
 
     /// The event that ends `request`, or with `None` the oldest such event, if that is ready.
-    #[inline]
+    #[inline(always)]
     #[doc(alias("MPI_Test", "MPI_Testany"))]
     pub fn take(&mut self, request: Option<Request>) -> Option<Event> {
         match request {
@@ -305,6 +305,7 @@ impl Endpoint {
     }
 
     /// Whether the event that ends `request` is ready to be taken.
+    #[inline]
     pub fn has_ended(&mut self, request: Request) -> bool {
         self.mailbox.settle();
         self.mailbox.requests.has_ended(request)

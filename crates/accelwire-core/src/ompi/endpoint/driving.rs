@@ -114,9 +114,9 @@ impl Endpoint {
             self.last_dials.next().filter(|_| !self.peers.is_empty()),
         ];
         // `flatten().min()` is not unrolled, and this runs in every call.
-        let sooner =
-            |a: Option<Time>, b: Option<Time>| b.map_or(a, |b| Some(a.map_or(b, |a| a.min(b))));
-        Step::Wait(deadlines.iter().copied().fold(None, sooner))
+        let first =
+            deadlines.iter().fold(u64::MAX, |first, due| due.map_or(first, |due| due.0.min(first)));
+        Step::Wait((first < u64::MAX).then_some(Time(first)))
     }
 }
 

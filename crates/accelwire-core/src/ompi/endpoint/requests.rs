@@ -4,8 +4,7 @@
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
-
-use slab::Slab;
+use core::mem;
 
 use super::buffers::Target;
 use super::collectives::Collected;
@@ -29,7 +28,9 @@ pub(super) type Slot = u32;
 
 #[derive(Default)]
 pub(super) struct Requests {
-    table: Slab<Entry>,
+    /// Not a `Slab`, which would move each of these large entries in and out.
+    table: Vec<Entry>,
+    vacant: Vec<Slot>,
     last_number: u64,
     /// In the order that they ended. It may list some that have been taken.
     ended: VecDeque<Request>,
@@ -41,6 +42,7 @@ pub(super) struct Requests {
 }
 
 pub(super) struct Entry {
+    /// 0 while it is vacant.
     pub number: u64,
     pub work: Work,
     pub interest: Interest,
@@ -58,7 +60,7 @@ pub(super) enum Interest {
 }
 
 pub(super) enum Work {
-    /// It is being started.
+    /// It is being started, or has gone.
     New,
     Sending(Rank, Handle),
     Sent(SendKind, Result<(), Error>),
@@ -86,13 +88,17 @@ pub(super) enum State {
 }
 
 impl Requests {
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, work: Work, interest: Interest) -> Request {
         self.last_number += 1;
         self.wanted += usize::from(interest != Interest::None);
         let number = self.last_number;
-        let slot = self.table.insert(Entry { number, work, interest, has_ended: false });
-        Request { number, slot: slot as Slot }
+        let slot = self.vacant.pop().unwrap_or_else(|| self.grow());
+        let entry = self.entry(slot);
+        (entry.number, entry.interest) = (number, interest);
+        // A vacant entry has nothing to drop.
+        mem::forget(mem::replace(&mut entry.work, work));
+        Request { number, slot }
     }
 
     /// A stale request finds nothing.
@@ -115,11 +121,11 @@ impl Requests {
     }
 
     pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.table.iter().map(|(_, entry)| entry)
+        self.table.iter()
     }
 
     pub(super) fn receives(&self) -> impl Iterator<Item = (Request, &Receive)> {
-        self.table.iter().filter_map(|(slot, entry)| match &entry.work {
+        self.table.iter().enumerate().filter_map(|(slot, entry)| match &entry.work {
             Work::Receive(receive) => {
                 Some((Request { number: entry.number, slot: slot as Slot }, receive))
             }
@@ -128,7 +134,7 @@ impl Requests {
     }
 
     /// Notes that a request's result is ready.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end(&mut self, slot: Slot) {
         let entry = &mut self.table[slot as usize];
         if !entry.has_ended {
@@ -140,7 +146,7 @@ impl Requests {
 
     /// Undoes [`end`](Self::end).
     pub(super) fn reopen(&mut self, slot: Slot) {
-        self.results -= usize::from(core::mem::take(&mut self.entry(slot).has_ended));
+        self.results -= usize::from(mem::take(&mut self.entry(slot).has_ended));
     }
 
     pub(super) fn lose_interest(&mut self, slot: Slot) {
@@ -148,20 +154,30 @@ impl Requests {
         self.wanted -= 1;
     }
 
-    #[inline]
-    pub(super) fn remove(&mut self, slot: Slot) -> Entry {
-        let entry = self.table.remove(slot as usize);
+    /// Drops a request, and what it still holds.
+    #[inline(always)]
+    pub(super) fn remove(&mut self, slot: Slot) {
+        let entry = &mut self.table[slot as usize];
+        entry.work = Work::New;
+        let number = mem::take(&mut entry.number);
         self.wanted -= usize::from(entry.interest != Interest::None);
-        if entry.has_ended {
+        self.vacant.push(slot);
+        if mem::take(&mut entry.has_ended) {
             self.results -= 1;
             // Callers mostly take results in the order that they ended.
-            if self.ended.front().is_some_and(|first| first.number == entry.number) {
+            if self.ended.front().is_some_and(|first| first.number == number) {
                 self.pop_ended();
             } else if self.ended.len() > 2 * self.results + 32 {
                 self.forget_taken();
             }
         }
-        entry
+    }
+
+    /// As [`remove`](Self::remove), but it gives what that holds.
+    pub(super) fn take(&mut self, slot: Slot) -> Work {
+        let work = mem::replace(&mut self.entry(slot).work, Work::New);
+        self.remove(slot);
+        work
     }
 
     /// The result that has waited longest.
@@ -177,7 +193,7 @@ impl Requests {
     }
 
     pub(super) fn newly_ended(&mut self) -> impl Iterator<Item = Request> {
-        let from = core::mem::replace(&mut self.announced, self.ended.len());
+        let from = mem::replace(&mut self.announced, self.ended.len());
         self.ended.range(from..).copied().filter(|&request| self.has_ended(request))
     }
 
@@ -201,12 +217,23 @@ impl Requests {
     /// Whether any has not ended, wanted or not.
     #[inline]
     pub(super) fn any_under_way(&self) -> bool {
-        self.table.len() > self.results
+        self.table.len() - self.vacant.len() > self.results
     }
 
     /// How many have ever ended.
     pub(super) fn total_ended(&self) -> u64 {
-        self.last_number - (self.table.len() - self.results) as u64
+        self.last_number - (self.table.len() - self.vacant.len() - self.results) as u64
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Slot {
+        self.table.push(Entry {
+            number: 0,
+            work: Work::New,
+            interest: Interest::None,
+            has_ended: false,
+        });
+        self.table.len() as Slot - 1
     }
 
     #[inline]
@@ -217,7 +244,7 @@ impl Requests {
 
     #[cold]
     fn forget_taken(&mut self) {
-        let mut ended = core::mem::take(&mut self.ended);
+        let mut ended = mem::take(&mut self.ended);
         self.announced = ended.range(..self.announced).filter(|&&r| self.has_ended(r)).count();
         ended.retain(|&request| self.has_ended(request));
         self.ended = ended;

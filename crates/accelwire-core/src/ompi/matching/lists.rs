@@ -96,7 +96,7 @@ impl<T, const N: usize> Lists<T, N> {
     }
 
     /// Adds an entry at the end of each of the lists, and gives its slot.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, keys: [Option<Key>; N], value: T) -> u32 {
         let slot = u32::try_from(self.nodes.vacant_key()).expect("fewer than 2^32 entries");
         self.nodes.insert(Node { rings: [Neighbours { previous: slot, next: slot }; N], value });
@@ -111,7 +111,7 @@ impl<T, const N: usize> Lists<T, N> {
     }
 
     /// Removes an entry, given the keys that it was pushed with.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, slot: u32, keys: [Option<Key>; N]) -> T {
         for (ring, key) in keys.into_iter().enumerate() {
             let Some(key) = key else { continue };

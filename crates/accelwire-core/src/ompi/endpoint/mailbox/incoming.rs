@@ -125,7 +125,7 @@ impl Mailbox {
     }
 
     /// A receive's buffer, sized for a message if it is that kind, and whether it can be withdrawn.
-    #[inline]
+    #[inline(always)]
     fn room_for(&mut self, slot: Slot, len: u64) -> (&mut [u8], bool) {
         match &mut self.requests.receive(slot).target {
             Target::Caller(memory) => (memory.room_for(len, self.max_resized_bytes), true),

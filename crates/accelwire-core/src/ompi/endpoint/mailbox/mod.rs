@@ -14,7 +14,7 @@ use self::incoming::Incoming;
 use self::results::Untold;
 use self::returned::Returned;
 use super::buffers::{Payload, Target};
-use super::collectives::Collectives;
+use super::collectives::{Collectives, Loan};
 use super::event::MatchOrder;
 use super::requests::{Interest, Receive, Requests, Slot, State, Work};
 use super::unexpected::{Held, Unexpected};
@@ -108,7 +108,7 @@ impl Mailbox {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_receive(&mut self, pattern: Pattern, target: Target) -> Request {
         let interest = match target {
             Target::Collective(_) => Interest::None,
@@ -192,16 +192,19 @@ impl Mailbox {
     }
 
     /// Gives a receive its last state. That of a collective's ends its transfer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_receive(&mut self, slot: Slot, state: State) {
         let has_message = matches!(state, State::Whole(..));
-        let receive = self.set_state(slot, state);
-        if !matches!(receive.target, Target::Probe) {
-            self.stats.messages_received += u64::from(has_message);
+        match self.set_state(slot, state).target {
+            Target::Caller(_) => self.requests.end(slot),
+            Target::Probe => return self.requests.end(slot),
+            Target::Collective(loan) => self.end_transfer(slot, loan),
         }
-        let receive = self.requests.receive(slot);
-        let Target::Collective(loan) = receive.target else { return self.requests.end(slot) };
-        let result = match receive.state {
+        self.stats.messages_received += u64::from(has_message);
+    }
+
+    fn end_transfer(&mut self, slot: Slot, loan: Loan) {
+        let result = match self.requests.receive(slot).state {
             State::Whole(status, _) => Ok(status.len),
             State::Failed(error) => Err(error),
             _ => unreachable!("only those end a receive"),
@@ -231,22 +234,28 @@ impl Mailbox {
     }
 
     /// A receive that was posted must have left its matcher.
-    #[inline]
+    #[inline(always)]
     fn set_state(&mut self, slot: Slot, state: State) -> &mut Receive {
-        let receive = self.requests.receive(slot);
-        if let State::Posted(_, at) = core::mem::replace(&mut receive.state, state) {
-            let list = match receive.pattern.source {
-                Some(source) => self.waiting_on.get_mut(&source).expect("it was listed"),
-                None => &mut self.waiting_on_any,
-            };
-            list.swap_remove(at as usize);
-            if let Some(&moved) = list.get(at as usize)
-                && let State::Posted(_, place) = &mut self.requests.receive(moved).state
-            {
-                *place = at;
-            }
+        if let Receive { state: State::Posted(_, at), pattern, .. } = *self.requests.receive(slot) {
+            self.unlist(pattern.source, at);
         }
-        self.requests.receive(slot)
+        let receive = self.requests.receive(slot);
+        receive.state = state;
+        receive
+    }
+
+    #[inline(always)]
+    fn unlist(&mut self, source: Option<Rank>, at: u32) {
+        let list = match source {
+            Some(source) => self.waiting_on.get_mut(&source).expect("it was listed"),
+            None => &mut self.waiting_on_any,
+        };
+        list.swap_remove(at as usize);
+        if let Some(&moved) = list.get(at as usize)
+            && let State::Posted(_, place) = &mut self.requests.receive(moved).state
+        {
+            *place = at;
+        }
     }
 
     #[inline]

@@ -4,12 +4,12 @@ use alloc::collections::{BTreeMap, BTreeSet, VecDeque};
 use alloc::vec::Vec;
 
 use super::Mailbox;
-use crate::ompi::Rank;
-use crate::ompi::collective;
+use crate::ompi::collective::{self, Values};
 use crate::ompi::endpoint::buffers::{self, Memory, Payload, Target};
 use crate::ompi::endpoint::collectives::Collected;
 use crate::ompi::endpoint::requests::{Interest, Receive, Slot, State, Work};
 use crate::ompi::endpoint::{Cause, Error, Event, Request, Status};
+use crate::ompi::{Context, Rank};
 use crate::support::SendKind;
 
 /// What may keep a close from giving `Ok`.
@@ -54,7 +54,8 @@ impl Mailbox {
             Payload::Caller(buf) => buf,
         };
         let entry = self.requests.entry(request.slot);
-        entry.work = Work::Sent(buf, result);
+        // The send held its buffer itself, so there is nothing to drop.
+        core::mem::forget(core::mem::replace(&mut entry.work, Work::Sent(buf, result)));
         match entry.interest {
             Interest::None => return self.discard(request.slot),
             Interest::Interrupted if result.is_ok() => self.keep_for_a_while(request),
@@ -72,7 +73,7 @@ impl Mailbox {
 
     /// Drops a result that nobody will ask for.
     pub(in crate::ompi::endpoint) fn discard(&mut self, slot: Slot) {
-        let work = self.requests.remove(slot).work;
+        let work = self.requests.take(slot);
         if let Work::Collected(Collected { result: Ok(Some(made)), .. }) = work {
             _ = self.collectives.communicators.free(made);
         }
@@ -97,17 +98,43 @@ impl Mailbox {
     }
 
     /// The event that ends `request`, if it has ended.
-    #[inline]
+    #[inline(always)]
     pub(in crate::ompi::endpoint) fn take(&mut self, request: Request) -> Option<Event> {
         self.settle();
         if !self.requests.has_ended(request) {
             return None;
         }
-        let work = self.requests.remove(request.slot).work;
+        // Most requests succeed with plain bytes, and this much inlines into the caller.
+        let (buf, status) = match &mut self.requests.entry(request.slot).work {
+            Work::Sent(SendKind::Owned(buf), Ok(())) => (core::mem::take(buf), None),
+            Work::Receive(Receive {
+                target: Target::Caller(memory),
+                state: State::Whole(status, None),
+                ..
+            }) if status.envelope.context == Context::WORLD => {
+                let Some(buf) = memory.take_bytes(status.len) else {
+                    return Some(self.take_any(request));
+                };
+                self.stats.bytes_received += status.len;
+                (buf, Some(*status))
+            }
+            _ => return Some(self.take_any(request)),
+        };
+        self.requests.remove(request.slot);
+        let values = Values::default();
+        Some(match status {
+            None => Event::Sent { request, buf, values, result: Ok(()) },
+            Some(status) => Event::Received { request, buf, values, result: Ok(status) },
+        })
+    }
+
+    #[inline(never)]
+    fn take_any(&mut self, request: Request) -> Event {
+        let work = self.requests.take(request.slot);
         if let Some(Error::Peer { peer, .. }) = send_failure(&work) {
             self.untold.told.insert(peer);
         }
-        Some(match work {
+        match work {
             Work::Sent(buf, result) => {
                 let (buf, values) = buffers::into_parts(buf);
                 Event::Sent { request, buf, values, result }
@@ -130,7 +157,7 @@ impl Mailbox {
                 Event::Collective { request, kind, values, result }
             }
             Work::New | Work::Sending(..) | Work::Collective(_) => unreachable!("it has ended"),
-        })
+        }
     }
 
     /// Notes that `peer`'s host may not have all that sends to it have written.

@@ -88,7 +88,7 @@ fn decode_header(f: Fields<'_>, layout: Layout) -> Header {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn envelope(f: Fields<'_>) -> Envelope {
     Envelope {
         context: Context::from(f.u16(2)),

@@ -71,7 +71,7 @@ fn header(f: &mut Writer<'_>, header: Header, layout: Layout) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn envelope(f: &mut Writer<'_>, e: Envelope) {
     f.u16(2, e.context.id()).u32(4, e.source.0).i32(8, e.tag.0).u16(12, e.sequence);
 }
