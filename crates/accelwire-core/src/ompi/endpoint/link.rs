@@ -56,6 +56,8 @@ pub(super) struct LinkState {
     pub offered: bool,
     /// Some of the output was offered, so nothing is added until all of it is written.
     pub batch_closed: bool,
+    /// The latest batch ended with part of a sender's own buffer.
+    pub may_have_body: bool,
     /// Frames have passed, so its loss may have cost some.
     pub used: bool,
     /// How much has been written since the end of the last send that succeeded, if any has.
@@ -106,6 +108,7 @@ impl LinkState {
             write_failed: false,
             offered: false,
             batch_closed: false,
+            may_have_body: false,
             used: false,
             written_since_send: None,
             paused: false,

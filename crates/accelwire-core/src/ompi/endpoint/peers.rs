@@ -162,6 +162,7 @@ impl Peers {
             if !state.batch_closed {
                 state.used = true;
                 peer.outgoing.fill(state.outbox.tail(), mailbox);
+                state.may_have_body = !peer.outgoing.body(mailbox).is_empty();
                 links.queue_write(link);
             }
         }

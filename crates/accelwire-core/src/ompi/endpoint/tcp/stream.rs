@@ -130,7 +130,10 @@ impl Endpoint {
         let Some(state) = self.links.get(link).filter(|state| !state.write_failed) else {
             return [&[], &[]];
         };
-        let peer = if let Phase::Open(rank) = state.phase { self.peers.get(rank) } else { None };
+        let peer = match state.phase {
+            Phase::Open(rank) if state.may_have_body => self.peers.get(rank),
+            _ => None,
+        };
         let peer = peer.filter(|peer| peer.main_link() == Some(link));
         [state.outbox.data(), peer.map_or(&[], |peer| peer.outgoing.body(&self.mailbox))]
     }
