@@ -104,9 +104,7 @@ impl Endpoint {
     /// Its first messages leave at once, since the caller may now compute for long.
     #[inline]
     fn start_now(&mut self, start: impl FnOnce(&mut endpoint::Endpoint) -> Request) -> Request {
-        let request = start(self.driver.command());
-        self.driver.work();
-        request
+        self.driver.start_now(start)
     }
 }
 

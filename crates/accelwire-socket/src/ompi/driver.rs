@@ -90,6 +90,19 @@ impl Driver {
         }
     }
 
+    /// Starts a request and does all that needs no input, unless it has ended in shared memory.
+    #[inline]
+    pub(super) fn start_now(&mut self, start: impl FnOnce(&mut Endpoint) -> Request) -> Request {
+        let may_go_straight = self.may_go_straight();
+        let request = start(self.command());
+        if may_go_straight && self.machine.stats().requests_awaited == 0 {
+            self.commanded = false;
+        } else {
+            self.work();
+        }
+        request
+    }
+
     /// Sends with no request, if that can be done at once.
     #[inline]
     pub(super) fn send_now(&mut self, to: Envelope, bytes: &[u8]) -> bool {

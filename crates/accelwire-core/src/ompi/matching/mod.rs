@@ -124,6 +124,11 @@ impl<R, M> Matcher<R, M> {
         self.messages.drain()
     }
 
+    #[inline]
+    pub(super) fn has_messages(&self) -> bool {
+        self.messages.len() > 0
+    }
+
     /// Queues a message, and gives its slot for [`remove_message`](Self::remove_message).
     pub(super) fn push_message(&mut self, envelope: Envelope, message: M) -> u32 {
         self.messages.push(Key::all_fitting(envelope), (envelope, message))

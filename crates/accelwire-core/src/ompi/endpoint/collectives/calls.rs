@@ -108,6 +108,8 @@ impl Endpoint {
     pub(in crate::ompi::endpoint) fn run_collectives(&mut self) {
         while let Some(command) = self.mailbox.collectives.next_command() {
             match command {
+                Command::Send { to, source, loan } if self.send_loan_now(to, source, loan) => {}
+                Command::Receive { from, loan } if self.receive_loan_now(from, loan).is_some() => {}
                 Command::Send { to, source, loan } => {
                     let mode = Mode { source, synchronous: false };
                     let request =

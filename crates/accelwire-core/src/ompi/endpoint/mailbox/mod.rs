@@ -144,7 +144,15 @@ impl Mailbox {
     }
 
     /// The message that a receive would get now.
+    #[inline]
     pub(super) fn probe(&mut self, pattern: Pattern) -> Option<Status> {
+        let holds_any = self.matcher.has_messages()
+            || !self.returned.is_empty()
+            || self.unexpected.has_pauses();
+        if holds_any { self.search(pattern) } else { None }
+    }
+
+    fn search(&mut self, pattern: Pattern) -> Option<Status> {
         let held = |mailbox: &Self| {
             let (envelope, held) = mailbox.matcher.probe(pattern)?;
             Some(Status::unnumbered(envelope, mailbox.unexpected.message_len(held)))

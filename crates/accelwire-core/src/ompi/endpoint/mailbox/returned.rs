@@ -30,6 +30,11 @@ enum Body {
 }
 
 impl Returned {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.messages.is_empty()
+    }
+
     /// Says whether it was there.
     pub(super) fn remove(&mut self, status: Status) -> bool {
         self.messages.remove(&status.order.0).is_some()

@@ -1,6 +1,9 @@
 //! The commonest case, with no request: a short message to or from a neighbour, and nothing queued.
 
-use crate::ompi::endpoint::{Endpoint, Status};
+use super::Shared;
+use crate::ompi::endpoint::collectives::Loan;
+use crate::ompi::endpoint::peer::Peer;
+use crate::ompi::endpoint::{Endpoint, Stats, Status};
 use crate::ompi::wire::ob1::{self, MATCH};
 use crate::ompi::{Envelope, Pattern, Rank, Tag};
 
@@ -9,15 +12,15 @@ impl Endpoint {
     /// an eager message through shared memory, if there is room and no other is queued.
     #[inline]
     pub fn send_now(&mut self, to: Envelope, bytes: &[u8]) -> bool {
-        let Ok(translated) = self.mailbox.collectives.communicators.destination(to) else {
+        let destination = self.mailbox.collectives.communicators.destination(to);
+        let (Ok(translated), Some(shared)) = (destination, &mut self.links.shared) else {
             return false;
         };
         let (to, source) = translated.unwrap_or((to, self.name.rank));
-        let is_sent = !self.is_closing && self.write_now(to, source, bytes);
-        if let Some(shared) = self.links.shared.as_mut().filter(|_| is_sent) {
-            shared.transport.ring();
-            self.mailbox.stats.messages_sent += 1;
-            self.mailbox.stats.bytes_sent += bytes.len() as u64;
+        let peer = self.peers.get_mut(to.rank).filter(|_| !self.is_closing);
+        let is_sent = peer.is_some_and(|peer| peer.write_now(to, source, bytes, shared));
+        if is_sent {
+            self.sent_straight(bytes.len());
         }
         is_sent
     }
@@ -32,19 +35,89 @@ impl Endpoint {
         &mut self,
         pattern: Pattern,
         into: &mut [u8],
-        mut keep_looking: impl FnMut() -> bool,
+        keep_looking: impl FnMut() -> bool,
     ) -> Option<Status> {
         let Self { links, peers, mailbox, .. } = self;
-        let shared = links.shared.as_mut().filter(|shared| !shared.is_broken)?;
-        let callers_envelope =
-            Envelope { context: pattern.context, rank: pattern.source?, tag: Tag(0) };
+        let (shared, context, rank) = (links.shared.as_mut()?, pattern.context, pattern.source?);
         let pattern = mailbox.collectives.communicators.world_pattern(pattern).ok()?;
         if self.is_closing || mailbox.requests.any_under_way() || mailbox.probe(pattern).is_some() {
             return None;
         }
-        let (rank, transport) = (pattern.source?, &mut shared.transport);
-        let peer = peers.get_mut(rank)?;
-        let from = peer.local.filter(|&from| shared.locals[from as usize].reading.is_none())?;
+        let (tag, len) =
+            shared.take(peers.get_mut(pattern.source?)?, pattern, into, keep_looking)?;
+        count_received(&mut mailbox.stats, len);
+        Some(Status::unnumbered(Envelope { context, rank, tag }, len))
+    }
+
+    /// Does a collective's send as [`send_now`](Self::send_now) would, and says whether it could.
+    #[inline]
+    pub(in crate::ompi::endpoint) fn send_loan_now(
+        &mut self,
+        to: Envelope,
+        source: Rank,
+        loan: Loan,
+    ) -> bool {
+        let Some(shared) = self.links.shared.as_mut().filter(|_| !self.peers.is_leaving()) else {
+            return false;
+        };
+        let (peer, bytes) = (self.peers.get_mut(to.rank), self.mailbox.collectives.bytes(loan));
+        let is_sent = peer.is_some_and(|peer| peer.write_now(to, source, bytes, shared));
+        if is_sent {
+            self.sent_straight(loan.len);
+            self.mailbox.collectives.end_transfer(loan, Ok(loan.len as u64));
+        }
+        is_sent
+    }
+
+    /// Does a collective's receive if its message is next in shared memory, and no other wants it.
+    #[inline]
+    pub(in crate::ompi::endpoint) fn receive_loan_now(
+        &mut self,
+        from: Envelope,
+        loan: Loan,
+    ) -> Option<()> {
+        let Self { links, peers, mailbox, .. } = self;
+        let (shared, peer) = (links.shared.as_mut()?, peers.get_mut(from.rank)?);
+        if peer.local.is_none() || mailbox.awaits(from.rank) || mailbox.probe(from.into()).is_some()
+        {
+            return None;
+        }
+        let (_, len) =
+            shared.take(peer, from.into(), mailbox.collectives.bytes_mut(loan), || false)?;
+        count_received(&mut mailbox.stats, len);
+        mailbox.collectives.end_transfer(loan, Ok(len));
+        Some(())
+    }
+
+    #[inline]
+    fn sent_straight(&mut self, len: usize) {
+        if let Some(shared) = &mut self.links.shared {
+            shared.transport.ring();
+        }
+        self.mailbox.stats.messages_sent += 1;
+        self.mailbox.stats.bytes_sent += len as u64;
+    }
+}
+
+#[inline]
+fn count_received(stats: &mut Stats, len: u64) {
+    stats.messages_received += 1;
+    stats.bytes_received += len;
+}
+
+impl Shared {
+    /// Takes the next thing from `peer`, which `pattern` names, if that is an eager message that
+    /// fits both `pattern` and `into`. It gives the tag and the length.
+    #[inline(always)]
+    fn take(
+        &mut self,
+        peer: &mut Peer,
+        pattern: Pattern,
+        into: &mut [u8],
+        mut keep_looking: impl FnMut() -> bool,
+    ) -> Option<(Tag, u64)> {
+        let from = peer.local.filter(|&from| self.locals[from as usize].reading.is_none())?;
+        let (rank, transport) = (pattern.source.filter(|_| !self.is_broken)?, &mut self.transport);
         // All that can be checked before the message has come is off the path of its answer.
         let incoming = loop {
             match transport.peek(from).ok()? {
@@ -53,30 +126,19 @@ impl Endpoint {
                 None => keep_looking().then_some(())?,
             }
         };
-        let (mut head, head_len) = ([0; 16], shared.layout.match_len());
+        let (mut head, head_len) = ([0; 16], self.layout.match_len());
         let into = into.get_mut(..(incoming.len as usize).checked_sub(head_len)?)?;
         transport.memory().read(incoming.body, &mut head[..head_len]);
-        let (header, _) = ob1::split_match(&head, shared.layout)?;
+        let (header, _) = ob1::split_match(&head, self.layout)?;
         let envelope = Envelope { context: header.context, rank, tag: header.tag };
         if !(pattern.fits(envelope) && peer.is_next(header)) {
             return None;
         }
-        let status =
-            Status::unnumbered(Envelope { tag: header.tag, ..callers_envelope }, into.len() as u64);
         peer.pass(header);
         transport.memory().read(incoming.body.plus(head_len as u32), into);
         transport.release(incoming);
         transport.ring();
-        shared.was_active = true;
-        mailbox.stats.messages_received += 1;
-        mailbox.stats.bytes_received += status.len;
-        Some(status)
-    }
-
-    /// `to` has the destination's rank in `MPI_COMM_WORLD`, and `source` is ours in its communicator.
-    #[inline]
-    fn write_now(&mut self, to: Envelope, source: Rank, bytes: &[u8]) -> bool {
-        let Some(shared) = &mut self.links.shared else { return false };
-        self.peers.get_mut(to.rank).is_some_and(|peer| peer.write_now(to, source, bytes, shared))
+        self.was_active = true;
+        Some((header.tag, into.len() as u64))
     }
 }

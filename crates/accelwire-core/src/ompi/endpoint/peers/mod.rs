@@ -1,6 +1,8 @@
 //! The table of other ranks: those that we talk to, and those that have gone.
 //!
-//! It reads and fills the open links, and decides what the end of one means for its peer.
+//! It reads and fills the open links.
+
+mod link_end;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -15,10 +17,10 @@ use super::mailbox::Mailbox;
 use super::peer::{Peer, Stop};
 use super::requests::Slot;
 use super::unexpected::{Held, cost};
-use super::{Cause, Config, Error, Event, Link, Rejection, Stage, Status};
+use super::{Cause, Config, Error, Event, Link, Stage, Status};
 use crate::Time;
 use crate::ompi::{Context, Dialect, Envelope, Pattern, Rank};
-use crate::support::{KeyedMap, Outbox, keyed_map};
+use crate::support::{KeyedMap, keyed_map};
 
 pub(super) struct Peers {
     ours: Rank,
@@ -385,54 +387,6 @@ impl Peers {
                 mailbox.stats.dropped_unreceived_messages += 1;
                 mailbox.unexpected.release(held);
             }
-        }
-    }
-
-    /// All of an open link's input has been used. An error is the end of its peer.
-    fn end_link(
-        &mut self,
-        link: Link,
-        rank: Rank,
-        cause: Cause,
-        links: &mut Links,
-        mailbox: &mut Mailbox,
-    ) -> Result<(), Cause> {
-        let (state, peer) =
-            (links.state(link), self.get_mut(rank).expect("an open link has its peer"));
-        let cut_off = cause == Cause::Closed && !state.connection.is_idle();
-        let is_last = peer.links.len() == 1;
-        peer.is_leaving |= state.used;
-        match peer.unwritable().or(peer.is_leaving.then_some(Cause::Closed)) {
-            Some(earlier) if !state.used && is_last => return Err(earlier),
-            _ if !state.used => mailbox.rejected(link, Rejection::Ended),
-            _ if cut_off => return Err(Cause::CutOff),
-            _ if cause != Cause::Closed || is_last => return Err(cause),
-            // The peer is leaving, and its other links may still hold messages.
-            _ => self.end_output(link, rank, cause, links, mailbox),
-        }
-        links.close(link);
-        let peer = self.get_mut(rank).expect("an open link has its peer");
-        peer.links.retain(|other| *other != link);
-        retry_paused(peer, links);
-        self.queue_for_service(rank);
-        Ok(())
-    }
-
-    /// Nothing more can be written to an open link.
-    fn end_output(
-        &mut self,
-        link: Link,
-        rank: Rank,
-        cause: Cause,
-        links: &mut Links,
-        mailbox: &mut Mailbox,
-    ) {
-        let state = links.state(link);
-        (state.outbox, state.write_failed) = (Outbox::default(), true);
-        let peer = self.get_mut(rank).expect("an open link has its peer");
-        if peer.links.first() == Some(&link) {
-            peer.stop_writing(cause, cause == Cause::Lost && !state.paused, mailbox);
-            self.queue_for_service(rank);
         }
     }
 
