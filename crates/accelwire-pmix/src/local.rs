@@ -14,8 +14,9 @@ pub trait LocalTransport {
     fn publish(&mut self, site: &Site, rank: Rank, neighbours: &[Rank]) -> Published;
 
     /// Attaches to the others' ends, after the first fence and before the second. `get` gives what
-    /// a neighbour has published under a key, at once. An error refuses the job.
-    fn attach(&mut self, get: &mut dyn FnMut(Rank, &str) -> Option<Vec<u8>>) -> io::Result<()>;
+    /// a neighbour has published under a key, at once. It says whether it reaches them all. An
+    /// error refuses the job.
+    fn attach(&mut self, get: &mut dyn FnMut(Rank, &str) -> Option<Vec<u8>>) -> io::Result<bool>;
 }
 
 /// What a [`LocalTransport`] offers. The default is nothing.
@@ -36,7 +37,7 @@ impl LocalTransport for NoTransport {
         Published::default()
     }
 
-    fn attach(&mut self, _: &mut dyn FnMut(Rank, &str) -> Option<Vec<u8>>) -> io::Result<()> {
-        Ok(())
+    fn attach(&mut self, _: &mut dyn FnMut(Rank, &str) -> Option<Vec<u8>>) -> io::Result<bool> {
+        Ok(false)
     }
 }

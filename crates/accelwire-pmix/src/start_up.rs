@@ -65,12 +65,19 @@ impl<'a> StartUp<'a> {
         local: &mut dyn LocalTransport,
     ) -> Result<Peers, Error> {
         let has_neighbours = self.place.local_ranks.len() > 1;
-        if has_neighbours {
-            self.offer(local)?;
-        }
+        let has_offered = has_neighbours && self.offer(local)?;
+        let tcp = self.site.check_tcp().map_err(Error::refused);
+        // A real rank then publishes no address, and needs none if the host shares memory.
+        let may_lack_tcp = has_offered
+            && self.place.is_one_host()
+            && (tcp.is_err() || self.is_on_unused_loopback());
+        let mut lack_of_tcp = match tcp {
+            Err(error) if !may_lack_tcp && self.place.size > 1 => return Err(error),
+            tcp => tcp.err(),
+        };
         let ours = self.publish(listening)?;
         // Past the first fence a real rank may die or spin, so these cannot wait until then.
-        if !self.is_on_unused_loopback() {
+        if may_lack_tcp || !self.is_on_unused_loopback() {
             self.check_pml_early()?;
             self.get_past_smcuda()?;
         }
@@ -87,7 +94,16 @@ impl<'a> StartUp<'a> {
             if !has_met_real_rank {
                 self.check_series(rank)?;
             }
-            let addresses = self.addresses_of(rank, lookup_timeout)?;
+            if may_lack_tcp {
+                self.await_commit(rank, lookup_timeout)?;
+            }
+            let addresses = match self.addresses_of(rank, lookup_timeout, may_lack_tcp) {
+                Err(error @ Error::NoPeerAddress { .. }) if may_lack_tcp => {
+                    lack_of_tcp.get_or_insert(error);
+                    Vec::new()
+                }
+                addresses => addresses?,
+            };
             let is_ours = self.is_ours(rank);
             if !is_ours && !has_met_real_rank {
                 has_met_real_rank = true;
@@ -99,24 +115,31 @@ impl<'a> StartUp<'a> {
         peers.hosts = self.hosts()?;
         if has_neighbours {
             let attached = local.attach(&mut |rank, key| self.published(rank, key));
-            attached.map_err(|source| Error::Attach { source })?;
+            let is_attached = attached.map_err(|source| Error::Attach { source })?;
+            lack_of_tcp.filter(|_| !is_attached).map_or(Ok(()), Err)?;
         }
         fences.try_for_each(|fence| self.fence(fence))?;
         Ok(peers)
     }
 
-    fn offer(&self, local: &mut dyn LocalTransport) -> Result<(), Error> {
+    /// Says whether the transport has published anything.
+    fn offer(&self, local: &mut dyn LocalTransport) -> Result<bool, Error> {
         let mut neighbours = self.place.local_ranks.clone();
         if self.site.series() != Release::V4_1 {
             neighbours.sort_by_cached_key(|&rank| self.client.local_index(rank).ok());
         }
         let mut offer = local.publish(self.site, self.place.name.rank, &neighbours);
+        let has_keys = !offer.keys.is_empty();
         // With XPMEM, `vader` would take any bytes for a segment.
         if offer.keys.is_empty() && self.site.uses("btl", "vader") && !host::has_xpmem() {
             offer.keys.push((Release::V4_1.key("btl.vader"), NO_SEGMENT.into()));
         }
         offer.files.iter().for_each(|file| self.client.delete_at_end(file));
-        offer.keys.iter().try_for_each(|(key, value)| self.client.put(key, value, Scope::ThisHost))
+        offer
+            .keys
+            .iter()
+            .try_for_each(|(key, value)| self.client.put(key, value, Scope::ThisHost))?;
+        Ok(has_keys)
     }
 
     fn publish(&self, listening: &[SocketAddr]) -> Result<Vec<Address>, Error> {
@@ -247,12 +270,18 @@ impl<'a> StartUp<'a> {
         checked.map_err(Error::refused)
     }
 
-    fn addresses_of(&self, rank: Rank, timeout: Duration) -> Result<Vec<Address>, Error> {
+    fn addresses_of(
+        &self,
+        rank: Rank,
+        timeout: Duration,
+        has_committed: bool,
+    ) -> Result<Vec<Address>, Error> {
         // There we know why it would be missing, and the real ranks are about to end the job.
-        let value = match self.is_on_unused_loopback() && timeout == LOOKUP_TIMEOUT {
-            true => self.client.bytes(rank, &self.address_key, Search::ThisHost),
-            false => self.address_record(rank, timeout),
-        };
+        let value =
+            match has_committed || (self.is_on_unused_loopback() && timeout == LOOKUP_TIMEOUT) {
+                true => self.client.bytes(rank, &self.address_key, Search::ThisHost),
+                false => self.address_record(rank, timeout),
+            };
         let value = value.ok_or_else(|| Error::NoPeerAddress {
             rank,
             key: self.address_key.clone(),

@@ -64,14 +64,14 @@ impl LocalTransport for SharedMemory {
         published
     }
 
-    fn attach(&mut self, get: &mut dyn FnMut(Rank, &str) -> Option<Vec<u8>>) -> io::Result<()> {
-        let Some(segment) = &self.segment else { return Ok(()) };
+    fn attach(&mut self, get: &mut dyn FnMut(Rank, &str) -> Option<Vec<u8>>) -> io::Result<bool> {
+        let Some(segment) = &self.segment else { return Ok(false) };
         let mut keys = Vec::new();
         for &rank in &self.neighbours {
             let theirs = || Key::decode(&get(rank, self.key_name)?);
             let Some(key) = (rank == self.rank).then(|| segment.key()).or_else(theirs) else {
                 log::info!("rank {rank} has no shared memory, so this host uses TCP");
-                return Ok(());
+                return Ok(false);
             };
             keys.push((rank, key));
         }
@@ -80,6 +80,6 @@ impl LocalTransport for SharedMemory {
             Err(error @ shm::Error::Unreachable { .. }) => self.do_without(&error),
             Err(error) => return Err(io::Error::other(error)),
         }
-        Ok(())
+        Ok(self.host.is_some())
     }
 }

@@ -152,7 +152,7 @@ fn fences_follow_the_start_up_parameters() {
 fn a_refusal_gives_the_flag_that_helps() {
     for (flags, remedy) in [
         ("pml=^ob1", "--mca pml ob1"),
-        ("btl=self,sm", "--mca btl self,sm,tcp"),
+        ("btl=self,uct", "--mca btl self,sm,tcp"),
         ("btl_tcp_eager_limit=8", "--mca btl_tcp_eager_limit 64k"),
         ("async_mpi_init=1", "--mca async_mpi_init 0"),
         ("mpi_ft_enable=true", "--with-ft"),
@@ -350,4 +350,18 @@ fn a_job_keeps_our_own_settings_for_collectives() {
     site.set_real_ranks(false);
     let alone = configured(&site, &[0, 0, 2]).collective;
     assert!(alone.refusal.is_none() && !alone.avx_reductions);
+}
+
+#[test]
+fn shared_memory_follows_the_site() {
+    let shared = |release, flags, xpmem| site(release, flags).shared_memory(xpmem);
+    for flags in ["btl=self,tcp", "btl=^sm", "btl=^vader", "btl_sm_exclusivity=0"] {
+        assert_eq!(shared(Release::V5_0, flags, false), Ok(None), "{flags}");
+    }
+    let flags = "btl=self,vader btl_vader_fbox_size=8k btl_vader_eager_limit=4k smsc=^cma";
+    let config = shared(Release::V5_0, flags, false).unwrap().unwrap();
+    assert_eq!((config.fbox_size, config.eager_limit, config.single_copy), (8192, 65_536, false));
+    let refusal = shared(Release::V4_1, "btl=^uct", true).unwrap_err();
+    assert!(refusal.ends_with("--mca btl_vader_single_copy_mechanism cma"), "{refusal}");
+    assert!(shared(Release::V4_1, "btl_vader_single_copy_mechanism=cma", true).unwrap().is_some());
 }

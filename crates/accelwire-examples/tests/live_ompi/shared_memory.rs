@@ -35,6 +35,20 @@ fn no_rank_of_the_host_opens_a_connection_with_ours_first_middle_or_last() {
 
 #[test]
 #[ignore = "needs Open MPI"]
+fn a_job_on_one_host_needs_no_tcp_and_no_network() {
+    for cluster in Cluster::each(1) {
+        cluster.exchange("--mca btl self,vader", "rc", "send");
+        let [c, rust] = [cluster.c("exchange", &["send"]), this_test("messages::dials_real_ranks")];
+        let mut mpirun = cluster.hosts.mpirun(&cluster.open_mpi);
+        mpirun.args(["-np", "1"]).args(c).args([":", "-np", "1"]).args(rust);
+        cluster.hosts.run(0, "ip link delete eth0");
+        let job = finish(mpirun);
+        assert_eq!(job.stdout.matches("exchanged").count(), 2, "{}", job.stderr);
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI"]
 fn the_sites_settings_are_obeyed() {
     for cluster in Cluster::each(1) {
         cluster.exchange("--mca btl self,tcp", "crc", "send");

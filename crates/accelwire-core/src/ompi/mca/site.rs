@@ -162,6 +162,19 @@ impl Site {
         self.params.get("pmix_base_collect_data").and_then(|param| param.flag()).unwrap_or(true)
     }
 
+    /// Refuses a job whose `btl` leaves TCP out. Ask it unless shared memory reaches every rank.
+    pub fn check_tcp(&self) -> Result<(), Error> {
+        let Some(choice) = self.params.get("btl").filter(|choice| !choice.allows("tcp")) else {
+            return Ok(());
+        };
+        let transports = match self.series {
+            modex::Release::V4_1 => "self,vader,tcp",
+            modex::Release::V5_0 => "self,sm,tcp",
+        };
+        let reason = "where shared memory does not reach, this rank speaks only TCP";
+        Err(self.params.refusal(choice, reason, transports))
+    }
+
     fn check_transport(&self) -> Result<(), Error> {
         // Of a list of PMLs, Open MPI tries only the first.
         let is_another = |choice: &&super::Param| {
@@ -170,12 +183,8 @@ impl Site {
         if let Some(choice) = self.params.get("pml").filter(is_another) {
             return Err(self.params.refusal(choice, "this rank speaks only ob1", "ob1"));
         }
-        if let Some(choice) = self.params.get("btl").filter(|choice| !choice.allows("tcp")) {
-            let transports = match self.series {
-                modex::Release::V4_1 => "self,vader,tcp",
-                modex::Release::V5_0 => "self,sm,tcp",
-            };
-            return Err(self.params.refusal(choice, "this rank speaks only TCP", transports));
+        if !self.params.allows("btl", self.shared_memory_component()) {
+            self.check_tcp()?;
         }
         for (name, default) in [("btl_tcp_eager_limit", "64k"), ("btl_tcp_max_send_size", "128k")] {
             let is_too_small = |bytes| (0..SMALLEST_LIMIT).contains(&bytes);
