@@ -56,19 +56,10 @@ impl Site {
     }
 
     pub(super) fn shared_memory_component(&self) -> &'static str {
-        match self.series {
-            Release::V4_1 => "vader",
-            // 5.0 keeps the old name as an alias.
-            Release::V5_0
-                if self
-                    .params
-                    .get("btl")
-                    .is_some_and(|btl| btl.list().any(|name| name == "vader")) =>
-            {
-                "vader"
-            }
-            Release::V5_0 => "sm",
-        }
+        // 5.0 keeps the old name as an alias.
+        let mut names = self.params.get("btl").into_iter().flat_map(|btl| btl.list());
+        let has_old_name = names.any(|name| name.trim_start_matches('^') == "vader");
+        if self.series == Release::V4_1 || has_old_name { "vader" } else { "sm" }
     }
 
     fn shared_memory_param(&self, name: &str) -> String {
