@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|program: &[u8]| _ = accelwire_testkit::cdi::model::run(program));
+libfuzzer_sys::fuzz_target!(|program: &[u8]| {
+    accelwire_testkit::cdi::model::run(program);
+});
