@@ -77,7 +77,7 @@ fn main() -> Result<()> {
             let target = match (call, bytes) {
                 ("allreduce" | "bcast", LARGE) => 0.9,
                 ("allreduce" | "barrier", _) => 1.0,
-                _ => 1.0 / 0.9,
+                _ => 1.11,
             };
             report(&name, &ours, &theirs, "us", Target::AtMost(target));
         }

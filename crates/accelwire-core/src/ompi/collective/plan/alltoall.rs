@@ -44,10 +44,12 @@ impl Builder<'_> {
     fn alltoall_directly(&mut self, count_for: impl Fn(usize) -> usize, skip_empty: bool) {
         let (rank, input) = (self.rank, self.input());
         let outgoing = self.scratch(input.len);
-        self.copy(input, outgoing);
         let ours = (0..rank).map(&count_for).sum::<usize>() * self.width;
         let mut offset = ours + self.share(rank).len;
-        self.copy(outgoing.part(ours..offset), self.share(rank));
+        for others in [0..ours, offset..input.len] {
+            self.copy(input.part(others.clone()), outgoing.part(others));
+        }
+        self.copy(input.part(ours..offset), self.share(rank));
         for distance in 1..self.size {
             let peer = self.before(distance);
             if self.share(peer).len > 0 || !skip_empty {
