@@ -83,14 +83,11 @@ fn a_close_says_that_a_send_to_a_rank_that_had_gone_did_not_arrive() {
 
 #[test]
 fn two_ranks_that_close_with_unmatched_sends_to_each_other_both_hear_of_it() {
-    let close = |(n, mut rank): (u32, Endpoint)| {
-        thread::spawn(move || {
-            rank.send(to(n, 1), vec![0; 100_000], AT_ONCE).unwrap_err();
-            rank.close(PATIENCE)
-        })
-    };
-    for closing in Vec::from_iter([1, 0].into_iter().zip(connected(&Config::default())).map(close))
-    {
+    let mut ranks = connected(&Config::default());
+    for (rank, peer) in ranks.iter_mut().zip([1, 0]) {
+        rank.send(to(peer, 1), vec![0; 100_000], AT_ONCE).unwrap_err();
+    }
+    for closing in ranks.map(|mut rank| thread::spawn(move || rank.close(PATIENCE))) {
         assert!(matches!(closing.join().unwrap(), Err(Error::Undelivered { .. })));
     }
 }
