@@ -32,7 +32,7 @@ fn one_feature_builds_one_protocol() {
         ("fence,tokio", "core:fence fence os tokio:fence"),
         ("libfabric", "core:cdi libfabric os socket:cdi"),
         ("netlink", "core:iaf,netlink netlink os"),
-        ("ompi", "core:ompi os pmix socket:ompi"),
+        ("ompi", "core:ompi os pmix shm socket:ompi"),
     ] {
         assert_eq!(built(features), expected);
     }

@@ -1,4 +1,4 @@
-//! Open MPI's messages over TCP, as 4.1 and 5.0 send them and as 2005 did.
+//! Open MPI's messages over TCP and shared memory, as 4.1 and 5.0 send them and as 2005 did.
 //!
 //! This is not a full MPI: there are no one-sided operations, files or spawning.
 //!

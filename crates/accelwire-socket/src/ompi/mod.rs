@@ -1,4 +1,4 @@
-//! A blocking Open MPI rank over TCP, for IPv4 and IPv6.
+//! A blocking Open MPI rank over TCP, for IPv4 and IPv6, and over shared memory.
 //!
 //! It runs in the caller's thread, so messages move only during a call. To join an `mpirun` job, get
 //! the name and the addresses from `accelwire-pmix`. Ranks of our own need no launcher:
