@@ -3,7 +3,9 @@
 #![no_main]
 
 use accelwire_core::ompi::Rank;
-use accelwire_core::ompi::collective::{Action, Call, Caller, Component, Config, Form, Han, Op, Plan};
+use accelwire_core::ompi::collective::{
+    Action, Call, Caller, Component, Config, Form, Han, Op, Plan,
+};
 use accelwire_testkit::ompi::collective::{Case, KINDS, hans};
 
 #[derive(arbitrary::Arbitrary, Debug)]
@@ -35,7 +37,8 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
         config.component = Component::Tuned;
     }
     for kind in earlier_kinds.into_iter().flatten().chain([kind]) {
-        let case = Case::new(KINDS[usize::from(kind) % KINDS.len()], size, (count % 80).into(), seed);
+        let case =
+            Case::new(KINDS[usize::from(kind) % KINDS.len()], size, (count % 80).into(), seed);
         case.varied(form).check_plans(width, &mut hans, &config);
     }
 });
