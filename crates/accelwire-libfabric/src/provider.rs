@@ -109,9 +109,8 @@ impl Provider {
     #[doc(alias = "CdiCoreNetworkAdapterInitialize")]
     pub fn load(name: &str) -> Result<Self, LoadError> {
         let library = Library::get().map_err(|cause| LoadError::Library { cause: cause.into() })?;
-        if let version @ (major, minor) = library.version()
-            && version < (1, 9)
-        {
+        let (major, minor) = library.version();
+        if (major, minor) < (1, 9) {
             return Err(LoadError::TooOld { major, minor });
         }
         let (send_window, send_window_bytes, receive_buffers) = match &*name.to_ascii_lowercase() {
