@@ -144,15 +144,14 @@ impl Run {
         harness.window = usize::MAX;
         harness.endpoint.shutdown();
         harness.endpoint.keep_results(false);
-        Vec::from_iter(harness.wires.keys().copied())
-            .into_iter()
-            .for_each(|link| harness.reset(link));
-        harness.endpoint.stop_waiting();
-        harness.run();
-        for _ in 0..20 {
-            if harness.deadline.is_some() {
-                harness.wait(Duration::from_secs(1000));
+        for round in 0..20 {
+            // No default timer ends a link, so those that it dials meanwhile fail too.
+            let links = Vec::from_iter(harness.wires.keys().copied());
+            links.into_iter().for_each(|link| harness.reset(link));
+            if round == 10 {
+                harness.endpoint.stop_waiting();
             }
+            harness.wait(Duration::from_secs(1000));
         }
         assert!(harness.events.contains(&Event::Finished));
         assert_eq!(harness.closed.len(), harness.wires.len());

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
 use accelwire_testkit::ompi::mpirun::{Hosts, OpenMpi};
 use accelwire_testkit::process::{self, Finished};
@@ -149,10 +150,46 @@ pub fn is_a_rank() -> bool {
 
 /// Open MPI's complaints about a parameter file can have any bytes in them.
 pub fn finish(mut mpirun: Command) -> Finished {
-    let output = mpirun.output().expect("nsenter runs");
+    let mut attempts = std::iter::repeat_with(|| run_unless_stuck(&mut mpirun)).take(3).flatten();
+    attempts.next().expect("the launcher outlives the job every time")
+}
+
+/// 5.0's launcher now and then deadlocks in ending an aborted job, and then ignores its own time
+/// limit. That shows as having no live child for a long while, and gives `None`.
+fn run_unless_stuck(mpirun: &mut Command) -> Option<Finished> {
+    const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+    const STUCK_AFTER: Duration = Duration::from_secs(10);
+    let files = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+    let open = |n: usize| fs::File::options().append(true).open(&files[n]).unwrap();
+    let mut launcher =
+        mpirun.stdin(Stdio::null()).stdout(open(0)).stderr(open(1)).spawn().expect("nsenter runs");
+    let (mut last_look, mut was_idle) = (Instant::now(), false);
+    let status = loop {
+        if let Some(status) = launcher.try_wait().unwrap() {
+            break status;
+        } else if last_look.elapsed() > STUCK_AFTER {
+            let is_idle = is_idle_prterun(launcher.id());
+            if is_idle && was_idle {
+                launcher.kill().and_then(|()| launcher.wait()).unwrap();
+                return None;
+            }
+            (last_look, was_idle) = (Instant::now(), is_idle);
+        }
+        std::thread::sleep(LOOK_INTERVAL);
+    };
     let [stdout, stderr] =
-        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into());
-    Finished { code: output.status.code(), stdout, stderr }
+        files.map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into());
+    Some(Finished { code: status.code(), stdout, stderr })
+}
+
+fn is_idle_prterun(pid: u32) -> bool {
+    let read = |path: PathBuf| fs::read_to_string(path).unwrap_or_default();
+    let is_live_child = |status: String| {
+        status.contains(&format!("\nPPid:\t{pid}\n")) && !status.contains("\nState:\tZ")
+    };
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    read(format!("/proc/{pid}/comm").into()) == "prterun\n"
+        && !processes.map(|process| read(process.path().join("status"))).any(is_live_child)
 }
 
 fn with_arguments(program: PathBuf, arguments: &[&str]) -> Program {
