@@ -1,6 +1,6 @@
 //! What accelwire's adapters share: a clock, [`poll`] for a few descriptors, and a [`Reactor`] for
-//! many. They are also enough for an event loop of your own. The feature `unpack` adds a reader of
-//! compressed files.
+//! many. With [`dial`] and [`failure()`] they are also enough for an event loop of your own. The
+//! feature `unpack` adds a reader of compressed files.
 //!
 //! ```
 //! use accelwire_os::{Clock, Watch};
@@ -19,6 +19,7 @@
 
 mod backoff;
 mod clock;
+mod dial;
 mod drop_log;
 mod failure;
 mod poll;
@@ -31,6 +32,7 @@ use std::hash::{BuildHasher, RandomState};
 
 pub use backoff::Backoff;
 pub use clock::{Clock, earliest};
+pub use dial::{dial, keep_alive};
 pub use drop_log::DropLog;
 pub use failure::failure;
 pub use poll::{Watch, poll};

@@ -25,7 +25,7 @@
 //! | Can block, or has a thread to spare. Start here | The protocol's module, such as `accelwire::cdi` |
 //! | Runs on tokio | The same name under `accelwire::tokio`, with the feature `tokio` |
 //! | Has a loop around `epoll` or mio | The protocol's module. Watch the descriptor that its type lends through `AsFd`, and call it with a timeout of zero |
-//! | Does its own I/O: io_uring, a simulator, a fuzzer | The machines in [`sans_io`], with the clock in [`os`] |
+//! | Does its own I/O: io_uring, a simulator, a fuzzer | The machines in [`sans_io`], with the clock and `dial` in [`os`] |
 //! | Has no `std` | The crate `accelwire-core`, which is [`sans_io`] alone |
 //!
 //! All layers share their settings, events and wire values, so a protocol's module has those too.
@@ -64,7 +64,7 @@ mod threads;
 pub mod tokio;
 
 pub use accelwire_core as sans_io;
-pub use accelwire_core::{Driven, Time};
+pub use accelwire_core::{Driven, Failure, FailureKind, Operation, Time};
 pub use accelwire_os as os;
 
 /// Arm NN's profiling protocol. A [`Listener`](armnn::Listener) accepts an application, and a

@@ -2,25 +2,18 @@
 
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::net::{IpAddr, SocketAddr, TcpStream};
-use std::time::Duration;
 
 use accelwire_core::{Driven, Operation};
 use accelwire_os::{Interest, Reactor, Ready};
 use nix::errno::Errno;
 use nix::libc::MSG_NOSIGNAL;
-use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
+use socket2::SockRef;
 
 use super::{LinkId, Options};
 use crate::nonblocking::attempt;
 
 /// The most pieces in one vectored call.
 const PIECES: usize = 128;
-
-/// Unanswered keep-alive probes after which a link fails. They take the timeout's second half.
-const PROBES: u32 = 5;
-
-/// tcp(7) takes whole seconds, and the kernel no more than this many.
-const LONGEST_KEEP_ALIVE: Duration = Duration::from_secs(32767);
 
 #[derive(Debug)]
 pub(super) struct Stream {
@@ -40,19 +33,13 @@ pub(super) struct Stream {
 impl Stream {
     pub(super) fn accepted(socket: TcpStream, address: SocketAddr) -> io::Result<Self> {
         socket.set_nonblocking(true)?;
+        socket.set_nodelay(true)?;
         Ok(Self::new(socket, address, false))
     }
 
     /// Starts to connect. Until that ends, reads and writes would block; if it fails, they fail.
     pub(super) fn dial(address: SocketAddr, source: Option<IpAddr>) -> io::Result<Self> {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
-        if let Some(source) = source {
-            socket.bind(&SocketAddr::new(source, 0).into())?;
-        }
-        match socket.connect(&address.into()) {
-            Err(error) if error.raw_os_error() != Some(Errno::EINPROGRESS as i32) => Err(error),
-            _ => Ok(Self::new(socket.into(), address, true)),
-        }
+        Ok(Self::new(accelwire_os::dial(address, source)?, address, true))
     }
 
     fn new(socket: TcpStream, address: SocketAddr, dialing: bool) -> Self {
@@ -69,16 +56,7 @@ impl Stream {
 
     pub(super) fn configure(self, options: Options) -> io::Result<Self> {
         let Options { keep_alive_timeout } = options;
-        self.socket.set_nodelay(true)?;
-        if keep_alive_timeout == Duration::MAX {
-            return Ok(self);
-        }
-        let allowed = |time: Duration| time.clamp(Duration::from_secs(1), LONGEST_KEEP_ALIVE);
-        let keep_alive = TcpKeepalive::new()
-            .with_time(allowed(keep_alive_timeout / 2))
-            .with_interval(allowed(keep_alive_timeout / 2 / PROBES))
-            .with_retries(PROBES);
-        SockRef::from(&self.socket).set_tcp_keepalive(&keep_alive)?;
+        accelwire_os::keep_alive(&self.socket, keep_alive_timeout)?;
         Ok(self)
     }
 

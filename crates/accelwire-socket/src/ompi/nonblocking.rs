@@ -12,9 +12,10 @@ use super::{Done, Endpoint, Error};
 /// On an open link with nothing queued, a started send leaves at once. Those that follow it closely
 /// wait for the next call that makes progress, which lets many small sends share one write.
 ///
-/// To run a rank in another event loop, call [`progress`](Self::progress) once, and again whenever
-/// its descriptor ([`AsFd`]) signals. Then [`take`](Self::take) the [newly
-/// ended](Self::newly_ended) requests.
+/// To run a rank in another event loop, call [`try_wait_any`](Self::try_wait_any) until it gives
+/// `None`: once at the start, and again whenever its descriptor ([`AsFd`]) signals. To leave results
+/// for others to collect, call [`progress`](Self::progress) once instead, and tell them which
+/// requests have [newly ended](Self::newly_ended).
 impl Endpoint {
     /// Starts a [`send`](Self::send).
     #[inline]
@@ -79,7 +80,7 @@ impl Endpoint {
 
     /// The requests that have ended since this was last called, and have not been taken.
     pub fn newly_ended(&mut self) -> impl Iterator<Item = Request> + use<> {
-        Vec::from_iter(self.driver.machine.newly_ended()).into_iter()
+        self.driver.machine.newly_ended()
     }
 
     /// The result of a request that has ended. It makes no progress, and no system call.
@@ -93,6 +94,14 @@ impl Endpoint {
     pub fn try_wait(&mut self, request: Request) -> Result<Option<Done>, Error> {
         let has_ended = self.driver.run_until_ended(request, Some(Duration::ZERO))?;
         has_ended.then(|| self.wait(request, None)).transpose()
+    }
+
+    /// As [`wait_any`](Self::wait_any), doing only what needs no waiting. It makes progress even if
+    /// no request is under way. After `None`, the descriptor signals when there is more to do.
+    #[doc(alias = "MPI_Testany")]
+    pub fn try_wait_any(&mut self) -> Result<Option<Done>, Error> {
+        let ended = self.driver.run(Some(Duration::ZERO), |driver| driver.machine.take(None))?;
+        ended.map(outcome).transpose()
     }
 
     /// As [`probe`](Self::probe), doing only what needs no waiting.

@@ -41,6 +41,33 @@ fn a_whole_job_runs_on_signals_alone() {
 }
 
 #[test]
+fn a_loop_can_take_results_until_there_is_none() {
+    let mut ranks = pair(&Config::default());
+    let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).unwrap();
+    for (n, rank) in (0..).zip(&mut ranks) {
+        epoll.add(&*rank, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, n)).unwrap();
+        assert_eq!(rank.try_wait_any().unwrap(), None);
+    }
+    let messages = [0, 100, 10_000_000].map(|len| payload(len, 1));
+    messages.iter().for_each(|it| _ = ranks[0].start_send_shared(to(1, 1), it.clone()));
+    _ = ranks[1].start_receive_resized(Pattern::ANY, Vec::new());
+    let mut received = Vec::new();
+    while received.len() < messages.len() {
+        let mut event = [EpollEvent::empty()];
+        assert_eq!(epoll.wait(&mut event, 60_000_u16), Ok(1), "a signal was lost");
+        let rank = &mut ranks[event[0].data() as usize];
+        while let Some(done) = rank.try_wait_any().unwrap() {
+            if done.status.is_some() {
+                received.push(done.buf);
+                _ = rank.start_receive_resized(Pattern::ANY, Vec::new());
+            }
+        }
+    }
+    assert!(received == messages);
+    ranks.iter_mut().for_each(Endpoint::abort);
+}
+
+#[test]
 fn each_end_is_announced_once_in_whatever_order_results_are_taken() {
     let [mut rank, _peer] = connected(&Config::default());
     let sends = [0; 4].map(|_| rank.start_send(to(1, 1), vec![1; 1000]));

@@ -86,8 +86,8 @@ pub enum Step {
     Event(Event),
     /// This channel has output. On [`Channel::Control`] it is one datagram, for `write_to`.
     Write(Channel),
-    /// Start a TCP connection to this address, with `TCP_NODELAY`. If that fails, now or later,
-    /// call `failed`. Only a transmitter asks for this.
+    /// Start a TCP connection to this address, with `TCP_NODELAY`, as `accelwire_os::dial` does.
+    /// If that fails, now or later, call `failed`. Only a transmitter asks for this.
     Dial {
         /// Its name from now on.
         link: Link,

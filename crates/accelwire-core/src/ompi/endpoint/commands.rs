@@ -299,9 +299,9 @@ impl Endpoint {
     }
 
     /// The requests that have ended since this was last called, and have not been taken.
-    pub fn newly_ended(&mut self) -> impl Iterator<Item = Request> {
+    pub fn newly_ended(&mut self) -> impl Iterator<Item = Request> + use<> {
         self.mailbox.settle();
-        self.mailbox.requests.newly_ended()
+        Vec::from_iter(self.mailbox.requests.newly_ended()).into_iter()
     }
 
     /// Whether the event that ends `request` is ready to be taken.

@@ -21,7 +21,7 @@ pub enum Step {
     Write(Link),
     /// Start a TCP connection with `TCP_NODELAY` and keep-alive. If it fails, call
     /// [`failed`](super::Endpoint::failed). Its first output is offered at once, so treat a
-    /// socket that is still connecting as one that would block.
+    /// socket that is still connecting as one that would block, as that of `accelwire_os::dial` is.
     Dial {
         /// Its name from now on.
         link: Link,
