@@ -3,6 +3,7 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::any::{Any, TypeId, type_name};
+use core::marker::PhantomData;
 use core::{fmt, mem};
 
 use super::{Element, Plain};
@@ -29,6 +30,10 @@ trait Erased: Send + Sync {
     fn vec(&mut self) -> &mut dyn Any;
     fn duplicate(&self) -> AnyVec;
 
+    fn is_shared(&self) -> bool {
+        false
+    }
+
     fn pack(&mut self) {}
 
     fn unpack(&mut self, _written: usize) -> bool {
@@ -39,6 +44,9 @@ trait Erased: Send + Sync {
 /// Values that are their own bytes.
 #[derive(Clone)]
 struct InPlace<T>(Vec<T>);
+
+/// Plain values in memory that is not a `Vec`. What would change their number takes a copy first.
+struct Shared<T, O>(O, PhantomData<T>);
 
 /// Values with a packed copy, of which either may be the newer.
 #[derive(Clone)]
@@ -64,6 +72,27 @@ impl AnyVec {
         let mut packed = Packed { values, bytes: Vec::new(), newer: Newer::Values };
         packed.pack();
         Self(Box::new(packed))
+    }
+
+    /// Elements that need packing are copied.
+    pub(crate) fn shared<T: Element>(
+        owner: impl AsRef<[T]> + AsMut<[T]> + Send + Sync + 'static,
+    ) -> Self {
+        match T::plain() {
+            Some(_) => Self(Box::new(Shared(owner, PhantomData))),
+            None => Self::new(owner.as_ref().to_vec()),
+        }
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.0.is_shared()
+    }
+
+    /// Replaces shared memory with a copy.
+    pub(crate) fn detach(&mut self) {
+        if self.is_shared() {
+            *self = self.clone();
+        }
     }
 
     /// The error is `values` itself, if they are bytes.
@@ -103,6 +132,7 @@ impl AnyVec {
 
     /// Cuts it or adds zeros, if memory allows.
     pub(crate) fn resize(&mut self, count: usize) -> Option<()> {
+        self.detach();
         self.0.resize(count)
     }
 
@@ -187,6 +217,44 @@ impl<T: Element> Erased for InPlace<T> {
 
     fn duplicate(&self) -> AnyVec {
         AnyVec(Box::new(self.clone()))
+    }
+}
+
+impl<T: Element, O: AsRef<[T]> + AsMut<[T]> + Send + Sync + 'static> Erased for Shared<T, O> {
+    fn element(&self) -> ElementType {
+        ElementType::of::<T>()
+    }
+
+    fn len(&self) -> usize {
+        self.0.as_ref().len()
+    }
+
+    fn bytes(&self) -> &[u8] {
+        (InPlace::plain().bytes)(self.0.as_ref())
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        (InPlace::plain().bytes_mut)(self.0.as_mut())
+    }
+
+    fn set_len(&mut self, count: usize) -> bool {
+        count == self.len()
+    }
+
+    fn resize(&mut self, count: usize) -> Option<()> {
+        self.set_len(count).then_some(())
+    }
+
+    fn vec(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn duplicate(&self) -> AnyVec {
+        AnyVec::new(self.0.as_ref().to_vec())
+    }
+
+    fn is_shared(&self) -> bool {
+        true
     }
 }
 

@@ -1,5 +1,6 @@
 //! MPI's collectives and communicators, as typed blocking calls.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use accelwire_core::ompi::collective::{self, Buffer, Call, Element, Form, Op, Values};
@@ -7,6 +8,9 @@ use accelwire_core::ompi::endpoint::{self, Request};
 use accelwire_core::ompi::{Communicator, Context, Grid, Group, Rank};
 
 use super::{Done, Endpoint, Error};
+
+/// A shorter slice is copied sooner than it is lent.
+const MIN_LENT_BYTES: usize = 32 << 10;
 
 /// The collectives of one communicator, from [`Endpoint::world`] or [`Endpoint::on`].
 ///
@@ -124,6 +128,32 @@ impl Collectives<'_> {
         call(self.endpoint)
     }
 
+    #[inline]
+    fn begin<B: Buffer + ?Sized>(
+        &mut self,
+        form: Form<'_>,
+        buffer: &mut B,
+    ) -> ControlFlow<Result<Option<Communicator>, Error>, Request> {
+        let (Self { endpoint, communicator, timeout }, mut none) = (self, Vec::new());
+        // After a timeout a slice must be as it was, for the caller who abandons and starts anew.
+        if let Some(values) = buffer.as_one_run()
+            && size_of_val(values) >= MIN_LENT_BYTES
+            && timeout.is_none()
+        {
+            return ControlFlow::Break(endpoint.collective_in(*communicator, form, values));
+        }
+        let Endpoint { driver, spares, .. } = endpoint;
+        let max_bytes = spares.max_bytes;
+        let spare = if size_of_val(buffer) == 0 { &mut none } else { spares.of_type() };
+        let mut values = buffer.lend(spare);
+        if let Some(request) = driver.collective_now(*communicator, form, &mut values, *timeout) {
+            return ControlFlow::Continue(request);
+        }
+        buffer.restore(values, spare);
+        limit(spare, max_bytes);
+        ControlFlow::Break(Ok(None))
+    }
+
     fn wait(&mut self, request: Request) -> Result<Done, Error> {
         self.endpoint.wait_or_interrupt(request, self.timeout)
     }
@@ -131,10 +161,14 @@ impl Collectives<'_> {
     fn with_spare<T: Element, R>(&mut self, call: impl FnOnce(&mut Vec<T>) -> R) -> R {
         let (max_bytes, spare) = (self.endpoint.spares.max_bytes, self.endpoint.spares.of_type());
         let output = call(spare);
-        if size_of_val(&spare[..]) > max_bytes {
-            *spare = Vec::new();
-        }
+        limit(spare, max_bytes);
         output
+    }
+}
+
+fn limit<T>(spare: &mut Vec<T>, max_bytes: usize) {
+    if size_of_val(&spare[..]) > max_bytes {
+        *spare = Vec::new();
     }
 }
 
@@ -144,9 +178,11 @@ impl Spares {
     }
 
     fn of_type<T: Element>(&mut self) -> &mut Vec<T> {
-        if !self.vectors.iter_mut().any(|values| values.get_mut::<T>().is_some()) {
+        let at = self.vectors.iter_mut().position(|values| values.get_mut::<T>().is_some());
+        let at = at.unwrap_or_else(|| {
             self.vectors.push(Vec::<T>::new().into());
-        }
-        self.vectors.iter_mut().find_map(Values::get_mut).expect("there is one now")
+            self.vectors.len() - 1
+        });
+        self.vectors[at].get_mut().expect("it is of that type")
     }
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 use std::{io, mem};
 
 use accelwire_core::Time;
+use accelwire_core::ompi::collective::{Element, Form};
 use accelwire_core::ompi::endpoint::{Cause, Config, Endpoint, Event, Request, Status, Step};
-use accelwire_core::ompi::{Envelope, Pattern, Rank};
+use accelwire_core::ompi::{Communicator, Envelope, Pattern, Rank};
 use accelwire_os::{Clock, earliest};
 
 use super::long_wait::LongWait;
@@ -118,12 +119,29 @@ impl Driver {
         timeout: Option<Duration>,
     ) -> Option<Status> {
         self.may_go_straight().then_some(())?;
-        let mut looks =
-            if timeout == Some(Duration::ZERO) { 1 } else { self.sockets.brief_looks() };
-        self.machine.receive_now(pattern, into, || {
-            looks -= 1;
-            looks > 0
-        })
+        let mut glance = self.sockets.glance(timeout, self.is_one_host);
+        self.machine.receive_now(pattern, into, || glance.goes_on())
+    }
+
+    /// Runs a collective with no request, for as long as its messages come within a brief spin. If
+    /// it gives a request, the caller is to wait for that at once.
+    #[inline]
+    pub(super) fn collective_now<T: Element>(
+        &mut self,
+        on: Communicator,
+        form: Form<'_>,
+        values: &mut Vec<T>,
+        timeout: Option<Duration>,
+    ) -> Option<Request> {
+        if !self.may_go_straight() {
+            return Some(self.command().collective(on, form, mem::take(values).into()));
+        }
+        let mut glance = self.sockets.glance(timeout, self.is_one_host);
+        let request = self.machine.collective_now(on, form, values, || glance.goes_on())?;
+        if self.machine.stats().requests_awaited > 0 {
+            self.command();
+        }
+        Some(request)
     }
 
     #[inline]

@@ -1,16 +1,17 @@
-//! Blocking calls that send from and receive into the caller's slices, with no copy.
+//! Blocking calls that send from, receive into and work in the caller's slices, with no copy.
 //!
 //! The machine owns its buffers, so a slice is lent to it as a shared buffer and taken back before
 //! the call returns.
 
 #![expect(unsafe_code, reason = "the machine holds a slice for less than the slice's lifetime")]
 
+use std::mem;
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use accelwire_core::ompi::collective::{Buffer, Element, Strided};
+use accelwire_core::ompi::collective::{Buffer, Element, Form, Strided, Values};
 use accelwire_core::ompi::endpoint::{self, Request, Status};
-use accelwire_core::ompi::{Envelope, Pattern, RecvBuf, SendBuf};
+use accelwire_core::ompi::{Communicator, Envelope, Pattern, RecvBuf, SendBuf};
 
 use super::{Done, Endpoint, Error};
 
@@ -70,6 +71,28 @@ impl Endpoint {
         values.fill(&received);
         Ok(status)
     }
+
+    /// Runs a collective in `values` themselves, with no timeout.
+    pub(super) fn collective_in<T: Element>(
+        &mut self,
+        communicator: Communicator,
+        form: Form<'_>,
+        values: &mut [T],
+    ) -> Result<Option<Communicator>, Error> {
+        let mut loan = Loan::new(self, endpoint::Endpoint::release_shared);
+        let lent = Values::shared(Writable(NonNull::from(&mut *values)));
+        let request = loan.endpoint.driver.command().collective(communicator, form, lent);
+        let mut ended = loan.wait(request, None);
+        drop(loan);
+        // This takes the slice out of the result, or else the copy that has replaced it.
+        if let Ok(Done { values: result, .. }) | Err(Error::Collective { values: result, .. }) =
+            &mut ended
+            && let Some(copy) = mem::take(result).into_vec()
+        {
+            values.restore(copy, &mut Vec::new());
+        }
+        ended.map(|done| done.communicator)
+    }
 }
 
 /// Takes a slice back from the machine when the call ends, also by a panic. It is made before the
@@ -109,15 +132,15 @@ impl Drop for Loan<'_> {
 /// A `&[u8]` without its lifetime. It exists only during a [`Loan`].
 struct Readable(NonNull<[u8]>);
 
-/// A `&mut [u8]` without its lifetime. It exists only during a [`Loan`].
-struct Writable(NonNull<[u8]>);
+/// A `&mut [T]` without its lifetime. It exists only during the call that has a [`Loan`].
+struct Writable<T>(NonNull<[T]>);
 
 // SAFETY: it stands for a `&[u8]`, which is `Send`.
 unsafe impl Send for Readable {}
-// SAFETY: it stands for a `&mut [u8]`, which is `Send`.
-unsafe impl Send for Writable {}
-// SAFETY: a shared reference to it gives no access.
-unsafe impl Sync for Writable {}
+// SAFETY: it stands for a `&mut [T]`, which is `Send` if `T` is.
+unsafe impl<T: Send> Send for Writable<T> {}
+// SAFETY: a shared reference to it gives only a `&[T]`.
+unsafe impl<T: Sync> Sync for Writable<T> {}
 
 impl AsRef<[u8]> for Readable {
     fn as_ref(&self) -> &[u8] {
@@ -127,8 +150,15 @@ impl AsRef<[u8]> for Readable {
     }
 }
 
-impl AsMut<[u8]> for Writable {
-    fn as_mut(&mut self) -> &mut [u8] {
+impl<T> AsRef<[T]> for Writable<T> {
+    fn as_ref(&self) -> &[T] {
+        // SAFETY: as for `as_mut`.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<T> AsMut<[T]> for Writable<T> {
+    fn as_mut(&mut self) -> &mut [T] {
         // SAFETY: as for `Readable`, and that call does not touch the slice meanwhile.
         unsafe { self.0.as_mut() }
     }

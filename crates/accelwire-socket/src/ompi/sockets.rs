@@ -12,7 +12,7 @@ use accelwire_os::{Interest, Token, earliest};
 use accelwire_shm::{Doorbell, Host};
 
 use super::Config;
-use super::spin::Spin;
+use super::spin::{Glance, Spin};
 use crate::links::{LinkId, Links, Options};
 
 /// With no more links than this, a spin just tries to read: one system call sooner than polling.
@@ -113,9 +113,16 @@ impl Sockets {
         }
     }
 
+    /// For a call that waits with no request. It may yield only if nothing else can need us.
+    #[inline]
+    pub(super) fn glance(&mut self, timeout: Option<Duration>, is_one_host: bool) -> Glance<'_> {
+        let looks = if timeout == Some(Duration::ZERO) { 1 } else { self.brief_looks() };
+        self.spin.glance(looks, is_one_host && timeout.is_none())
+    }
+
     /// How often to look at shared memory alone. That is too short to be worth a clock or a backoff.
     #[inline]
-    pub(super) fn brief_looks(&self) -> u32 {
+    fn brief_looks(&self) -> u32 {
         match self.links.len() {
             _ if self.spin.yields() || self.spin.timeout.is_zero() => 1,
             0 => SHARED_LOOKS,

@@ -22,12 +22,50 @@ const YIELDS_WHILE_SHARED: u32 = 1024;
 /// Each long yield puts that off by only this many, since an interrupt makes a long one too.
 const YIELDS_PER_LONG_YIELD: u32 = 32;
 
+/// A wait with no request serves no other peer, so it yields for no longer than this.
+const LONGEST_GLANCE: Duration = Duration::from_micros(200);
+
 #[derive(Debug)]
 pub(super) struct Spin {
     pub timeout: Duration,
     clock: Clock,
     backoff: Backoff,
     yields_left: u32,
+}
+
+/// The part of a wait that needs no request.
+pub(super) struct Glance<'a> {
+    spin: &'a mut Spin,
+    looks: u32,
+    may_yield: bool,
+    /// Of its first yield.
+    start: Option<Time>,
+}
+
+impl Glance<'_> {
+    /// Whether to look once more.
+    #[inline]
+    pub(super) fn goes_on(&mut self) -> bool {
+        self.looks = self.looks.saturating_sub(1);
+        self.looks > 0 || (self.may_yield && self.spin.yields() && self.give_way())
+    }
+
+    fn give_way(&mut self) -> bool {
+        let Self { spin, start, .. } = self;
+        let before = spin.clock.now();
+        if start.is_none() && !spin.backoff.may_spin() {
+            return false;
+        }
+        let start = *start.get_or_insert(before);
+        if before.since(start) >= LONGEST_GLANCE.min(spin.timeout) {
+            return false;
+        }
+        let spent = spin.give_way(before).since(start);
+        if spent >= spin.timeout {
+            spin.ran_out(spent);
+        }
+        true
+    }
 }
 
 impl Spin {
@@ -39,6 +77,11 @@ impl Spin {
     #[inline]
     pub(super) fn yields(&self) -> bool {
         self.yields_left > 0
+    }
+
+    #[inline]
+    pub(super) fn glance(&mut self, looks: u32, may_yield: bool) -> Glance<'_> {
+        Glance { spin: self, looks, may_yield, start: None }
     }
 
     /// Calls `look` until it finds something, and says whether it did before it was time to sleep.

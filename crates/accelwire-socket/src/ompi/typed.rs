@@ -3,9 +3,10 @@
 /// Writes the methods of a `Collectives` type: `typed_collectives!(mut;)` as blocking calls, and
 /// `typed_collectives!(; async await #[doc = "…"])` as futures with that added to each one's docs.
 ///
-/// The types in the signatures must be in scope. It needs a field `communicator` and three methods:
+/// The types in the signatures must be in scope. It needs a field `communicator` and four methods:
 ///
 /// - `with(call)` lends the blocking [`Endpoint`](crate::ompi::Endpoint) to a closure.
+/// - `begin(form, buffer)` starts a call, and gives its request or else its result.
 /// - `wait(request)` gives the request's result, and interrupts it if it gives up.
 /// - `with_spare(call)` lends a closure a `Vec` through which slices and numbers are copied.
 #[macro_export]
@@ -294,10 +295,10 @@ macro_rules! typed_collectives {
             call: impl Into<Form<'c>>,
             buffer: &mut B,
         ) -> Result<Option<Communicator>, Error> {
-            let communicator = self.communicator;
-            let values = self.with_spare(|spare| buffer.lend(spare)).into();
-            let request = self.with(|rank| rank.start_collective(communicator, call, values));
-            self.finish(request, buffer)$(.$await)?
+            match self.begin(call.into(), buffer) {
+                ControlFlow::Continue(request) => self.finish(request, buffer)$(.$await)?,
+                ControlFlow::Break(result) => result,
+            }
         }
 
         $($async)? fn finish<B: Buffer + ?Sized>(

@@ -1,5 +1,7 @@
 //! MPI's collectives and communicators, as typed `async` calls.
 
+use std::ops::ControlFlow;
+
 use accelwire_core::ompi::collective::{self, Buffer, Call, Element, Form, Op, Values};
 use accelwire_core::ompi::endpoint::Request;
 use accelwire_core::ompi::{Communicator, Context, Grid, Group, Rank};
@@ -71,6 +73,17 @@ communicator refuses the next call until you [`resume`](Self::resume) or [`aband
 
     fn with<T>(&self, call: impl FnOnce(&mut blocking::Endpoint) -> T) -> T {
         self.endpoint.handle.access(|r| call(r.command()))
+    }
+
+    fn begin<B: Buffer + ?Sized>(
+        &self,
+        form: Form<'_>,
+        buffer: &mut B,
+    ) -> ControlFlow<Result<Option<Communicator>, Error>, Request> {
+        let values = buffer.lend(&mut Vec::new()).into();
+        ControlFlow::Continue(
+            self.with(|rank| rank.start_collective(self.communicator, form, values)),
+        )
     }
 
     fn wait(&self, request: Request) -> Pending {

@@ -10,13 +10,19 @@ use crate::SendBuf;
 /// or [`Strided`] parts of a slice.
 ///
 /// An endpoint owns the values while it works. A `Vec` is moved there and back, which costs nothing.
-/// The others are copied both ways, through a spare vector that the endpoint keeps.
+/// The others are copied both ways, through a spare vector that the endpoint keeps. A blocking call
+/// with no timeout works in a long slice itself.
 pub trait Buffer {
     /// The type of each value.
     type Element: Element;
 
     /// The runs of memory that hold its values, in order.
     fn runs(&mut self) -> impl Iterator<Item = &mut [Self::Element]>;
+
+    /// All its values, if they lie side by side and [`lend`](Self::lend) would copy them.
+    fn as_one_run(&mut self) -> Option<&mut [Self::Element]> {
+        None
+    }
 
     /// Gives its values, in the memory of `spare` if it has to copy them.
     fn lend(&mut self, spare: &mut Vec<Self::Element>) -> Vec<Self::Element> {
@@ -142,6 +148,10 @@ impl<T: Element> Buffer for [T] {
     fn runs(&mut self) -> impl Iterator<Item = &mut [T]> {
         iter::once(self)
     }
+
+    fn as_one_run(&mut self) -> Option<&mut [T]> {
+        Some(self)
+    }
 }
 
 impl<T: Element, const N: usize> Buffer for [T; N] {
@@ -149,6 +159,10 @@ impl<T: Element, const N: usize> Buffer for [T; N] {
 
     fn runs(&mut self) -> impl Iterator<Item = &mut [T]> {
         iter::once(&mut self[..])
+    }
+
+    fn as_one_run(&mut self) -> Option<&mut [T]> {
+        Some(self)
     }
 }
 

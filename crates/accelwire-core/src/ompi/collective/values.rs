@@ -49,6 +49,14 @@ macro_rules! with_vec {
 }
 
 impl Values {
+    /// Memory that you can reach by other means, in which a collective works with no copy.
+    ///
+    /// It has the result, unless the call's values come back as a vector. They do if their number
+    /// changes or they need packing, and may after a failure.
+    pub fn shared<T: Element>(owner: impl AsRef<[T]> + AsMut<[T]> + Send + Sync + 'static) -> Self {
+        Self::from_any(AnyVec::shared(owner))
+    }
+
     /// The vector, if its elements are `T`s, as they were when it was put in.
     pub fn into_vec<T: 'static>(mut self) -> Option<Vec<T>> {
         self.get_mut().map(mem::take)
@@ -72,6 +80,17 @@ impl Values {
 
     pub(in crate::ompi) fn from_any(values: AnyVec) -> Self {
         Self(Typed::Any(values))
+    }
+
+    pub(in crate::ompi) fn is_shared(&self) -> bool {
+        matches!(&self.0, Typed::Any(any) if any.is_shared())
+    }
+
+    /// Replaces shared memory with a copy.
+    pub(in crate::ompi) fn detach(&mut self) {
+        if let Typed::Any(any) = &mut self.0 {
+            any.detach();
+        }
     }
 
     /// Its elements as they travel, between [`pack`](Self::pack) and [`unpack`](Self::unpack).

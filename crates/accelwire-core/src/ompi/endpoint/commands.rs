@@ -138,13 +138,18 @@ impl Endpoint {
         true
     }
 
-    /// Drops the shared buffer of an unfinished send now. The send goes on from a copy.
+    /// Drops the shared buffer of a send or a collective now. It goes on, or ends, with a copy.
     pub fn release_shared(&mut self, request: Request) {
-        if let Some(&Work::Sending(rank, handle)) =
-            self.mailbox.requests.get(request).map(|e| &e.work)
-            && let Some(peer) = self.peers.get_mut(rank)
-        {
-            peer.outgoing.detach(handle);
+        if self.mailbox.requests.get(request).is_none() {
+            return;
+        }
+        match self.mailbox.requests.entry(request.slot).work {
+            Work::Sending(rank, handle) => {
+                self.peers.get_mut(rank).into_iter().for_each(|peer| peer.outgoing.detach(handle));
+            }
+            Work::Collective(slot) => self.detach_collective(slot),
+            Work::Collected(Collected { ref mut values, .. }) => values.detach(),
+            _ => {}
         }
     }
 

@@ -197,6 +197,18 @@ impl Plan {
         self.result_len
     }
 
+    /// Moves each receive to just before its wait. Nothing touches its region until then.
+    pub(in crate::ompi) fn put_receives_last(&mut self) {
+        for actions in self.actions.split_mut(|action| *action == Action::Wait) {
+            actions.sort_by_key(|action| matches!(action, Action::Receive { .. }));
+        }
+    }
+
+    pub(in crate::ompi) fn copy_from(&mut self, other: &Self) {
+        self.actions.clone_from(&other.actions);
+        (self.area_lens, self.result_len) = (other.area_lens, other.result_len);
+    }
+
     /// It changes `han` only if it succeeds, which takes `make_room` to succeed too.
     pub(in crate::ompi) fn build(
         &mut self,

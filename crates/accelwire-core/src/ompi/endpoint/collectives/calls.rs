@@ -121,12 +121,24 @@ impl Endpoint {
                     self.mailbox.collectives.started(loan, request);
                 }
                 Command::Cancel(request) => _ = self.cancel(request),
+                Command::Detach(slot) => self.detach_collective(slot),
                 Command::RestartContext(context) => {
                     self.peers.restart_context(context, &mut self.links, &mut self.mailbox);
                 }
                 Command::End(slot, collected) => self.mailbox.collected(slot, collected),
             }
         }
+    }
+
+    /// Has a run go on from a copy of its values, if they are shared.
+    #[cold]
+    pub(in crate::ompi::endpoint) fn detach_collective(&mut self, slot: u32) {
+        let transfers = &self.mailbox.collectives.runs[slot as usize].transfers;
+        // A peer may have been offered the old address.
+        for request in Vec::from_iter(transfers.iter().filter_map(|transfer| transfer.request)) {
+            self.release_shared(request);
+        }
+        self.mailbox.collectives.runs[slot as usize].callers_task().values.detach();
     }
 
     /// Reports new strays if it is time to, and says whether it was.

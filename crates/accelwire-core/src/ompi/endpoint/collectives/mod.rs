@@ -3,8 +3,10 @@
 //! This part owns the communicators and each collective's memory, which it *lends* to the transfers.
 //! It calls nothing else in the endpoint: it gives [`Command`]s, and is told when a transfer ends.
 
+mod areas;
 mod calls;
 mod run;
+mod straight;
 mod strays;
 
 use alloc::boxed::Box;
@@ -13,6 +15,7 @@ use alloc::vec::Vec;
 use core::mem;
 
 use self::run::{Phase, Progress, Run, Transfer};
+use self::straight::KeptPlans;
 pub use self::strays::Stray;
 use self::strays::StrayWatch;
 use super::requests::{Slot, Work};
@@ -27,6 +30,7 @@ pub(super) struct Collectives {
     config: Config,
     runs: Vec<Run>,
     unused: Vec<u32>,
+    kept: KeptPlans,
     /// The slots of the runs that may be able to go on.
     woken: VecDeque<u32>,
     /// The collectives whose wait was cut short, oldest first. Each blocks its communicator.
@@ -52,9 +56,18 @@ pub(super) struct Loan {
 
 /// What a collective needs from the endpoint. Ranks in envelopes are the world's.
 enum Command {
-    Send { to: Envelope, source: Rank, loan: Loan },
-    Receive { from: Envelope, loan: Loan },
+    Send {
+        to: Envelope,
+        source: Rank,
+        loan: Loan,
+    },
+    Receive {
+        from: Envelope,
+        loan: Loan,
+    },
     Cancel(Request),
+    /// The run in that slot must go on without the memory that its caller has shared.
+    Detach(u32),
     RestartContext(Context),
     End(Slot, Collected),
 }
@@ -74,6 +87,7 @@ impl Collectives {
             config: config.clone(),
             runs: Vec::new(),
             unused: Vec::new(),
+            kept: KeptPlans::default(),
             woken: VecDeque::new(),
             interrupted: Vec::new(),
         }
@@ -126,7 +140,7 @@ impl Collectives {
     pub(super) fn bytes_mut(&mut self, loan: Loan) -> &mut [u8] {
         let run = &mut self.runs[loan.slot as usize];
         let region = run.transfers[loan.transfer as usize].region;
-        &mut run.area_mut(region.area)[region.range()]
+        run.areas().region(region)
     }
 
     /// `result` has the length of the message.
@@ -156,14 +170,18 @@ impl Collectives {
 
     /// Queues a collective and gives its slot. If it is refused, it leaves `values` as they were.
     fn start(&mut self, start: Start<'_>, values: &mut Values) -> Result<u32, Error> {
-        let slot = self.unused.pop().unwrap_or_else(|| {
-            self.runs.push(Run::new());
-            self.runs.len() as u32 - 1
-        });
+        let slot = self.vacant_run();
         mem::swap(&mut self.runs[slot as usize].task.values, values);
         self.fill(slot, start).map(|()| slot).inspect_err(|_| {
             *values = self.runs[slot as usize].take_values();
             self.release(slot);
+        })
+    }
+
+    fn vacant_run(&mut self) -> u32 {
+        self.unused.pop().unwrap_or_else(|| {
+            self.runs.push(Run::new());
+            self.runs.len() as u32 - 1
         })
     }
 
@@ -185,6 +203,11 @@ impl Collectives {
         if matches!(form.call, Call::Split { .. } | Call::SplitByHost { .. }) {
             self.plan_agreement(slot)?;
         }
+        self.queue(slot);
+        Ok(())
+    }
+
+    fn queue(&mut self, slot: u32) {
         let run = &mut self.runs[slot as usize];
         let (context, entry) = (run.context, self.communicators.entry(run.context));
         run.phase = Phase::Queued;
@@ -195,7 +218,6 @@ impl Collectives {
         entry.queue.push_back(slot);
         self.strays.note_collective();
         self.run_next(context);
-        Ok(())
     }
 
     /// Begins a communicator's collectives, up to its first blocking one.
@@ -330,6 +352,8 @@ impl Collectives {
         let mut receives = run.transfers.iter_mut().filter(|transfer| !transfer.is_send);
         if let Some(request) = receives.find_map(|transfer| transfer.request.take()) {
             return Command::Cancel(request);
+        } else if run.unfinished > 0 && run.callers_task().values.is_shared() {
+            return Command::Detach(slot);
         }
         let error = run.failure.take().expect("it has failed");
         let broken = || Error::Broken { kind: run.kind, cause: Box::new(error.clone()) };

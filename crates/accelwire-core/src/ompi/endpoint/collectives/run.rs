@@ -4,13 +4,14 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::mem;
 
+use super::areas::Areas;
 use crate::ompi::collective::{
-    Action, Area, Caller, Combiner, Config, Error, Form, Kind, Layer, Op, Plan, Region, Values,
+    Action, Area, Caller, Combiner, Config, Error, Form, Kind, Layer, Plan, Region, Values,
 };
 use crate::ompi::communicator::{Agreement, Communicators, Entry};
 use crate::ompi::endpoint::requests::Slot;
 use crate::ompi::endpoint::{self, Cause, Request};
-use crate::ompi::{Context, Envelope, Rank, Tag};
+use crate::ompi::{Communicator, Context, Envelope, Rank, Tag};
 
 /// It is used again for later collectives, so that they need not allocate.
 pub(super) struct Run {
@@ -136,14 +137,37 @@ impl Run {
         })
     }
 
+    /// Goes on with a blocking call's plan, of which the first actions have been `done`.
+    pub(super) fn take_over(
+        &mut self,
+        on: Communicator,
+        (plan, done): (&Plan, usize),
+        combiner: Option<Combiner>,
+        values: Values,
+        scratch: &[u8],
+    ) {
+        let task = &mut self.task;
+        task.plan.copy_from(plan);
+        (task.on, task.next_action) = (on.context().id().into(), done);
+        (task.combiner, task.values) = (combiner, values);
+        (self.context, self.is_non_blocking) = (task.on, false);
+        self.has_sent = plan.actions()[..done].iter().any(|a| matches!(a, Action::Send { .. }));
+        let len = plan.area_len(Area::Scratch);
+        self.scratch.resize(self.scratch.len().max(len), 0);
+        self.scratch[..len].copy_from_slice(&scratch[..len]);
+    }
+
     /// The values to give back. They are a copy if transfers still use them.
     pub(super) fn take_values(&mut self) -> Values {
-        let task = self.suspended.as_mut().map_or(&mut self.task, |suspended| &mut suspended.0);
         match self.untouched.take() {
             Some(untouched) => untouched,
-            None if self.unfinished > 0 => task.values.clone(),
-            None => mem::take(&mut task.values),
+            None if self.unfinished > 0 => self.callers_task().values.clone(),
+            None => mem::take(&mut self.callers_task().values),
         }
+    }
+
+    pub(super) fn callers_task(&mut self) -> &mut Task {
+        self.suspended.as_mut().map_or(&mut self.task, |suspended| &mut suspended.0)
     }
 
     /// Forgets its collective, and keeps up to `max_scratch_bytes` of scratch area for the next.
@@ -189,22 +213,13 @@ impl Run {
                     return Progress::Transfer;
                 }
                 Action::Wait => self.transfers.clear(),
-                Action::Copy { from, into } if from.area == into.area => {
-                    self.area_mut(from.area).copy_within(from.range(), into.offset);
-                }
-                Action::Copy { from, into } => {
-                    let (from, into) = self.disjoint(from, into);
-                    into.copy_from_slice(from);
-                }
+                Action::Copy { from, into } => self.areas().copy(from, into),
                 Action::Combine { from, into, swapped } => {
-                    let is_setup = into.area == Area::Setup;
-                    let combiner =
-                        if is_setup { Op::Max.combiner::<i32>(false) } else { self.task.combiner };
-                    let (from, into) = self.disjoint(from, into);
-                    combiner.expect("it is a reduction").combine(from, into, swapped);
+                    let combiner = self.task.combiner;
+                    self.areas().combine(combiner, from, into, swapped);
                 }
                 Action::Store { value, into } => {
-                    self.area_mut(into.area)[into.range()].copy_from_slice(&value.to_ne_bytes());
+                    self.areas().region(into).copy_from_slice(&value.to_ne_bytes());
                 }
                 Action::TakeTag { layer } => {
                     let carrier = table.entry(self.task.on).carrier(layer);
@@ -271,24 +286,8 @@ impl Run {
     }
 
     #[inline]
-    pub(super) fn area_mut(&mut self, area: Area) -> &mut [u8] {
-        match area {
-            Area::Values => self.task.values.as_bytes_mut(),
-            Area::Scratch => &mut self.scratch,
-            Area::Setup => &mut self.setup,
-        }
-    }
-
-    fn disjoint(&mut self, from: Region, into: Region) -> (&[u8], &mut [u8]) {
-        if from.area == into.area {
-            let regions = self.area_mut(from.area).get_disjoint_mut([from.range(), into.range()]);
-            let [from, into] = regions.expect("a plan combines only regions that do not overlap");
-            return (from, into);
-        }
-        let mut areas = [self.task.values.as_bytes_mut(), &mut self.scratch, &mut self.setup];
-        let [source, target] =
-            [from, into].map(|region| mem::take(&mut areas[region.area as usize]));
-        (&source[from.range()], &mut target[into.range()])
+    pub(super) fn areas(&mut self) -> Areas<'_> {
+        Areas([self.task.values.as_bytes_mut(), &mut self.scratch, &mut self.setup])
     }
 }
 

@@ -146,10 +146,13 @@ impl Mailbox {
     /// The message that a receive would get now.
     #[inline]
     pub(super) fn probe(&mut self, pattern: Pattern) -> Option<Status> {
-        let holds_any = self.matcher.has_messages()
-            || !self.returned.is_empty()
-            || self.unexpected.has_pauses();
-        if holds_any { self.search(pattern) } else { None }
+        if self.holds_messages() { self.search(pattern) } else { None }
+    }
+
+    /// Whether any message waits for its receive.
+    #[inline]
+    pub(super) fn holds_messages(&self) -> bool {
+        self.matcher.has_messages() || !self.returned.is_empty() || self.unexpected.has_pauses()
     }
 
     fn search(&mut self, pattern: Pattern) -> Option<Status> {

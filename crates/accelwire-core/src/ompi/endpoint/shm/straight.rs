@@ -7,6 +7,13 @@ use crate::ompi::endpoint::{Endpoint, Stats, Status};
 use crate::ompi::wire::ob1::{self, MATCH};
 use crate::ompi::{Envelope, Pattern, Rank, Tag};
 
+/// How long a message may be, beside the room for it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::ompi::endpoint) enum Length {
+    AtMost,
+    Exact,
+}
+
 impl Endpoint {
     /// Sends `bytes` if that takes no waiting and no `poll`, and says whether it did. That is so for
     /// an eager message through shared memory, if there is room and no other is queued.
@@ -18,11 +25,7 @@ impl Endpoint {
         };
         let (to, source) = translated.unwrap_or((to, self.name.rank));
         let peer = self.peers.get_mut(to.rank).filter(|_| !self.is_closing);
-        let is_sent = peer.is_some_and(|peer| peer.write_now(to, source, bytes, shared));
-        if is_sent {
-            self.sent_straight(bytes.len());
-        }
-        is_sent
+        peer.is_some_and(|peer| shared.give(peer, to, source, bytes, &mut self.mailbox.stats))
     }
 
     /// Receives into the front of `into` if that takes no `poll`. That is so when no request is
@@ -43,9 +46,8 @@ impl Endpoint {
         if self.is_closing || mailbox.requests.any_under_way() || mailbox.probe(pattern).is_some() {
             return None;
         }
-        let (tag, len) =
-            shared.take(peers.get_mut(pattern.source?)?, pattern, into, keep_looking)?;
-        count_received(&mut mailbox.stats, len);
+        let (peer, into) = (peers.get_mut(pattern.source?)?, (into, Length::AtMost));
+        let (tag, len) = shared.take(peer, pattern, into, &mut mailbox.stats, keep_looking)?;
         Some(Status::unnumbered(Envelope { context, rank, tag }, len))
     }
 
@@ -61,9 +63,9 @@ impl Endpoint {
             return false;
         };
         let (peer, bytes) = (self.peers.get_mut(to.rank), self.mailbox.collectives.bytes(loan));
-        let is_sent = peer.is_some_and(|peer| peer.write_now(to, source, bytes, shared));
+        let stats = &mut self.mailbox.stats;
+        let is_sent = peer.is_some_and(|peer| shared.give(peer, to, source, bytes, stats));
         if is_sent {
-            self.sent_straight(loan.len);
             self.mailbox.collectives.end_transfer(loan, Ok(loan.len as u64));
         }
         is_sent
@@ -82,38 +84,42 @@ impl Endpoint {
         {
             return None;
         }
-        let (_, len) =
-            shared.take(peer, from.into(), mailbox.collectives.bytes_mut(loan), || false)?;
-        count_received(&mut mailbox.stats, len);
+        let into = (mailbox.collectives.bytes_mut(loan), Length::Exact);
+        let (_, len) = shared.take(peer, from.into(), into, &mut mailbox.stats, || false)?;
         mailbox.collectives.end_transfer(loan, Ok(len));
         Some(())
     }
-
-    #[inline]
-    fn sent_straight(&mut self, len: usize) {
-        if let Some(shared) = &mut self.links.shared {
-            shared.transport.ring();
-        }
-        self.mailbox.stats.messages_sent += 1;
-        self.mailbox.stats.bytes_sent += len as u64;
-    }
-}
-
-#[inline]
-fn count_received(stats: &mut Stats, len: u64) {
-    stats.messages_received += 1;
-    stats.bytes_received += len;
 }
 
 impl Shared {
+    /// Writes an eager message if nothing is ahead of it and there is room, and says whether it did.
+    #[inline(always)]
+    pub(in crate::ompi::endpoint) fn give(
+        &mut self,
+        peer: &mut Peer,
+        to: Envelope,
+        source: Rank,
+        bytes: &[u8],
+        stats: &mut Stats,
+    ) -> bool {
+        let is_sent = peer.write_now(to, source, bytes, self);
+        if is_sent {
+            self.transport.ring();
+            stats.messages_sent += 1;
+            stats.bytes_sent += bytes.len() as u64;
+        }
+        is_sent
+    }
+
     /// Takes the next thing from `peer`, which `pattern` names, if that is an eager message that
     /// fits both `pattern` and `into`. It gives the tag and the length.
     #[inline(always)]
-    fn take(
+    pub(in crate::ompi::endpoint) fn take(
         &mut self,
         peer: &mut Peer,
         pattern: Pattern,
-        into: &mut [u8],
+        (into, length): (&mut [u8], Length),
+        stats: &mut Stats,
         mut keep_looking: impl FnMut() -> bool,
     ) -> Option<(Tag, u64)> {
         let from = peer.local.filter(|&from| self.locals[from as usize].reading.is_none())?;
@@ -127,7 +133,9 @@ impl Shared {
             }
         };
         let (mut head, head_len) = ([0; 16], self.layout.match_len());
-        let into = into.get_mut(..(incoming.len as usize).checked_sub(head_len)?)?;
+        let len = (incoming.len as usize).checked_sub(head_len)?;
+        (length == Length::AtMost || len == into.len()).then_some(())?;
+        let into = into.get_mut(..len)?;
         transport.memory().read(incoming.body, &mut head[..head_len]);
         let (header, _) = ob1::split_match(&head, self.layout)?;
         let envelope = Envelope { context: header.context, rank, tag: header.tag };
@@ -135,10 +143,14 @@ impl Shared {
             return None;
         }
         peer.pass(header);
-        transport.memory().read(incoming.body.plus(head_len as u32), into);
+        if len > 0 {
+            transport.memory().read(incoming.body.plus(head_len as u32), into);
+        }
         transport.release(incoming);
         transport.ring();
         self.was_active = true;
-        Some((header.tag, into.len() as u64))
+        stats.messages_received += 1;
+        stats.bytes_received += len as u64;
+        Some((header.tag, len as u64))
     }
 }
