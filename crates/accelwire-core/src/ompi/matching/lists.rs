@@ -98,8 +98,22 @@ impl<T, const N: usize> Lists<T, N> {
     /// Adds an entry at the end of each of the lists, and gives its slot.
     #[inline(always)]
     pub(super) fn push(&mut self, keys: [Option<Key>; N], value: T) -> u32 {
+        let slot = self.add(value);
+        self.link(slot, keys);
+        slot
+    }
+
+    /// Adds an entry that is in no list yet, and gives its slot.
+    #[inline(always)]
+    pub(super) fn add(&mut self, value: T) -> u32 {
         let slot = u32::try_from(self.nodes.vacant_key()).expect("fewer than 2^32 entries");
         self.nodes.insert(Node { rings: [Neighbours { previous: slot, next: slot }; N], value });
+        slot
+    }
+
+    /// Puts such an entry at the end of each of the lists.
+    #[inline(always)]
+    pub(super) fn link(&mut self, slot: u32, keys: [Option<Key>; N]) {
         for (ring, key) in keys.into_iter().enumerate() {
             let Some(key) = key else { continue };
             let head = *self.heads.entry(key).or_insert(slot);
@@ -107,10 +121,9 @@ impl<T, const N: usize> Lists<T, N> {
             self.neighbours(tail, ring).next = slot;
             *self.neighbours(slot, ring) = Neighbours { previous: tail, next: head };
         }
-        slot
     }
 
-    /// Removes an entry, given the keys that it was pushed with.
+    /// Removes an entry, given the keys of the lists that it is in.
     #[inline(always)]
     pub(super) fn remove(&mut self, slot: u32, keys: [Option<Key>; N]) -> T {
         for (ring, key) in keys.into_iter().enumerate() {

@@ -24,6 +24,7 @@
 
 mod lists;
 
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::fmt;
 
@@ -34,6 +35,9 @@ use super::{Context, Envelope, Pattern};
 pub struct Matcher<R, M> {
     /// Each receive is in the one list of its own pattern.
     receives: Lists<Receive<R>, 1>,
+    /// Except the newest, oldest first: while messages come in the order of their receives, those
+    /// need no list.
+    unlisted: VecDeque<u32>,
     /// Each message is in the list of every pattern that it fits.
     messages: Lists<(Envelope, M), SHAPES>,
     /// Most programs use few shapes, and a message need not look at the others.
@@ -62,6 +66,7 @@ impl<R, M> Matcher<R, M> {
     pub fn new(hash_key: u64) -> Self {
         Self {
             receives: Lists::new(hash_key),
+            unlisted: VecDeque::new(),
             messages: Lists::new(hash_key),
             receives_by_shape: [0; SHAPES],
             posted: 0,
@@ -71,6 +76,22 @@ impl<R, M> Matcher<R, M> {
     /// Removes the earliest-posted receive that an arriving message fits.
     #[inline]
     pub fn match_message(&mut self, envelope: Envelope) -> Option<R> {
+        if self.receives.len() > self.unlisted.len()
+            && let Some(receive) = self.match_listed(envelope)
+        {
+            return Some(receive);
+        }
+        let slot = *self.unlisted.front()?;
+        let key = self.receives.get(slot)?.key;
+        if Key::fitting(envelope, key.shape()) == Some(key) {
+            self.unlisted.pop_front();
+            return Some(self.receives.remove(slot, [None]).value);
+        }
+        self.list_receives();
+        self.match_listed(envelope)
+    }
+
+    fn match_listed(&mut self, envelope: Envelope) -> Option<R> {
         let mut earliest: Option<(u32, &Receive<R>)> = None;
         for shape in 0..SHAPES {
             if self.receives_by_shape[shape] > 0
@@ -102,8 +123,8 @@ impl<R, M> Matcher<R, M> {
     pub fn queue_receive(&mut self, pattern: Pattern, receive: R) -> Posted {
         let (key, number) = (Key::from(pattern), self.posted);
         self.posted += 1;
-        self.receives_by_shape[key.shape()] += 1;
-        let slot = self.receives.push([Some(key)], Receive { key, number, value: receive });
+        let slot = self.receives.add(Receive { key, number, value: receive });
+        self.unlisted.push_back(slot);
         Posted { slot, number }
     }
 
@@ -115,6 +136,7 @@ impl<R, M> Matcher<R, M> {
 
     /// Removes a receive, unless it has been matched or cancelled.
     pub fn cancel(&mut self, posted: Posted) -> Option<R> {
+        self.list_receives();
         let receive = self.receives.get(posted.slot).filter(|r| r.number == posted.number)?;
         Some(self.remove_receive(posted.slot, receive.key))
     }
@@ -149,6 +171,14 @@ impl<R, M> Matcher<R, M> {
     /// The envelopes of the queued messages, in no particular order.
     pub(super) fn envelopes(&self) -> impl Iterator<Item = Envelope> {
         self.messages.iter().map(|(_, (envelope, _))| *envelope)
+    }
+
+    fn list_receives(&mut self) {
+        while let Some(slot) = self.unlisted.pop_front() {
+            let key = self.receives.get(slot).expect("it is queued").key;
+            self.receives_by_shape[key.shape()] += 1;
+            self.receives.link(slot, [Some(key)]);
+        }
     }
 
     #[inline]

@@ -4,6 +4,7 @@
 mod incoming;
 mod results;
 mod returned;
+mod waiting;
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
@@ -13,6 +14,7 @@ use slab::Slab;
 use self::incoming::Incoming;
 use self::results::Untold;
 use self::returned::Returned;
+use self::waiting::Waiting;
 use super::buffers::{Payload, Target};
 use super::collectives::{Collectives, Loan};
 use super::event::MatchOrder;
@@ -21,7 +23,6 @@ use super::unexpected::{Held, Unexpected};
 use super::{Config, Error, Event, Link, Rejection, Request, Stage, Stats, Status};
 use crate::ompi::matching::Matcher;
 use crate::ompi::{Envelope, Pattern, Rank};
-use crate::support::{KeyedMap, keyed_map};
 
 pub(super) struct Mailbox {
     pub requests: Requests,
@@ -34,9 +35,7 @@ pub(super) struct Mailbox {
     /// The news that ends no request.
     events: VecDeque<Event>,
     probes: Matcher<Slot, ()>,
-    /// The posted receives and probes for each source, so that its end need not search for them.
-    waiting_on: KeyedMap<Rank, Vec<Slot>>,
-    waiting_on_any: Vec<Slot>,
+    waiting: Waiting,
     incoming: Slab<Incoming>,
     returned: Returned,
     untold: Untold,
@@ -55,8 +54,7 @@ impl Mailbox {
             keeps_results: false,
             events: VecDeque::new(),
             probes: Matcher::new(hash_key),
-            waiting_on: keyed_map(hash_key),
-            waiting_on_any: Vec::new(),
+            waiting: Waiting::new(hash_key),
             incoming: Slab::new(),
             returned: Returned::default(),
             untold: Untold::new(config.max_interrupted_sends),
@@ -125,22 +123,19 @@ impl Mailbox {
             Target::Probe => self.probes.queue_receive(receive.pattern, slot),
             _ => self.matcher.queue_receive(receive.pattern, slot),
         };
-        let list = match receive.pattern.source {
-            Some(source) => self.waiting_on.entry(source).or_default(),
-            None => &mut self.waiting_on_any,
-        };
+        let list = self.waiting.list(receive.pattern.source);
         receive.state = State::Posted(posted, list.len() as u32);
         list.push(slot);
     }
 
     /// Whether a posted receive or probe could take a message from `rank`.
     pub(super) fn awaits(&self, rank: Rank) -> bool {
-        !self.waiting_on_any.is_empty() || self.waiting_on.get(&rank).is_some_and(|l| !l.is_empty())
+        !(self.waiting.on_any_source().is_empty() && self.waiting.on(rank).is_empty())
     }
 
     /// The ranks that posted receives and probes name, in no order.
     pub(super) fn awaited_senders(&self) -> impl Iterator<Item = Rank> {
-        self.waiting_on.iter().filter(|(_, list)| !list.is_empty()).map(|(&rank, _)| rank)
+        self.waiting.sources()
     }
 
     /// The message that a receive would get now.
@@ -196,10 +191,10 @@ impl Mailbox {
     /// Fails every receive that waits on `peer`.
     pub(super) fn fail_waiting_on(&mut self, peer: Rank, error: Error) {
         self.settle();
-        let mut slots = self.waiting_on.get(&peer).cloned().unwrap_or_default();
+        let mut slots = self.waiting.on(peer).to_vec();
         slots.extend(self.drop_incoming(peer));
         self.fail_each(slots, error);
-        self.waiting_on.remove(&peer);
+        self.waiting.forget(peer);
     }
 
     /// Gives a receive its last state. That of a collective's ends its transfer.
@@ -257,10 +252,7 @@ impl Mailbox {
 
     #[inline(always)]
     fn unlist(&mut self, source: Option<Rank>, at: u32) {
-        let list = match source {
-            Some(source) => self.waiting_on.get_mut(&source).expect("it was listed"),
-            None => &mut self.waiting_on_any,
-        };
+        let list = self.waiting.list(source);
         list.swap_remove(at as usize);
         if let Some(&moved) = list.get(at as usize)
             && let State::Posted(_, place) = &mut self.requests.receive(moved).state
