@@ -33,6 +33,34 @@ fn jobs_on_threads_run_as_often_as_you_like() {
 }
 
 #[test]
+fn a_long_slice_gets_the_bits_that_a_vector_does_and_short_calls_stay_in_step() {
+    for size in 2..=4 {
+        let results = ompi::run_on_threads(size, |rank| {
+            let me = rank.rank().0;
+            let mut vector = Vec::from_iter((0..70_001).map(|n| 1.0 / f64::from(n + me + 3)));
+            let mut slice = vector.clone();
+            rank.world().allreduce(&mut vector, Op::Sum)?;
+            rank.world().allreduce(&mut slice[..], Op::Sum)?;
+            assert!(slice == vector);
+            // This call makes more values than the slice has, so it gets the first rank's.
+            let mut ours = vec![me; 10_000];
+            rank.world().run(ompi::collective::Call::Allgather, &mut ours[..])?;
+            assert!(ours == [0; 10_000]);
+            for round in 0..300 {
+                let (mut total, mut all) = (round + me, vec![round + me]);
+                rank.world().allreduce(&mut total, Op::Sum)?;
+                rank.world().allgather(&mut all)?;
+                assert_eq!(total, all.iter().sum::<u32>());
+                assert_eq!(all, Vec::from_iter(round..round + rank.size()));
+            }
+            Ok(slice[0])
+        });
+        let expected: f64 = (0..size).map(|me| 1.0 / f64::from(me + 3)).sum();
+        assert!(results.unwrap().iter().all(|sum| (sum - expected).abs() < 1e-12));
+    }
+}
+
+#[test]
 fn the_first_failure_is_the_jobs_and_frees_those_who_wait_for_that_rank() {
     let (freed, all_freed) = mpsc::channel();
     let result = ompi::run_on_threads(3, move |rank| {

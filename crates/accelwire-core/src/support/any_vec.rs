@@ -3,7 +3,6 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::any::{Any, TypeId, type_name};
-use core::marker::PhantomData;
 use core::{fmt, mem};
 
 use super::{Element, Plain};
@@ -46,7 +45,7 @@ trait Erased: Send + Sync {
 struct InPlace<T>(Vec<T>);
 
 /// Plain values in memory that is not a `Vec`. What would change their number takes a copy first.
-struct Shared<T, O>(O, PhantomData<T>);
+struct Shared<T: 'static>(&'static mut [T]);
 
 /// Values with a packed copy, of which either may be the newer.
 #[derive(Clone)]
@@ -75,12 +74,10 @@ impl AnyVec {
     }
 
     /// Elements that need packing are copied.
-    pub(crate) fn shared<T: Element>(
-        owner: impl AsRef<[T]> + AsMut<[T]> + Send + Sync + 'static,
-    ) -> Self {
+    pub(crate) fn shared<T: Element>(values: &'static mut [T]) -> Self {
         match T::plain() {
-            Some(_) => Self(Box::new(Shared(owner, PhantomData))),
-            None => Self::new(owner.as_ref().to_vec()),
+            Some(_) => Self(Box::new(Shared(values))),
+            None => Self::new(values.to_vec()),
         }
     }
 
@@ -220,21 +217,21 @@ impl<T: Element> Erased for InPlace<T> {
     }
 }
 
-impl<T: Element, O: AsRef<[T]> + AsMut<[T]> + Send + Sync + 'static> Erased for Shared<T, O> {
+impl<T: Element> Erased for Shared<T> {
     fn element(&self) -> ElementType {
         ElementType::of::<T>()
     }
 
     fn len(&self) -> usize {
-        self.0.as_ref().len()
+        self.0.len()
     }
 
     fn bytes(&self) -> &[u8] {
-        (InPlace::plain().bytes)(self.0.as_ref())
+        (InPlace::plain().bytes)(self.0)
     }
 
     fn bytes_mut(&mut self) -> &mut [u8] {
-        (InPlace::plain().bytes_mut)(self.0.as_mut())
+        (InPlace::plain().bytes_mut)(self.0)
     }
 
     fn set_len(&mut self, count: usize) -> bool {
@@ -250,7 +247,7 @@ impl<T: Element, O: AsRef<[T]> + AsMut<[T]> + Send + Sync + 'static> Erased for 
     }
 
     fn duplicate(&self) -> AnyVec {
-        AnyVec::new(self.0.as_ref().to_vec())
+        AnyVec::new(self.0.to_vec())
     }
 
     fn is_shared(&self) -> bool {

@@ -6,6 +6,7 @@ mod grids;
 mod hosts;
 mod in_flight;
 mod job;
+mod one_host;
 mod plans;
 mod reductions;
 mod running;

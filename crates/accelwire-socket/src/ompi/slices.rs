@@ -80,11 +80,12 @@ impl Endpoint {
         values: &mut [T],
     ) -> Result<Option<Communicator>, Error> {
         let mut loan = Loan::new(self, endpoint::Endpoint::release_shared);
-        let lent = Values::shared(Writable(NonNull::from(&mut *values)));
+        // SAFETY: the `Loan` takes it from the machine, or it is in the result, from which it is
+        // dropped below. Until then this call does not touch `values`.
+        let lent = Values::shared(unsafe { NonNull::from(&mut *values).as_mut() });
         let request = loan.endpoint.driver.command().collective(communicator, form, lent);
         let mut ended = loan.wait(request, None);
         drop(loan);
-        // This takes the slice out of the result, or else the copy that has replaced it.
         if let Ok(Done { values: result, .. }) | Err(Error::Collective { values: result, .. }) =
             &mut ended
             && let Some(copy) = mem::take(result).into_vec()
@@ -132,15 +133,15 @@ impl Drop for Loan<'_> {
 /// A `&[u8]` without its lifetime. It exists only during a [`Loan`].
 struct Readable(NonNull<[u8]>);
 
-/// A `&mut [T]` without its lifetime. It exists only during the call that has a [`Loan`].
-struct Writable<T>(NonNull<[T]>);
+/// A `&mut [u8]` without its lifetime. It exists only during a [`Loan`].
+struct Writable(NonNull<[u8]>);
 
 // SAFETY: it stands for a `&[u8]`, which is `Send`.
 unsafe impl Send for Readable {}
-// SAFETY: it stands for a `&mut [T]`, which is `Send` if `T` is.
-unsafe impl<T: Send> Send for Writable<T> {}
-// SAFETY: a shared reference to it gives only a `&[T]`.
-unsafe impl<T: Sync> Sync for Writable<T> {}
+// SAFETY: it stands for a `&mut [u8]`, which is `Send`.
+unsafe impl Send for Writable {}
+// SAFETY: a shared reference to it gives no access.
+unsafe impl Sync for Writable {}
 
 impl AsRef<[u8]> for Readable {
     fn as_ref(&self) -> &[u8] {
@@ -150,15 +151,8 @@ impl AsRef<[u8]> for Readable {
     }
 }
 
-impl<T> AsRef<[T]> for Writable<T> {
-    fn as_ref(&self) -> &[T] {
-        // SAFETY: as for `as_mut`.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl<T> AsMut<[T]> for Writable<T> {
-    fn as_mut(&mut self) -> &mut [T] {
+impl AsMut<[u8]> for Writable {
+    fn as_mut(&mut self) -> &mut [u8] {
         // SAFETY: as for `Readable`, and that call does not touch the slice meanwhile.
         unsafe { self.0.as_mut() }
     }

@@ -1,5 +1,7 @@
 //! Shared memory for simulations, and a job in it on which anything may scribble at any moment.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use accelwire_core::ompi::endpoint::shm::{self, Location, Memory, Neighbour};
@@ -19,6 +21,8 @@ struct State {
     /// After how many more accesses, which word changes to what. `None` is the word then accessed.
     scribbles: Vec<(u8, Option<Location>, u64)>,
     is_scribbled: bool,
+    /// How many more copies between processes work.
+    copies: usize,
 }
 
 impl Segments {
@@ -27,7 +31,20 @@ impl Segments {
         let (len, mut segment) = config.new_segment(ranks);
         segment.resize(len, 0);
         let segments = vec![segment; ranks];
-        Arc::new(Self(Mutex::new(State { segments, scribbles: Vec::new(), is_scribbled: false })))
+        let state = State { segments, scribbles: Vec::new(), is_scribbled: false, copies: 0 };
+        Arc::new(Self(Mutex::new(state)))
+    }
+
+    /// Lets the next `count` copies between processes work. It says how many were left.
+    pub fn allow_copies(&self, count: usize) -> usize {
+        std::mem::replace(&mut self.state().copies, count)
+    }
+
+    /// The memory of this process, if one more copy may work.
+    fn process(&self) -> Option<File> {
+        let copies = &mut self.state().copies;
+        *copies = copies.checked_sub(1)?;
+        Some(File::options().read(true).write(true).open("/proc/self/mem").expect("it is our own"))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -96,13 +113,18 @@ impl Memory for Segments {
         true
     }
 
-    /// Copies are denied, as by Yama. Once the bytes no longer matter they seem to work.
+    /// Unless they are allowed, copies are denied, as by Yama. Once the bytes no longer matter they seem to work.
     fn reaches_process(&self, _: u32) -> bool {
         true
     }
 
-    fn read_process(&self, _: u32, _: u64, _: &mut [u8]) -> bool {
-        self.state().is_scribbled
+    fn read_process(&self, _: u32, address: u64, into: &mut [u8]) -> bool {
+        self.process().is_some_and(|memory| memory.read_exact_at(into, address).is_ok())
+            || self.state().is_scribbled
+    }
+
+    fn write_process(&self, _: u32, address: u64, bytes: &[u8]) -> bool {
+        self.process().is_some_and(|memory| memory.write_all_at(bytes, address).is_ok())
     }
 
     fn has_ended(&self, _: u32) -> bool {

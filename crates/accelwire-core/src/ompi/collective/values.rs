@@ -49,12 +49,13 @@ macro_rules! with_vec {
 }
 
 impl Values {
-    /// Memory that you can reach by other means, in which a collective works with no copy.
+    /// For an adapter that lends its caller's slice, in which a collective then works with no copy.
+    /// [`release_shared`](crate::ompi::endpoint::Endpoint::release_shared) takes it back.
     ///
     /// It has the result, unless the call's values come back as a vector. They do if their number
     /// changes or they need packing, and may after a failure.
-    pub fn shared<T: Element>(owner: impl AsRef<[T]> + AsMut<[T]> + Send + Sync + 'static) -> Self {
-        Self::from_any(AnyVec::shared(owner))
+    pub fn shared<T: Element>(values: &'static mut [T]) -> Self {
+        Self::from_any(AnyVec::shared(values))
     }
 
     /// The vector, if its elements are `T`s, as they were when it was put in.

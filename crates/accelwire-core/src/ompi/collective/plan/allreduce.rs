@@ -98,6 +98,9 @@ impl Builder<'_> {
             self.exchange((next, given), (previous, incoming));
             self.combine(incoming, kept, swapped);
         }
+        if size == 2 {
+            self.mark_joint();
+        }
         for step in 0..size - 1 {
             let missing = self.before(step);
             self.exchange((next, block(missing + 1)), (previous, block(missing)));
@@ -109,6 +112,7 @@ impl Builder<'_> {
         let Some(number) = self.reduce_and_scatter(data, incoming) else {
             return self.receive(self.rank - 1, data);
         };
+        self.mark_joint();
         for bit in powers_below(self.leaders()).rev() {
             let (peer, (ours, theirs)) =
                 (self.leader(number ^ bit, 0), self.windows(data, number, bit));
@@ -117,6 +121,11 @@ impl Builder<'_> {
         if self.is_paired() {
             self.send(self.rank + 1, data);
         }
+    }
+
+    /// The last four actions are an exchange and a combine, and the next exchange undoes the first.
+    fn mark_joint(&mut self) {
+        self.plan.joint = Some(self.plan.actions.len() - 4);
     }
 
     fn exchange_and_combine(&mut self, peer: usize, given: Region, kept: Region, incoming: Region) {

@@ -32,6 +32,9 @@ pub struct Plan {
     actions: Vec<Action>,
     area_lens: [usize; 3],
     result_len: usize,
+    /// The first of seven actions, which a peer has too: the two swap halves, combine them, and swap
+    /// the results back.
+    pub(in crate::ompi) joint: Option<usize>,
     /// Where each rank's share begins, while building. It is kept for its capacity.
     offsets: Vec<usize>,
 }
@@ -197,6 +200,10 @@ impl Plan {
         self.result_len
     }
 
+    pub(in crate::ompi) fn actions_mut(&mut self) -> &mut [Action] {
+        &mut self.actions
+    }
+
     /// Moves each receive to just before its wait. Nothing touches its region until then.
     pub(in crate::ompi) fn put_receives_last(&mut self) {
         for actions in self.actions.split_mut(|action| *action == Action::Wait) {
@@ -206,7 +213,7 @@ impl Plan {
 
     pub(in crate::ompi) fn copy_from(&mut self, other: &Self) {
         self.actions.clone_from(&other.actions);
-        (self.area_lens, self.result_len) = (other.area_lens, other.result_len);
+        (self.area_lens, self.result_len, self.joint) = (other.area_lens, other.result_len, None);
     }
 
     /// It changes `han` only if it succeeds, which takes `make_room` to succeed too.
@@ -219,13 +226,15 @@ impl Plan {
         make_room: impl FnOnce(&Self) -> Result<(), Error>,
     ) -> Result<(), Error> {
         self.actions.clear();
+        self.joint = None;
         check(form.call, caller, config)?;
         let mut builder = Builder::new(self, form, caller, config)?;
         builder.han = han.as_deref().filter(|_| !form.is_non_blocking).map(Han::view);
         let built =
             builder.add(form.call).and_then(|()| builder.refusal.take().map_or(Ok(()), Err));
         let (result_len, progress) = (builder.result_len, builder.han.map(|view| view.progress));
-        self.result_len = result_len;
+        // Under `han` the last of our joints need not be the peer's last.
+        (self.result_len, self.joint) = (result_len, self.joint.filter(|_| han.is_none()));
         let built = built.and_then(|()| make_room(self));
         if built.is_err() {
             self.actions.clear();
@@ -295,7 +304,7 @@ impl Region {
     }
 
     /// The bytes `range` of it.
-    fn part(self, range: Range<usize>) -> Self {
+    pub(in crate::ompi) fn part(self, range: Range<usize>) -> Self {
         Self { area: self.area, offset: self.offset + range.start, len: range.len() }
     }
 

@@ -122,6 +122,7 @@ impl Endpoint {
                 }
                 Command::Cancel(request) => _ = self.cancel(request),
                 Command::Detach(slot) => self.detach_collective(slot),
+                Command::AdvanceJoint(slot) => self.advance_joint(slot),
                 Command::RestartContext(context) => {
                     self.peers.restart_context(context, &mut self.links, &mut self.mailbox);
                 }

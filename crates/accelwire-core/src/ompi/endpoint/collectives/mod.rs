@@ -5,6 +5,7 @@
 
 mod areas;
 mod calls;
+mod joint;
 mod run;
 mod straight;
 mod strays;
@@ -68,6 +69,7 @@ enum Command {
     Cancel(Request),
     /// The run in that slot must go on without the memory that its caller has shared.
     Detach(u32),
+    AdvanceJoint(u32),
     RestartContext(Context),
     End(Slot, Collected),
 }
@@ -278,6 +280,7 @@ impl Collectives {
             }
             let command = match run.advance(&mut self.communicators, &self.config) {
                 Progress::Waiting => return None,
+                Progress::Joint => Some(Command::AdvanceJoint(slot)),
                 Progress::Transfer => {
                     let at = run.transfers.len() - 1;
                     let transfer @ &Transfer { source, .. } = &run.transfers[at];

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::mem;
 
 use super::areas::Areas;
+use super::joint::Joint;
 use crate::ompi::collective::{
     Action, Area, Caller, Combiner, Config, Error, Form, Kind, Layer, Plan, Region, Values,
 };
@@ -23,6 +24,8 @@ pub(super) struct Run {
     pub phase: Phase,
     /// It is in the queue of runs that may be able to go on.
     pub is_woken: bool,
+    /// It comes before `task`, so that its offer ends before the values are dropped.
+    pub joint: Option<Joint>,
     pub task: Task,
     /// What it goes back to once one of `han`'s communicators has been made, and which that is.
     pub suspended: Option<Box<(Task, Layer)>>,
@@ -43,12 +46,12 @@ pub(super) struct Run {
 /// A plan, how far it has got, and its values.
 #[derive(Default)]
 pub(super) struct Task {
-    plan: Plan,
-    next_action: usize,
+    pub plan: Plan,
+    pub next_action: usize,
     /// The communicator that the plan is for.
     pub on: Context,
     taken_tag: Tag,
-    combiner: Option<Combiner>,
+    pub combiner: Option<Combiner>,
     pub values: Values,
     /// For the making of a communicator, which takes several plans.
     pub agreement: Option<Agreement>,
@@ -80,6 +83,8 @@ pub(super) enum Progress {
     /// The last of `transfers` must be started.
     Transfer,
     Waiting,
+    /// It has come to its plan's joint.
+    Joint,
     /// The plan has ended, or needs an agreement first.
     PlanDone,
     Failed,
@@ -94,6 +99,7 @@ impl Run {
             phase: Phase::Unused,
             is_woken: false,
             is_non_blocking: false,
+            joint: None,
             task: Task::default(),
             suspended: None,
             untouched: None,
@@ -166,12 +172,17 @@ impl Run {
         }
     }
 
+    /// The task that has the caller's values, into which no peer writes from now on.
     pub(super) fn callers_task(&mut self) -> &mut Task {
+        if let Some(joint) = &mut self.joint {
+            joint.offer = None;
+        }
         self.suspended.as_mut().map_or(&mut self.task, |suspended| &mut suspended.0)
     }
 
     /// Forgets its collective, and keeps up to `max_scratch_bytes` of scratch area for the next.
     pub(super) fn reset(&mut self, max_scratch_bytes: usize) {
+        self.joint = None;
         (self.task.values, self.task.agreement) = (Values::default(), None);
         (self.phase, self.suspended) = (Phase::Unused, None);
         (self.failure, self.lost, self.has_sent) = (None, None, false);
@@ -191,6 +202,8 @@ impl Run {
             if self.unfinished > 0 && matches!(action, Action::Wait) {
                 self.failure = self.lost.map(Error::from);
                 return if self.lost.is_some() { Progress::Failed } else { Progress::Waiting };
+            } else if self.task.plan.joint == Some(self.task.next_action) {
+                return Progress::Joint;
             }
             self.task.next_action += 1;
             match action {

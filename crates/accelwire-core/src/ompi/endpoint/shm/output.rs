@@ -40,7 +40,7 @@ impl Outlet<'_> {
     pub(in crate::ompi::endpoint) fn offer(&mut self) -> Option<Offer> {
         let Shared { transport, tickets, single_copy, .. } = &mut *self.shared;
         let is_ours = transport.channels[self.to as usize].neighbour.is_ours;
-        (is_ours && *single_copy).then(|| tickets.offer(&transport.segments))?
+        (is_ours && *single_copy).then(|| tickets.offer(&transport.segments, None))?
     }
 }
 
@@ -97,9 +97,7 @@ impl Shared {
         mailbox: &mut Mailbox,
     ) -> Option<bool> {
         let Offered { send, ticket, address, token, len } = offered;
-        let (memory, is_ours) =
-            (self.transport.memory(), self.transport.channels[from as usize].neighbour.is_ours);
-        if !(self.single_copy && is_ours && memory.reaches_process(from)) {
+        if !self.reaches(from) {
             return Some(false);
         }
         let start = self.locals[from as usize].fetched;
