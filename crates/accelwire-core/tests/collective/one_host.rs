@@ -7,7 +7,7 @@ use accelwire_core::ompi::endpoint::{Event, shm};
 use accelwire_testkit::ompi::collective::{Case, KINDS};
 use accelwire_testkit::ompi::{Network, Segments};
 
-use crate::job::{End, ended, finish_all, job, run_all, start_all};
+use crate::job::{End, ended, finish_all, job, run_all};
 
 const SUM: Call<'_> = Call::Allreduce { op: Op::Sum };
 
@@ -120,14 +120,16 @@ fn no_peer_writes_to_a_slice_that_has_been_taken_back() {
 fn a_rank_that_aborts_in_a_long_allreduce_fails_the_other() {
     let (mut job, segments) = one_host(2);
     segments.allow_copies(1000);
-    let requests = start_all(&mut job, |n, rank| {
-        let request = rank.collective(rank.world(), SUM, floats(n, LONG).into());
+    let requests = [0, 1].map(|n| {
+        let rank = &mut job.ranks[n];
+        let request = rank.endpoint.collective(rank.endpoint.world(), SUM, floats(n, LONG).into());
         if n == 0 {
-            rank.abort();
+            rank.endpoint.abort();
+            rank.run();
         }
         request
     });
-    let ends = finish_all(&mut job, requests);
+    let ends = finish_all(&mut job, requests.into());
     assert!(ends.iter().all(|(_, result)| result.is_err()));
     assert!(ends[0].0 == floats(0, LONG).into(), "its values were written to");
     assert!(job.ranks[1].events.iter().any(|event| matches!(event, Event::Disconnected { .. })));

@@ -9,7 +9,7 @@ use crate::support::{AnyVec, ElementType, resize};
 
 /// A vector of any one [`Element`] type. Converting to and from a `Vec` copies nothing, unless the
 /// elements must be packed.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Values(Typed);
 
 macro_rules! numbers {
@@ -153,6 +153,16 @@ impl Values {
 impl Default for Values {
     fn default() -> Self {
         Self(Typed::U8(Vec::new()))
+    }
+}
+
+impl PartialEq for Values {
+    fn eq(&self, other: &Self) -> bool {
+        // Numbers are boxed too, if a send or a receive had them.
+        if matches!(self.0, Typed::Any(_)) == matches!(other.0, Typed::Any(_)) {
+            return self.0 == other.0;
+        }
+        self.element() == other.element() && self.as_bytes() == other.as_bytes()
     }
 }
 
