@@ -122,5 +122,5 @@ mod time;
 pub use driven::{Driven, Step};
 pub use failure::{Failure, FailureKind, Operation};
 #[cfg(any(feature = "cdi", feature = "ompi"))]
-pub use support::{Element, SendBuf};
+pub use support::{Element, SendBuf, Verbatim};
 pub use time::Time;

@@ -9,14 +9,17 @@ use bytemuck::{CheckedBitPattern, NoUninit, Pod};
 ///
 /// | Type | Travels |
 /// |---|---|
-/// | Numbers, `usize`, complex numbers, arrays of those, and any other `bytemuck::Pod` | As it lies in memory, with no copy |
-/// | `bool`, `char`, and enums that derive bytemuck's `NoUninit` and `CheckedBitPattern` | The same bytes, which are checked on arrival |
+/// | Numbers, `usize`, complex numbers, and arrays of those | As it lies in memory, with no copy |
+/// | `bool` and `char` | The same bytes, which are checked on arrival |
 /// | A struct that is named in `ompi::element!` | Field by field with no padding, as MPI packs a derived datatype |
+/// | A type that you declare [`Verbatim`] | As it lies in memory |
 ///
-/// Do not give a C struct's twin a field for its padding: MPI does not send that.
+/// To be `bytemuck::Pod` is not enough. The `Pod` twin of C's `{double; int}` has 16 bytes, of which
+/// MPI sends 12, and nothing on the wire would show the difference.
 #[doc(alias("MPI_Datatype", "Equivalence"))]
 #[diagnostic::on_unimplemented(
-    note = "for a struct of your own, list its fields: `ompi::element!(Particle {{ mass, id }});`"
+    note = "for a struct of your own, list its fields: `ompi::element!(Particle {{ mass, id }});`",
+    note = "MPI sends no padding, so delete any field that stands for some"
 )]
 pub trait Element: Copy + Send + Sync + 'static {
     /// How many bytes one value has on the wire. It must not be 0.
@@ -38,6 +41,24 @@ pub trait Element: Copy + Send + Sync + 'static {
     }
 }
 
+/// An [`Element`] of which every byte in memory travels, as when C sends `sizeof` times `MPI_BYTE`.
+///
+/// Declare it for an enum that derives bytemuck's `NoUninit` and `CheckedBitPattern`, or for a `Pod`
+/// struct, which then needs no copy. **A struct with a field for padding does not match a derived
+/// datatype or `MPI_DOUBLE_INT`.** Use `ompi::element!` for those.
+pub trait Verbatim: NoUninit + CheckedBitPattern<Bits: Pod> + Send + Sync {}
+
+macro_rules! verbatim {
+    ($($element:ty),*) => { $(impl Verbatim for $element {})* };
+}
+
+verbatim!(u8, i8, u16, i16, u32, i32, u64, i64, u128, i128, usize, isize, f32, f64, bool, char);
+
+impl<T: Verbatim + Pod, const N: usize> Verbatim for [T; N] {}
+
+#[cfg(feature = "ompi")]
+impl<T: Verbatim + Pod> Verbatim for num_complex::Complex<T> {}
+
 /// Proof that an [`Element`] needs no packing: any bytes are a value, and it has no others.
 #[derive(Clone, Copy, Debug)]
 pub struct Plain<T> {
@@ -50,7 +71,8 @@ pub struct Plain<T> {
     pub(crate) zeroed_vec: fn(usize) -> Option<Vec<T>>,
 }
 
-impl<T: NoUninit + CheckedBitPattern<Bits: Pod> + Send + Sync> Element for T {
+#[diagnostic::do_not_recommend]
+impl<T: Verbatim> Element for T {
     const SIZE: usize = size_of::<T>();
 
     #[inline]

@@ -25,7 +25,7 @@ mod send_buf;
 mod timers;
 
 pub(crate) use any_vec::{AnyVec, ElementType, resize, set_len};
-pub use element::{Element, Plain};
+pub use element::{Element, Plain, Verbatim};
 pub(crate) use inbox::Inbox;
 pub(crate) use keyed::{KeyedMap, keyed_map};
 pub(crate) use macros::constructors;

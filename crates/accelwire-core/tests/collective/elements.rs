@@ -1,7 +1,7 @@
 //! Elements other than numbers, in collectives and in messages.
 
 use accelwire_core::ompi::collective::{
-    Call, Element, Error, Located, Op, Strided, Values, element,
+    Call, Element, Error, Located, Op, Strided, Values, Verbatim, element,
 };
 use accelwire_core::ompi::endpoint::{self, Event};
 use accelwire_core::ompi::{Envelope, Pattern, Rank, RecvBuf, SendBuf, Tag};
@@ -50,6 +50,43 @@ fn a_struct_is_packed_without_its_padding() {
     sample(2).pack(&mut bytes);
     assert_eq!(bytes[..], [&2.5_f64.to_ne_bytes()[..], &(-2_i32).to_ne_bytes()].concat());
     assert_eq!((Sample::SIZE, Nest::SIZE), (12, 1 + 24 + 12 + 8));
+}
+
+#[test]
+#[expect(unsafe_code, reason = "bytemuck's derive is not a dependency")]
+fn a_pod_struct_is_no_element_until_its_user_says_how_it_travels() {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    #[repr(C)]
+    struct Padded(f64, i32, u32);
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    #[repr(transparent)]
+    struct Declared(Padded);
+    impl Verbatim for Declared {}
+    macro_rules! pod {
+        ($($name:ty),*) => {$(
+            // SAFETY: it has only numbers, and no gaps between them.
+            unsafe impl bytemuck::Zeroable for $name {}
+            // SAFETY: the same.
+            unsafe impl bytemuck::Pod for $name {}
+        )*};
+    }
+    pod!(Padded, Declared);
+
+    // The inherent constant hides the trait's, where its bound holds.
+    struct Is<T>(T);
+    trait Otherwise {
+        const ELEMENT: bool = false;
+    }
+    impl<T> Otherwise for Is<T> {}
+    impl<T: Element> Is<T> {
+        const ELEMENT: bool = true;
+    }
+    assert_eq!(
+        [Is::<Padded>::ELEMENT, Is::<[Padded; 2]>::ELEMENT, Is::<[Declared; 2]>::ELEMENT],
+        [false, false, true]
+    );
+    assert!(Declared::SIZE == 16 && Declared::plain().is_some());
+    gathers(|n| Declared(Padded(0.5, -1, n as u32)));
 }
 
 #[test]

@@ -41,4 +41,4 @@ pub use self::plan::{Action, Area, Caller, Han, Layer, Plan, Region};
 pub use self::structs::Located;
 pub use self::values::Values;
 pub use crate::element;
-pub use crate::support::{Element, Plain};
+pub use crate::support::{Element, Plain, Verbatim};

@@ -21,6 +21,15 @@ use super::{Buffer, Element};
 ///
 /// assert_eq!((Particle::SIZE, size_of::<Particle>()), (31, 32));
 /// ```
+///
+/// A field for padding would travel, and shift all that follows. So one whose name is `pad` or
+/// `padding`, with or without a number, or begins with `_`, does not compile:
+///
+/// ```compile_fail,E0080
+/// #[derive(Clone, Copy)]
+/// struct Particle { mass: f64, id: i32, _pad: u32 }
+/// accelwire_core::element!(Particle { mass, id, _pad });
+/// ```
 #[macro_export]
 #[doc(alias = "MPI_Type_create_struct")]
 macro_rules! element {
@@ -28,6 +37,23 @@ macro_rules! element {
         const _: () = {
             use ::core::option::Option;
             use $crate::ompi::collective::{Buffer, Element};
+
+            const fn is_padding(name: &[u8]) -> bool {
+                match name {
+                    [b'_', ..] | b"pad" | b"padding" => true,
+                    [front @ .., b'0'..=b'9' | b'_'] => is_padding(front),
+                    _ => false,
+                }
+            }
+
+            $(::core::assert!(
+                !is_padding(::core::stringify!($field).as_bytes()),
+                ::core::concat!(
+                    "MPI sends no padding: delete the field `",
+                    ::core::stringify!($field),
+                    "`, or rename it if it holds data"
+                )
+            );)+
 
             const fn packed_size<T: Element>(_: fn(&$name) -> &T) -> usize {
                 T::SIZE
