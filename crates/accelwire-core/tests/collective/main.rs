@@ -10,3 +10,4 @@ mod one_host;
 mod plans;
 mod reductions;
 mod running;
+mod scale;

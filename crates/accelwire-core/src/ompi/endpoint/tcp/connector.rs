@@ -3,7 +3,8 @@
 //! When both ends dial at once, both must come to send on the lower rank's connection. Upstream's
 //! lower rank refuses the other. We cannot tell that from a dial over a second interface, which
 //! Open MPI would never repeat, so we put off the answer until our own dial has ended. Our own
-//! ranks mark their dials, and those we can then refuse.
+//! ranks mark their dials, and those we refuse as soon as our own has connected. To hold them would
+//! deadlock ranks that have no descriptor left with which to accept ours.
 
 use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
@@ -84,6 +85,9 @@ impl Connector {
             self.stop_racing(rank, links);
             // The peer's time to answer starts now.
             links.start_timer(link, self.config.hello_timeout);
+            let deferred = &mut self.dials(rank).deferred;
+            let spare = Vec::from_iter(deferred.extract_if(.., |link| links.state(*link).is_spare));
+            spare.into_iter().for_each(|link| links.close(link));
         }
     }
 
@@ -250,9 +254,10 @@ impl Connector {
     /// Decides about a peer's dial.
     fn answer_hello(&mut self, link: Link, rank: Rank, parts: &mut Parts<'_>) {
         let (open, dials) = (parts.peers.link_count(rank), self.dials.get_mut(&rank));
+        let is_through = open > 0 || dials.as_ref().is_some_and(|dials| dials.has_connected());
         if parts.peers.has_gone(rank) {
             self.reject(link, Rejection::TooLate, parts);
-        } else if open > 0 && self.name.rank < rank && parts.links.state(link).is_spare {
+        } else if is_through && self.name.rank < rank && parts.links.state(link).is_spare {
             self.awaiting_hello.remove(&link);
             parts.links.close(link);
         } else if open + dials.as_ref().map_or(0, |d| d.deferred.len()) >= self.config.max_links {

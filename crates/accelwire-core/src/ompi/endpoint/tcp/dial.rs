@@ -46,6 +46,10 @@ impl Dials {
         self.connected.is_some() || !self.racing.is_empty()
     }
 
+    pub(super) fn has_connected(&self) -> bool {
+        self.connected.is_some()
+    }
+
     pub(super) fn is_connected(&self, link: Link) -> bool {
         self.connected.is_some_and(|dial| dial.0 == link)
     }
