@@ -59,6 +59,12 @@ impl Endpoint {
         results.into_iter().collect()
     }
 
+    /// Whether a [`wait`](Self::wait) would return at once. It takes nothing, and makes no progress.
+    #[doc(alias = "MPI_Request_get_status")]
+    pub fn has_ended(&mut self, request: Request) -> bool {
+        self.driver.machine.has_ended(request) || !self.driver.machine.is_awaited(request)
+    }
+
     /// As [`probe`](Self::probe), but no other receive can then take the message. Get it with
     /// [`receive_matched`](Self::receive_matched), or [`abandon`](Self::abandon) the request to put it back.
     #[doc(alias = "MPI_Mprobe")]

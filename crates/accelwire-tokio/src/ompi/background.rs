@@ -58,6 +58,17 @@ impl Requests {
         let mut look = || self.rank.try_wait(request).transpose();
         look().inspect(|_| self.spin.stop(request)).or_else(|| self.spin.run(request, look))
     }
+
+    /// As [`work_for`](Self::work_for), but it only says whether `request` has ended.
+    pub(super) fn work_towards(&mut self, request: Request) -> bool {
+        if self.rank.has_ended(request) {
+            self.spin.stop(request);
+            return true;
+        }
+        self.is_due = true;
+        let look = || self.rank.progress().ok().filter(|()| self.rank.has_ended(request));
+        self.spin.run(request, look).is_some()
+    }
 }
 
 impl Adapter for Requests {

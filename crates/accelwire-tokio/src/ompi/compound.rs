@@ -1,5 +1,6 @@
-//! The calls that are made of several requests: send-and-receive and matched probe.
+//! The calls that are made of several requests: send-and-receive, wait-for-all and matched probe.
 
+use std::future::poll_fn;
 use std::time::Duration;
 
 use accelwire_core::ompi::endpoint::Status;
@@ -28,6 +29,23 @@ impl Endpoint {
         let receive = self.start_receive(pattern, receive);
         self.start_send(to, send).await?;
         receive.await.map(Done::into_message)
+    }
+
+    /// Waits for all of this endpoint's `requests` to end, takes them out of the list, and gives their
+    /// results in the same order. If any fails, [`Error::Several`] has the result of each.
+    ///
+    /// # Cancel safety
+    ///
+    /// It is cancel safe: until it returns, all stay in the list, and no result has been taken.
+    #[doc(alias = "MPI_Waitall")]
+    pub async fn wait_all(&self, requests: &mut Vec<Pending>) -> Result<Vec<Done>, Error> {
+        for pending in requests.iter_mut() {
+            poll_fn(|cx| pending.poll_end(cx)).await?;
+        }
+        let ended = Vec::from_iter(requests.iter().map(|pending| pending.request));
+        let results = self.handle.access(|r| r.command().wait_all(&ended, AT_ONCE));
+        requests.clear();
+        results
     }
 
     /// As [`probe`](Self::probe), but no other receive can then take the message. Get it with

@@ -42,6 +42,24 @@ impl Pending {
     pub(super) fn new(handle: &Handle<Requests>, request: Request, is_collective: bool) -> Self {
         Self { waiter: handle.waiter(Topic::End(request)), request, is_collective }
     }
+
+    /// Waits for the request to end, and leaves its result with the endpoint.
+    pub(super) fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let (request, mut has_ended, mut spins) = (self.request, false, false);
+        // A waiter that is given something no longer tidies up after its request.
+        let polled = self.waiter.poll(cx, |r| {
+            has_ended = r.work_towards(request);
+            spins = r.spin.is_for(request);
+            None
+        });
+        if has_ended {
+            return Poll::Ready(Ok(()));
+        }
+        if spins {
+            _ = pin!(tokio::task::yield_now()).poll(cx);
+        }
+        polled.map_err(Error::from)
+    }
 }
 
 impl Drop for Pending {

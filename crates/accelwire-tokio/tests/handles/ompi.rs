@@ -202,3 +202,28 @@ async fn a_message_wakes_only_the_task_that_it_is_for() {
     }
     assert!(polls.load(Relaxed) < 10_000, "{polls:?}");
 }
+
+#[tokio::test]
+async fn a_wait_for_all_that_is_dropped_takes_nothing() {
+    let [us, peer] = pair(Config::default());
+    let receive = |tag| us.start_receive(Pattern::new(Rank(1), Tag(tag)), vec![0]);
+    let mut requests = vec![receive(1), receive(2), us.start_send(to(1, 3), vec![3])];
+    peer.send(to(0, 1), vec![1]).await.unwrap();
+    let early = tokio::time::timeout(Duration::from_millis(50), us.wait_all(&mut requests));
+    assert!(early.await.is_err());
+    peer.send(to(0, 2), vec![2]).await.unwrap();
+    let all = soon(us.wait_all(&mut requests)).await.unwrap();
+    assert!(all.iter().map(|done| done.buf[0]).eq([1, 2, 3]) && requests.is_empty());
+
+    // Dropping the list leaves a message that has come for the next receive.
+    requests.extend([receive(4), receive(5)]);
+    peer.send(to(0, 4), vec![4]).await.unwrap();
+    let early = tokio::time::timeout(Duration::from_millis(50), us.wait_all(&mut requests));
+    assert!(early.await.is_err());
+    requests.clear();
+    requests.extend([receive(4), us.start_send(to(9, 0), vec![0])]);
+    let Err(Error::Several { results, .. }) = soon(us.wait_all(&mut requests)).await else {
+        panic!("there is no rank 9")
+    };
+    assert!(matches!(&results[..], [Ok(done), Err(_)] if done.buf == [4]), "{results:?}");
+}
