@@ -16,10 +16,12 @@
 use std::error::Error as _;
 use std::net::TcpListener;
 use std::ops::{Deref, DerefMut};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
-pub use accelwire_core::ompi::collective::{Complex, Element, Located, Op, Strided, element};
+pub use accelwire_core::ompi::collective::{
+    Complex, Element, Located, Op, Strided, Verbatim, element,
+};
 pub use accelwire_core::ompi::endpoint::{Request, Status};
 pub use accelwire_core::ompi::*;
 pub use accelwire_pmix as pmix;
@@ -30,6 +32,9 @@ pub use crate::threads::run_on_threads;
 
 /// How long `finalize` runs the endpoint before it looks again whether the other ranks have come.
 pub(crate) const FENCE_INTERVAL: Duration = Duration::from_millis(5);
+
+/// How long the other ranks may take to leave a collective that we never called, as its root can.
+const STRAY_GRACE: Duration = Duration::from_secs(1);
 
 /// No communicator gets this number.
 const UNUSED_CONTEXT: Context = Context(u16::MAX as u32);
@@ -63,6 +68,14 @@ pub enum JobError {
         /// How.
         #[from]
         source: Error,
+    },
+    /// Another rank is in a call that this one has left out, so it will never finish. That may be
+    /// the start of a one-sided call, a file or a spawn.
+    #[error("MPI_Finalize failed: {stray}")]
+    #[non_exhaustive]
+    OutOfStep {
+        /// What it has sent.
+        stray: endpoint::Stray,
     },
     /// A rank of [`run_on_threads`] has failed.
     #[error("rank {rank} failed")]
@@ -122,9 +135,10 @@ impl Member {
     pub fn finalize(self) -> Result<(), JobError> {
         let Self { mut endpoint, mut job } = self;
         let nothing = endpoint.start_probe(NO_MESSAGE);
+        let mut strays = Strays::default();
         while !job.poll_finalize()? {
             match endpoint.wait(nothing, Some(FENCE_INTERVAL)) {
-                Err(Error::TimedOut { .. }) => {}
+                Err(Error::TimedOut { .. }) => strays.check(endpoint.timeout_error(None))?,
                 Err(error @ Error::Io { .. }) => return Err(error.into()),
                 // The caller has closed the endpoint already, or its peers have gone.
                 _ => endpoint.progress().map(|()| thread::sleep(FENCE_INTERVAL))?,
@@ -156,6 +170,29 @@ impl Member {
 /// the log of a long wait would blame.
 pub(crate) const NO_MESSAGE: Pattern =
     Pattern { context: UNUSED_CONTEXT, source: None, tag: Some(Tag(i32::MAX)) };
+
+/// Ends `finalize`'s wait for a rank that waits for us in a collective.
+#[derive(Default)]
+pub(crate) struct Strays {
+    since: Option<Instant>,
+}
+
+impl Strays {
+    /// Takes the endpoint's `timeout_error`.
+    pub(crate) fn check(&mut self, report: Error) -> Result<(), JobError> {
+        let Error::TimedOut { delay, .. } = report else { return Ok(()) };
+        // An abandoned collective may yet take the message, in a part that it has not planned.
+        let is_collective = |stage: &_| matches!(stage, endpoint::Stage::Collective { .. });
+        match delay.strays.first().filter(|_| !delay.stages.iter().any(is_collective)) {
+            Some(&stray) if self.since.get_or_insert_with(Instant::now).elapsed() > STRAY_GRACE => {
+                return Err(JobError::OutOfStep { stray });
+            }
+            Some(_) => {}
+            None => self.since = None,
+        }
+        Ok(())
+    }
+}
 
 /// The end of `finalize`, once the endpoint has `closed`.
 pub(crate) fn leave(job: pmix::Job, closed: Result<(), Error>) -> Result<(), JobError> {

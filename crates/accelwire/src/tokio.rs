@@ -100,8 +100,10 @@ pub mod ompi {
                 let probe = endpoint.probe(blocking::NO_MESSAGE);
                 // The probe ends only if the endpoint is closed already, or its peers have gone.
                 let mut nothing = pin!(async { (probe.await, pending::<()>().await) });
+                let mut strays = blocking::Strays::default();
                 while !job.poll_finalize()? {
                     _ = timeout(blocking::FENCE_INTERVAL, &mut nothing).await;
+                    strays.check(endpoint.timeout_error())?;
                 }
                 if job.site().finalize_fence().is_some() {
                     endpoint.stop_waiting();

@@ -102,3 +102,16 @@ fn an_argument_may_ask_the_member_that_it_is_for() {
     });
     assert_eq!(received.unwrap(), [[2, 3], [0, 3], [1, 3]]);
 }
+
+#[test]
+fn finalize_does_not_wait_for_a_rank_that_waits_for_us_in_a_collective() {
+    let result = ompi::run_on_threads(2, |rank| match rank.rank() {
+        Rank(0) => Ok(()),
+        _ => Ok(assert!(rank.world().barrier().is_err())),
+    });
+    let error = format!("{:?}", result.unwrap_err());
+    assert!(
+        error.contains("MPI_Finalize failed: rank 1 has sent a message of MPI_Barrier"),
+        "{error}"
+    );
+}

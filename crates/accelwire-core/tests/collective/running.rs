@@ -235,18 +235,38 @@ fn a_collective_that_we_do_not_call_is_reported_once() {
 }
 
 #[test]
-fn ranks_in_different_collectives_hear_of_it_after_a_longer_while() {
-    let mut job = job(2);
-    barrier(&mut job.ranks[1]);
-    start(&mut job.ranks[0], SUM, vec![1_u64]);
+fn a_collective_fails_if_the_rank_that_it_waits_for_is_in_another() {
+    for lateness in [0, 5].map(Duration::from_secs) {
+        let mut job = job(2);
+        start(&mut job.ranks[1], Call::Dup, Vec::<u8>::new());
+        job.settle();
+        job.ranks[0].wait(lateness);
+        let request = start(&mut job.ranks[0], SUM, vec![1_u64]);
+        job.settle();
+        let rank = &mut job.ranks[0];
+        rank.wait(Duration::from_secs(1));
+        let error = ended(rank, request).unwrap().1.unwrap_err();
+        assert!(matches!(error, Error::OutOfStep { .. }) && error.peer() == Some(Rank(1)));
+        assert!(error.to_string().contains("one-sided calls and files"), "{error}");
+    }
+}
+
+#[test]
+fn a_rank_that_is_ahead_of_the_one_that_we_wait_for_is_only_reported_after_a_longer_while() {
+    let mut job = job(3);
+    let gather = Call::Gatherv { counts: &[1; 3], root: Rank(0) };
+    let [request, _] = [0, 1].map(|n| start(&mut job.ranks[n], gather, vec![1_u64]));
+    start(&mut job.ranks[1], gather, vec![2_u64]);
     job.settle();
     let rank = &mut job.ranks[0];
-    assert_eq!(rank.endpoint.delay(None).stages[0].to_string(), "MPI_Allreduce waits for rank 1");
     let first_report = (1..=40).find(|_| {
         rank.wait(Duration::from_secs(1));
-        reported_strays(rank).concat().contains("MPI_Barrier")
+        reported_strays(rank).concat().contains("MPI_Gatherv")
     });
     assert_eq!((first_report, rank.deadline), (Some(30), None));
+    start(&mut job.ranks[2], gather, vec![1_u64]);
+    job.settle();
+    assert_eq!(ended(&mut job.ranks[0], request).unwrap().1, Ok(None));
 }
 
 #[test]

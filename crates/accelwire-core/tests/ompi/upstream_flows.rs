@@ -139,6 +139,15 @@ fn frames_of_other_layers_are_skipped_and_counted() {
 }
 
 #[test]
+fn a_one_sided_call_is_an_error_by_name() {
+    let (mut us, link) = connected();
+    let request = us.endpoint.receive(from(1, 1), vec![0]);
+    us.feed(link, &frame(Header::Other { tag: 0x10 }, &[0; 50]));
+    let error = us.received(request).unwrap().1.unwrap_err();
+    assert!(error.to_string().contains("one-sided call"), "{error}");
+}
+
+#[test]
 fn an_offer_of_a_put_can_be_declined() {
     let mut config = config(OB1);
     config.reassembly.use_put = false;

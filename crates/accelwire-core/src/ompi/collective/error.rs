@@ -34,6 +34,14 @@ pub enum Error {
         /// The length that our own arguments imply.
         expected: u64,
     },
+    /// The rank that it waits for has left this call out, and made another. That may be the start
+    /// of a one-sided call, a file or a spawn.
+    #[error("the ranks' calls differ: {stray}")]
+    #[non_exhaustive]
+    OutOfStep {
+        /// What that rank has sent instead.
+        stray: endpoint::Stray,
+    },
     /// The caller named a rank outside the communicator.
     #[error("there is no rank {rank} in a communicator of {size}")]
     #[non_exhaustive]
@@ -160,6 +168,7 @@ impl Error {
     pub fn peer(&self) -> Option<Rank> {
         match *self {
             Self::Mismatch { peer, .. } => Some(peer),
+            Self::OutOfStep { stray } => Some(stray.peer),
             Self::Message { error } => error.peer(),
             Self::Broken { ref cause, .. } => cause.peer(),
             _ => None,

@@ -2,7 +2,6 @@
 //! hands each payload to the send that it belongs to.
 
 use core::mem;
-use core::ops::RangeInclusive;
 
 use super::headers::{Partial, is_whole_frames, starts_with_header};
 use super::jobs::ChannelId;
@@ -11,11 +10,8 @@ use super::scope::{Piece, Scope};
 use super::{Error, Flow, Link, Message, MessageId, Side, Stage};
 use crate::Time;
 use crate::ompi::Name;
+use crate::ompi::wire::ob1::ONE_SIDED;
 use crate::ompi::wire::ob1::{Envelope, Frame, Header, Hello, Layout, whole_match};
-
-/// The BTL tags with which 5.0 emulates RDMA for one-sided communication: transfers, atomic
-/// operations, and their responses.
-const ONE_SIDED: RangeInclusive<u8> = 0x10..=0x12;
 
 #[derive(Debug)]
 pub(super) struct Connection {

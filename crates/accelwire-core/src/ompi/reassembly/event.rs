@@ -178,4 +178,7 @@ pub enum Error {
     /// A message belongs to a 5.0 communicator with an extended id.
     #[error("the peer used a communicator from an MPI session; use MPI_COMM_WORLD with this rank")]
     ExtendedId,
+    /// A frame belongs to 5.0's one-sided communication, and its sender waits for an answer.
+    #[error("the peer made a one-sided call, such as MPI_Put, which this rank does not support")]
+    OneSided,
 }

@@ -82,6 +82,7 @@ pub(super) fn from_ob1(frame: ob1::Frame) -> Result<Frame, Error> {
             answered(send, Answer::Put { transfer, address, offset, len: size })
         }
         Header::Goodbye => Frame::Report(Event::Goodbye),
+        Header::Other { tag } if ob1::ONE_SIDED.contains(&tag) => return Err(Error::OneSided),
         Header::Cid { .. } | Header::Other { .. } => {
             Frame::Report(Event::Skipped { len: first_len })
         }

@@ -154,6 +154,7 @@ impl Endpoint {
 
     #[cold]
     fn report_strays(&mut self) {
+        self.fail_overtaken_collectives();
         let is_in_collective = self.awaited_in_collectives().next().is_some();
         for stray in self.strays() {
             let watch = &mut self.mailbox.collectives.strays;

@@ -183,6 +183,10 @@ pub enum Header {
     },
 }
 
+/// The BTL tags with which 5.0 emulates RDMA for one-sided communication: transfers, atomic
+/// operations, and their responses.
+pub(in crate::ompi) const ONE_SIDED: core::ops::RangeInclusive<u8> = 0x10..=0x12;
+
 /// In a `Rendezvous`: the sender's memory is ready for a `Put` of any size.
 pub const PIN: u8 = 0x04;
 /// In a `Rendezvous`: the sender's data is in one piece, so it can serve a `Put`.
