@@ -11,3 +11,4 @@ mod releases;
 mod scripts;
 mod shared_memory;
 mod site;
+mod unsupported;
