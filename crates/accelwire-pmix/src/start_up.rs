@@ -175,7 +175,7 @@ impl<'a> StartUp<'a> {
     }
 
     /// Rank 0 says which PML it chose. If that is us, we go by the first real rank's other keys.
-    /// A rank that is on another host, or slow to start, is left for the check after the fence.
+    /// A rank that is slow to start is left for the check after the fence.
     fn check_pml_early(&mut self) -> Result<(), Error> {
         if !self.site.may_choose_another_pml() || !self.place.is_local(Rank(0)) {
             return Ok(());
@@ -189,7 +189,27 @@ impl<'a> StartUp<'a> {
                 return self.check_real_rank(rank).map(drop);
             }
         }
-        Ok(())
+        self.check_pml_on_other_hosts()
+    }
+
+    /// A real rank with another PML ends the job on reading rank 0's, and 5.0's `mpirun` may then
+    /// kill us before we have spoken. 4.1's waits a second, and its other hosts
+    /// [cannot be asked](Self::await_commit) yet.
+    fn check_pml_on_other_hosts(&self) -> Result<(), Error> {
+        let can_ask = self.site.series() != Release::V4_1 && !self.place.is_slurm;
+        if self.place.name.rank != Rank(0)
+            || !can_ask
+            || !self.site.has_network_for_another_pml(&host::infiniband_drivers())
+        {
+            return Ok(());
+        }
+        // Each program has a run of ranks, so the last is the likeliest to be real.
+        let ranks = (0..self.place.size).rev().map(Rank).filter(|&rank| !self.place.is_local(rank));
+        let has_started = |&rank: &Rank| {
+            self.address_record(rank, LOOKUP_TIMEOUT.min(self.wait.left())).is_some()
+        };
+        let real = ranks.take_while(has_started).find(|&rank| !self.is_ours(rank));
+        real.map_or(Ok(()), |rank| self.check_real_rank(rank).map(drop))
     }
 
     /// With `smcuda`, the real ranks spin until every rank of the host has attached to its memory.

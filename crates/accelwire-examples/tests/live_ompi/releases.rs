@@ -83,23 +83,28 @@ fn another_pml_is_refused_by_name_whoever_is_rank_0() {
         let all = "--mca pml ^v --mca mtl ofi";
         let programs = [&cluster.c("exchange", &["send"]), &example("allreduce", &[])];
         for (options, name) in [(UCX, "\"ucx\""), (LIBFABRIC, "\"cm\"")] {
+            let (options, words) =
+                (format!("{all} {options}"), ["chose the pml", name, "--mca pml ob1"]);
             for layout in ["rc", "c r"] {
-                let words = ["chose the pml", name, "--mca pml ob1"];
-                cluster.refuse(&format!("{all} {options}"), layout, programs, &words);
+                cluster.refuse(&options, layout, programs, &words);
             }
-            // With no real rank beside ours as rank 0, a real one may notice first and end the job.
-            let job = finish(cluster.command(
-                &format!("{all} {options}"),
-                "rr c",
-                programs[0],
-                programs[1],
-            ));
-            let names_it =
-                ["chose the pml", "selected pml"].iter().any(|words| job.stderr.contains(words));
-            assert!(job.code != Some(0) && names_it, "{}", job.stderr);
+            if cluster.is_v5 {
+                // Rank 2 never reaches the fence, after which a real rank could end the job first.
+                let script = r#"[ $PMIX_RANK = 2 ] && exec sleep 200; exec "$0" "$@""#;
+                let late = [&["sh", "-c", script].map(Into::into)[..], programs[0]].concat();
+                cluster.refuse(&options, "rr cc", [&late, programs[1]], &words);
+                cluster.run(&options, "r rr", programs[0], programs[1]);
+            } else {
+                // There we speak within the second that the launcher gives us, unless starved.
+                let job = finish(cluster.command(&options, "rr c", programs[0], programs[1]));
+                let names_it =
+                    ["chose the pml", "selected pml"].iter().any(|it| job.stderr.contains(it));
+                assert!(job.code != Some(0) && names_it, "{}", job.stderr);
+            }
         }
         cluster.refuse("--mca pml ucx,ob1", "rr", programs, &["\"ucx,ob1\"", "--mca pml ob1"]);
         cluster.exchange(&format!("--mca pml ob1,ucx {UCX}"), "rc", "send");
+        cluster.exchange(&format!("--mca pml ^cm --mca pml_ucx_priority 5 {UCX}"), "r rc", "send");
         // UCX starts on a transport, but loses for want of a device.
         cluster.exchange("--mca pml ^cm --mca pml_ucx_tls any", "r c", "send");
     }

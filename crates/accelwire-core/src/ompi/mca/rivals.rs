@@ -23,6 +23,16 @@ impl Site {
         !is_named && (self.uses("pml", "ucx") || (self.uses("pml", "cm") && has_mtl))
     }
 
+    /// Whether a host with these InfiniBand `drivers` has a network that another PML would want.
+    /// libfabric's providers for plain TCP count only if the parameters choose among providers.
+    pub fn has_network_for_another_pml(&self, drivers: &[String]) -> bool {
+        let choices = ["mtl_ofi_provider_include", "mtl_ofi_provider_exclude"];
+        let synonyms = ["opal_common_ofi_provider_include", "opal_common_ofi_provider_exclude"];
+        !drivers.is_empty()
+            || self.ucx_has_a_device(drivers)
+            || choices.into_iter().chain(synonyms).any(|name| self.params.get(name).is_some())
+    }
+
     /// Refuses a job whose real `rank` has chosen another PML. `published` gives its value for a
     /// key, and `drivers` are those of this host's InfiniBand devices. `Ok` may hold a doubt, for
     /// your log.
