@@ -1,4 +1,18 @@
 //! The second half of `MPI_Init`: publishing, the fences, and what we check of the real ranks.
+//!
+//! We publish our addresses as `btl.tcp.4.1` or `btl.tcp.5.0`, and `ob1` as `pml.base.2.0`. Our ranks know
+//! each other by the key `accelwire`. A decimal PMIx namespace means 4.1, and one with `@` means 5.0;
+//! Slurm's does not say. Each also gives the job number.
+//!
+//! All ranks must make exactly the same fences. 4.1 makes those of this table once, and 5.0 twice.
+//! `MPI_Finalize` has one barrier, unless `async_mpi_finalize` is on.
+//!
+//! | `pmix_base_async_modex` | `pmix_base_collect_data` | Fences |
+//! |---|---|---|
+//! | off (default) | on (default) | One that collects the data, then a barrier |
+//! | off | off | Two barriers |
+//! | on | on | 4.1: one that collects. 5.0: a barrier |
+//! | on | off | A barrier, or with `async_mpi_init` none |
 
 use std::collections::HashMap;
 use std::net::SocketAddr;

@@ -130,7 +130,8 @@ impl Member {
     ///
     /// Meanwhile our sends and collectives go on, abandoned ones too, and we take in what the others
     /// send. A send that no rank has received by the end is dropped and logged. Any other loss is
-    /// [`Error::Undelivered`], and this rank has then left the job all the same.
+    /// [`Error::Undelivered`], and this rank has then left the job all the same. A rank that waits
+    /// for us in a collective which we never called is [`JobError::OutOfStep`].
     #[doc(alias = "MPI_Finalize")]
     pub fn finalize(self) -> Result<(), JobError> {
         let Self { mut endpoint, mut job } = self;

@@ -175,7 +175,7 @@ fn with_no_limit_racing_dials_take_at_most_two_descriptors_for_each_peer() {
 }
 
 #[test]
-#[ignore = "it has a million sockets; run it with --release"]
+#[ignore = "its million sockets take gigabytes"]
 fn a_thousand_ranks_fit_the_usual_limit_of_descriptors() {
     const OTHER_DESCRIPTORS: usize = 16;
     println!("at most {} sockets in a rank", alltoall(1000, 1024 - OTHER_DESCRIPTORS, 1));

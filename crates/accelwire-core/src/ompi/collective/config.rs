@@ -36,7 +36,8 @@ pub struct Config {
     pub refusal: Option<String>,
     /// How long a message of a collective that we have not called may lie before it is reported as a
     /// [stray](crate::ompi::endpoint::Event::Stray). The default is 1 s. While we wait in another
-    /// collective, it is 30 times this.
+    /// collective, it is 30 times this, unless that waits for the same rank and so
+    /// [fails](super::Error::OutOfStep).
     pub stray_timeout: Duration,
     /// Working memory up to this size is kept for the next collective, which then allocates nothing.
     /// The default is 256 MiB.
