@@ -105,9 +105,9 @@ fn an_argument_may_ask_the_member_that_it_is_for() {
 
 #[test]
 fn finalize_does_not_wait_for_a_rank_that_waits_for_us_in_a_collective() {
-    let result = ompi::run_on_threads(2, |rank| match rank.rank() {
-        Rank(0) => Ok(()),
-        _ => Ok(assert!(rank.world().barrier().is_err())),
+    let result = ompi::run_on_threads(2, |rank| {
+        assert!(rank.rank() == Rank(0) || rank.world().barrier().is_err());
+        Ok(())
     });
     let error = format!("{:?}", result.unwrap_err());
     assert!(
