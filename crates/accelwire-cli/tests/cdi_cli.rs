@@ -72,15 +72,15 @@ fn an_idle_transmitter_outlives_its_receiver() {
 
 #[test]
 fn what_one_receiver_did_not_confirm_goes_to_the_next() {
-    let (mut first, address) = receiver("--json --count 1");
-    let mut tx = Running::start(&mut cdi(&format!("tx {address} --count 12 --size 3000000")));
-    assert_eq!(next_payload(&mut first), payload(0, 3_000_000));
-    let summary = std::iter::repeat_with(|| next(&mut first)).find(|it| it["type"] == "summary");
-    let confirmed = 1 + summary.unwrap()["past_count"].as_u64().unwrap();
-    assert!(first.wait(PATIENCE).success() && confirmed < 12);
-    let mut second = Running::start(&mut cdi(&format!("rx {address} --json")));
-    (confirmed..12).for_each(|n| assert_eq!(next_payload(&mut second), payload(n, 3_000_000)));
-    assert!(tx.wait(PATIENCE).success());
+    for size in [100, 3_000_000] {
+        let (mut first, address) = receiver("--json --count 2");
+        let mut tx = Running::start(&mut cdi(&format!("tx {address} --count 12 --size {size}")));
+        (0..2).for_each(|n| assert_eq!(next_payload(&mut first), payload(n, size)));
+        assert!(first.wait(PATIENCE).success());
+        let mut second = Running::start(&mut cdi(&format!("rx {address} --json")));
+        (2..12).for_each(|n| assert_eq!(next_payload(&mut second), payload(n, size)));
+        assert!(tx.wait(PATIENCE).success());
+    }
 }
 
 #[test]

@@ -276,6 +276,8 @@ fn the_advice_for_a_refused_file_works_as_it_is_printed() {
         ("audio", "a.mkv", format!("{sine}48000 {picture} -c:v ffv1 -c:a flac")),
         ("video", "a.mkv", format!("{sine}48000 {picture} -c:v ffv1 -c:a flac")),
         ("video", "a.ts", picture.into()),
+        ("video", "bottom.mov", format!("{picture} -vf setfield=bff -c:v prores -flags +ildct")),
+        ("video", "deep.y4m", format!("{picture} -pix_fmt yuv444p16le -strict -1")),
         ("video", "grey.y4m", format!("{picture} -pix_fmt gray")),
         ("video", "bottom.y4m", format!("{picture} -vf setfield=bff")),
     ] {

@@ -38,6 +38,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
 use accelwire_core::cdi::endpoint::Config;
+use accelwire_core::cdi::transport::Confirmation;
 pub use accelwire_socket::cdi::{Error, Receiver, Transmitter};
 
 use fabric::Endpoints;
@@ -72,8 +73,24 @@ impl Provider {
     }
 
     /// Binds a receiver's control socket. Each transmitter that calls gets an endpoint of its own.
+    ///
+    /// A provider confirms what fits its [`receive_buffers`](Self::receive_buffers) before we see it,
+    /// and what is confirmed is delivered. So a limit on a payload's bytes is raised to their size.
     #[doc(alias = "CdiRawRxCreate", alias = "CdiAvmRxCreate")]
-    pub fn receiver(&self, address: SocketAddrV4, config: Config) -> Result<Receiver, Error> {
+    pub fn receiver(&self, address: SocketAddrV4, mut config: Config) -> Result<Receiver, Error> {
+        if self.confirmation() == Confirmation::OnRead {
+            let limits = &mut config.payload;
+            let unseen = self.receive_buffers.max(1).saturating_mul(limits.max_message_bytes);
+            for limit in [
+                &mut limits.max_payload_bytes,
+                &mut limits.max_buffered_bytes,
+                &mut limits.max_total_buffered_bytes,
+            ] {
+                if std::mem::replace(limit, unseen.max(*limit)) < unseen {
+                    log::warn!("{} cannot refuse a payload of up to {unseen} bytes", self.name());
+                }
+            }
+        }
         let (fabric, config) = self.prepare(address, config);
         Receiver::over(fabric, address, config)
     }

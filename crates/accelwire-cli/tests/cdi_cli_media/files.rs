@@ -193,6 +193,8 @@ fn mistakes_are_named_before_any_connection() {
         ("--video a.y4m --resolution 8x2", 1, "it is 4x2"),
         ("--video a.mkv --pix-fmt cdi", 1, "Matroska file; convert it with: ffmpeg -i a.mkv"),
         ("--video a.y4m --audio a.wav --video-stream 1", 1, "both stream 1"),
+        ("--video a.wav", 1, "give it to --audio"),
+        ("--audio a.y4m", 1, "give it to --video"),
         ("--video - --audio -", 1, "only one"),
         ("--audio video", 1, "--sample-fmt"),
         ("--audio video --sample-fmt s16le", 1, "need --channels and --sample-rate"),

@@ -36,6 +36,20 @@ fn a_payload_over_the_limit_is_refused_and_the_third_time_its_sender_knows() {
 }
 
 #[test]
+fn nothing_past_the_payload_limit_is_confirmed() {
+    let mut network = crate::endpoint::connected(short_probe());
+    network.rx.as_mut().unwrap().set_payload_limit(Some(1));
+    (0..4).for_each(|n| send(&mut network, n, 10));
+    assert_eq!([told(&mut network, Side::Tx), told(&mut network, Side::Rx)], ["0 Ok(())", "0"]);
+    network.rx.as_mut().unwrap().set_payload_limit(Some(2));
+    assert_eq!([told(&mut network, Side::Tx), told(&mut network, Side::Rx)], ["1 Ok(())", "1"]);
+    network.rx.as_mut().unwrap().shutdown(ms(1000));
+    network.run(ms(500));
+    assert!(told(&mut network, Side::Tx).starts_with("2 Err(Interrupted), 3 Err(Interrupted)"));
+    assert_eq!(network.rx.unwrap().stats().payloads, 2);
+}
+
+#[test]
 fn a_network_that_stalls_again_and_again_is_no_refusal() {
     let mut network = crate::endpoint::connected(short_probe());
     for n in 0..4 {

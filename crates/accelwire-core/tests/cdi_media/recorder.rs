@@ -313,6 +313,17 @@ fn appended_files_of_unequal_length_are_levelled_first() {
 }
 
 #[test]
+fn a_clip_that_goes_on_where_its_appended_files_end_is_not_filled() {
+    let mut rig = Rig::new(&[], |_| {});
+    rig.recorder.add_output(Output::Video, None, ms(400));
+    rig.recorder.add_output(Output::Audio, None, ms(380));
+    rig.sound(EPOCH + 380, 9);
+    rig.clip(EPOCH, [10, 11]);
+    let stats = rig.recorder.stats();
+    assert_eq!((rig.video(), stats.repeated_frames, stats.silent_samples), (&[10, 11][..], 0, 0));
+}
+
+#[test]
 fn what_a_break_cut_off_is_lost_only_if_it_does_not_come_again() {
     for (next, lost) in [(Some(2), 0), (Some(3), 1), (None, 1)] {
         let mut rig = Rig::new(&[Output::BackToBack { kind: None }], |_| {});

@@ -14,6 +14,7 @@ crate::on_each_provider!(
     a_goodbye_does_not_overtake_confirmed_payloads,
     a_receiver_that_closes_in_mid_stream_delivers_all_that_was_confirmed,
     a_payload_over_the_limit_is_never_confirmed,
+    a_small_payload_over_the_limit_is_delivered_if_it_is_confirmed,
     a_message_that_is_too_long_ends_the_link
 );
 
@@ -83,6 +84,21 @@ fn a_payload_over_the_limit_is_never_confirmed(provider: &str) {
         _ => None,
     });
     assert_eq!((result, pair.rx.stats().dropped_payloads), (Err(Error::Interrupted), 1));
+}
+
+fn a_small_payload_over_the_limit_is_delivered_if_it_is_confirmed(provider: &str) {
+    let mut strict = Config::default();
+    strict.payload.max_payload_bytes = 500;
+    let rx = receiver(provider, any_port(), strict);
+    let mut pair = Pair::new(transmitter(provider, rx.local_addr(), Config::default()), rx);
+    pair.wait_up();
+    pair.tx.send(tagged(0), pattern(0, 1000)).unwrap();
+    let delivered = pair.rx_event(|event| match event {
+        Event::Payload { payload, .. } => Some(Some(payload.data)),
+        Event::Lost { .. } => Some(None),
+        _ => None,
+    });
+    assert_eq!(delivered, pair.tx.confirms().then(|| pattern(0, 1000)));
 }
 
 fn a_message_that_is_too_long_ends_the_link(provider: &str) {

@@ -140,6 +140,14 @@ impl Receiver {
         self.driver.look_at_control();
     }
 
+    /// Stops taking payloads once `stats().payloads` has reached `limit`, so that a receiver that
+    /// wants only so many confirms no others. Their sender keeps them for the next receiver. It has no
+    /// effect on plain UDP, or on a fabric that confirms by itself, as libfabric does.
+    pub fn set_payload_limit(&mut self, limit: Option<u64>) {
+        self.driver.machine.set_payload_limit(limit);
+        self.driver.look_at_control();
+    }
+
     /// Finishes the payloads that have begun, waits for [`Config::close_pause`], tells each
     /// transmitter, reads what its fabric has confirmed, and closes its sockets. All that takes no
     /// longer than `linger`.

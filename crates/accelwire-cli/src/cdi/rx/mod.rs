@@ -30,6 +30,10 @@ use session::Session;
 use sink::{Existing, Sink};
 use writer::{Shared, Writer};
 
+/// Whoever names such a file expects an encoder, and would get Y4M or WAV under that name.
+const ENCODED: [&str; 12] =
+    ["aac", "aif", "aiff", "avi", "flac", "m4a", "mkv", "mov", "mp3", "mp4", "mxf", "ts"];
+
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("files").args(["video_out", "audio_out", "data_out", "output"]).multiple(true))]
 pub struct Arguments {
@@ -155,6 +159,14 @@ impl Arguments {
             self.stream.is_none() || self.output.is_some() || paths.is_empty(),
             "--stream is for -o; use --video-stream or --audio-stream"
         );
+        for path in [&self.video_out, &self.audio_out].into_iter().flatten() {
+            let end = path.extension().unwrap_or_default();
+            ensure!(
+                !ENCODED.iter().any(|it| end.eq_ignore_ascii_case(it)),
+                "{} cannot be written; name a .y4m or .wav file, or pipe `-` into ffmpeg",
+                path.display()
+            );
+        }
         let has_others = self.audio_out.is_some() || self.data_out.is_some();
         ensure!(
             !(self.append && self.pix_fmt.is_some() && has_others),

@@ -47,6 +47,8 @@ pub struct Session<'a> {
     lists_payloads: bool,
     missing_formats: DropLog,
     last_payload: Time,
+    /// How many the receiver has given us.
+    payloads: u64,
     is_closing: bool,
 }
 
@@ -74,6 +76,7 @@ impl<'a> Session<'a> {
             home,
             returned,
             missing_formats: DropLog::default(),
+            payloads: 0,
             is_closing: false,
         }
     }
@@ -102,7 +105,7 @@ impl<'a> Session<'a> {
     }
 
     fn receive(&mut self) -> Result<()> {
-        let mut is_paused = false;
+        let (mut is_paused, mut limit) = (false, None);
         loop {
             let now = self.sleeper.clock.now();
             let delayed_until = self.release_delayed(now, None)?;
@@ -115,6 +118,10 @@ impl<'a> Session<'a> {
                 is_paused = !is_paused;
                 self.receiver.set_paused(is_paused);
                 self.last_payload = now;
+            }
+            let wanted = self.recorder.payloads_wanted().map(|it| it.saturating_add(self.payloads));
+            if std::mem::replace(&mut limit, wanted) != wanted {
+                self.receiver.set_payload_limit(limit);
             }
             self.returned.try_iter().for_each(|(peer, buf)| self.receiver.recycle(peer, buf));
             if let Some(event) = self.receiver.next_event(Some(Duration::ZERO))? {
@@ -156,7 +163,7 @@ impl<'a> Session<'a> {
         let now = self.sleeper.clock.now();
         match event {
             Event::Payload { peer, payload, .. } => {
-                self.last_payload = now;
+                (self.last_payload, self.payloads) = (now, self.payloads + 1);
                 let Some(delay) = self.arguments.delay_ms else {
                     return self.take_payload(peer, payload);
                 };

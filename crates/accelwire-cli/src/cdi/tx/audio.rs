@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::input::{Input, advise, fill};
 use super::source::{Common, Source};
-use crate::cdi::files::wav;
+use crate::cdi::files::{wav, y4m};
 
 const TO_WAV: &str = "-c:a pcm_s24le -rf64 auto";
 
@@ -98,6 +98,7 @@ impl AudioFlags {
         let refuse = |problem: &str| {
             Err(advise(&input.path, problem, &format!("-ar 48000 {TO_WAV}"), "wav"))
         };
+        ensure!(!input.start.starts_with(y4m::SIGNATURE), "it is a Y4M file; give it to --video");
         let (samples, group, rate) = match (input.container(), self.sample_fmt) {
             (Some(container), _) => return refuse(&format!("it is {container}")),
             (None, None) => {

@@ -7,14 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use crate::cdi::files::{wav, y4m};
 use crate::input::is_standard;
 
 const SIGNATURE_BYTES: u64 = 12;
 
 /// Raw samples can look like anything, so only long signatures count.
-const CONTAINERS: [(usize, &[u8], &str); 10] = [
-    (0, y4m::SIGNATURE, "a Y4M file"),
+const CONTAINERS: [(usize, &[u8], &str); 11] = [
     (8, b"AIFF", "an AIFF file"),
     (8, b"AIFC", "an AIFF file"),
     (8, b"AVI ", "an AVI file"),
@@ -22,6 +20,8 @@ const CONTAINERS: [(usize, &[u8], &str); 10] = [
     (0, b"\x1a\x45\xdf\xa3", "a Matroska file"),
     (0, b"\x06\x0e\x2b\x34\x02\x05", "an MXF file"),
     (0, b"fLaC", "a FLAC file"),
+    (0, b"ID3\x03\0", "an MP3 file"),
+    (0, b"ID3\x04\0", "an MP3 file"),
     (0, b"OggS\0", "an Ogg file"),
     (0, b"caff\0\x01", "a CAF file"),
 ];
@@ -57,12 +57,11 @@ impl Input {
         })
     }
 
-    /// What it is, if that is not raw samples.
+    /// What it is, if ffmpeg has to convert it.
     pub fn container(&self) -> Option<&'static str> {
         let has =
             |offset, tag: &[u8]| self.start.get(offset..).is_some_and(|it| it.starts_with(tag));
-        let known = CONTAINERS.iter().find(|&&(offset, tag, _)| has(offset, tag));
-        known.map(|&(.., name)| name).or(wav::is_wav(&self.start).then_some("a WAV file"))
+        CONTAINERS.iter().find(|&&(offset, tag, _)| has(offset, tag)).map(|&(.., name)| name)
     }
 
     /// Fails unless a file of raw samples is whole units.

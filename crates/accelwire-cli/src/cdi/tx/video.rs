@@ -13,9 +13,11 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::input::{Input, advise, fill};
 use super::source::{Common, Source};
-use crate::cdi::files::y4m;
+use crate::cdi::files::{wav, y4m};
 
-const TO_Y4M: &str = "-pix_fmt yuv422p10le -strict -1";
+/// The filters leave progressive frames alone. They keep each field's colour to itself, and put the
+/// top field first.
+const TO_Y4M: &str = "-vf scale=interl=-1,fieldorder=tff -pix_fmt yuv422p10le -strict -1";
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Video")]
@@ -121,6 +123,7 @@ impl VideoFlags {
     }
 
     fn of_raw(&self, input: &Input, common: &Common) -> Result<(Video, PixelFormat)> {
+        ensure!(!wav::is_wav(&input.start), "it is a WAV file; give it to --audio");
         if let Some(container) = input.container() {
             return Err(advise(&input.path, &format!("it is {container}"), TO_Y4M, "y4m"));
         }
@@ -140,14 +143,18 @@ impl VideoFlags {
         input: &Input,
         common: &Common,
     ) -> Result<(Video, PixelFormat)> {
-        let refuse = |problem: &str, filter| {
-            Err(advise(&input.path, problem, &format!("{filter}{TO_Y4M}"), "y4m"))
+        let refuse = |problem: &str| {
+            let is_444 = header.format.as_ref().map_or_else(
+                |name| name.starts_with("444"),
+                |pixels| pixels.samples().is_some_and(|(it, _)| it == Sampling::YCbCr444),
+            );
+            let flags = if is_444 { TO_Y4M.replace("422p10", "444p12") } else { TO_Y4M.into() };
+            Err(advise(&input.path, problem, &flags, "y4m"))
         };
         let pixels = match (&header.format, header.scan) {
-            (Err(name), _) => return refuse(&format!("CDI has no samples like `C{name}`"), ""),
+            (Err(name), _) => return refuse(&format!("CDI has no samples like `C{name}`")),
             (_, b'b') => {
-                let problem = "its bottom field is first, and CDI's first field is the top one";
-                return refuse(problem, "-vf setfield=bff,fieldorder=tff ");
+                return refuse("its bottom field is first, and CDI's first field is the top one");
             }
             (_, b'm') => bail!("its frames mix interlacing and progressive scan, which CDI cannot"),
             (Ok(pixels), _) => *pixels,

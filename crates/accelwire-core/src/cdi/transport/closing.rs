@@ -62,10 +62,12 @@ impl Incoming {
         self.shutdown.is_some() && (self.paused || !self.links.get(&link).is_some_and(is_midway))
     }
 
-    /// Whether a shutdown takes no more from an open link. A fabric that confirms by itself is read
-    /// on, since that is also what sends its confirmations.
+    /// Whether a shutdown, or before that the payload limit, takes no more from an open link. A fabric
+    /// that confirms by itself is read on, since that is also what sends its confirmations.
     pub(super) fn admits_no_more(&self, link: Link) -> bool {
-        self.is_explicit() && self.has_finished(link)
+        let is_at_limit = self.payload_limit.is_some_and(|limit| limit <= self.reports.payloads());
+        self.is_explicit()
+            && if self.shutdown.is_some() { self.has_finished(link) } else { is_at_limit }
     }
 
     /// Ends a link that cannot go on, and says why.

@@ -108,6 +108,13 @@ impl<F: ?Sized> Receiver<F> {
         self.end.paused = paused;
     }
 
+    /// Stops taking payloads once `stats().payloads` has reached `limit`, so that a receiver that
+    /// wants only so many confirms no others. Their sender keeps them for the next receiver. It has no
+    /// effect on plain UDP, or on a fabric that confirms by itself, as libfabric does.
+    pub fn set_payload_limit(&mut self, limit: Option<u64>) {
+        self.end.payload_limit = limit;
+    }
+
     /// Takes back the `data` of a payload from `peer`, to build a later one in it without
     /// allocating. Two buffers are kept for each transmitter that is up.
     #[doc(alias = "CdiCoreRxFreeBuffer")]

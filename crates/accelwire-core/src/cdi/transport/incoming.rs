@@ -44,6 +44,8 @@ pub struct Incoming {
     owes_write: bool,
     pub(super) shutdown: Option<Shutdown>,
     pub(super) paused: bool,
+    /// How many payloads it takes in all, if it can keep the next from being confirmed.
+    pub(super) payload_limit: Option<u64>,
     /// The first `poll` of the present pause.
     paused_since: Option<Time>,
 }
@@ -106,6 +108,7 @@ impl Incoming {
             owes_write: false,
             shutdown: None,
             paused: false,
+            payload_limit: None,
             paused_since: None,
         }
     }

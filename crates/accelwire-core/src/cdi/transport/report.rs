@@ -209,6 +209,10 @@ pub(crate) struct Reports {
 }
 
 impl Reports {
+    pub(super) fn payloads(&self) -> u64 {
+        self.stats.payloads
+    }
+
     pub(crate) fn event(&mut self, event: Event, now: Time) {
         match &event {
             Event::Payload { payload, .. } => {

@@ -211,13 +211,13 @@ impl<B: AsRef<[u8]> + Clone> Recorder<B> {
                 }
             }
         }
-        self.stats.dropped_past_count +=
-            u64::from(self.has_count() && self.slots[0].suits(&arrival));
+        let had_count = self.has_count();
         let (misfits, mut is_taken) = (self.stats.dropped_wrong_size, false);
         for output in (0..self.slots.len()).map(OutputId) {
             is_taken |= self.offer(now, output, &arrival);
         }
         self.stats.dropped_wrong_size = self.stats.dropped_wrong_size.min(misfits + 1);
+        self.stats.dropped_past_count += u64::from(had_count && !is_taken);
         if is_taken {
             self.stats.taken += 1;
             self.monitor.observe(now, self.sender_key(peer), &arrival, was_slow);
@@ -244,6 +244,12 @@ impl<B: AsRef<[u8]> + Clone> Recorder<B> {
         let is_over = self.end_by.is_some_and(|time| time <= now);
         self.has_ended_once()
             || self.has_count() && (is_over || (1..self.slots.len()).all(is_level))
+    }
+
+    /// With [`Config::count`], the fewest further payloads that could make it done, and at least 1.
+    /// A receiver whose `set_payload_limit` allows no more than that confirms none past the count.
+    pub fn payloads_wanted(&self) -> Option<u64> {
+        Some(self.config.count?.saturating_sub(self.slots.first()?.taken).max(1))
     }
 
     /// The sender that has the recording, or had it last.

@@ -21,6 +21,8 @@ const AHEAD_TOLERANCE: Duration = Duration::from_millis(10);
 const MAX_AHEAD: Duration = Duration::from_secs(1);
 /// At a higher rate a gap could ask for any number of frames.
 const SHORTEST_FRAME: Duration = Duration::from_millis(1);
+/// Files whose ends are as far apart as their next stamps, to within this, were cut off in one clip.
+const SAME_CLIP_TOLERANCE: Duration = Duration::from_micros(100);
 const MAX_HELD: usize = 4096;
 
 /// One file of video or sound.
@@ -147,6 +149,7 @@ impl<B: AsRef<[u8]>> Timeline<B> {
                 origin = stamp(i).nanos() - video.rate.duration_of(frame).as_nanos() as i128;
             }
         }
+        let origin = self.resumed_origin(firsts.iter().map(|&i| &held[i])).unwrap_or(origin);
         if self.origin.is_some() || firsts.iter().any(|&i| !is_related(stamp(i))) {
             self.steps.push_back(Step::Notice(Notice::Jump));
         }
@@ -161,6 +164,22 @@ impl<B: AsRef<[u8]>> Timeline<B> {
                 self.write(write, Some(stamp.nanos() - end.as_nanos() as i128));
             }
         }
+    }
+
+    /// The origin at which each lane's first payload follows its file's end, with nothing to fill.
+    fn resumed_origin<'a>(&self, firsts: impl Iterator<Item = &'a Write<B>>) -> Option<i128>
+    where
+        B: 'a,
+    {
+        let origin = |write: &Write<B>| {
+            let length = self.lanes[&write.output].length();
+            write.arrival.metadata.timestamp().nanos() - length.as_nanos() as i128
+        };
+        let origins: Vec<i128> = firsts.map(origin).collect();
+        let spread = origins.iter().max()? - origins.iter().min()?;
+        let is_one_clip =
+            origins.len() == self.lanes.len() && duration(spread) <= SAME_CLIP_TOLERANCE;
+        is_one_clip.then_some(origins[0])
     }
 
     fn longest(&self) -> Duration {
