@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use accelwire_core::cdi::endpoint::{Config, Event};
+use accelwire_core::cdi::endpoint::{Channel, Config, Event};
 use accelwire_core::cdi::wire::Version;
 use accelwire_testkit::cdi::network::{Network, Side};
 use accelwire_testkit::cdi::script::{Dialled, framed, mend_checksum, records};
@@ -35,6 +35,8 @@ fn receive(config: &Config, stream: &[u8], longest: usize) -> (Vec<Event>, Vec<u
     dialled.stream(&framed([[]]));
     dialled.completions.clear();
     accelwire_testkit::split(stream, longest, 1).for_each(|piece| dialled.stream(piece));
+    // Which completions still wait for a write depends on the split.
+    dialled.completions.extend(dialled.receiver.write_buf(Channel::Link(dialled.link)));
     // Completions that were not yet written are lost with a link that breaks.
     if dialled.receiver.peers().all(|(_, state)| !state.is_up()) {
         dialled.completions.clear();

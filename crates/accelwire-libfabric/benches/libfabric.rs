@@ -64,12 +64,10 @@ fn compare(bare_loop: &Path, provider: &str) {
         let name = format!("{provider}: ours : a bare loop, {progress}, {window} open ({rates})");
         figure(&name, ours / rate, target);
     };
+    row(theirs, best, Target::AtLeast(0.9));
     if provider == "sockets" {
-        row(theirs, best, Target::AtLeast(0.9));
         // The widest window that cannot hang, which is ours.
         row(safe, SAFE_SETTINGS, Target::None);
-    } else {
-        row(theirs, best, Target::None);
     }
 }
 

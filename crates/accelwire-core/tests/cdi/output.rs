@@ -96,6 +96,7 @@ fn under_64_kib_are_ever_open_to_libfabric() {
         while rig.transmitter.pending() > 0 {
             let open = rig.writes().concat();
             assert!((1..64 << 10).contains(&open.len()));
+            assert_eq!(open[8..16], (1_u64 << 27).to_be_bytes(), "only libfabric's own flag");
             rig.complete(&open);
         }
         assert_eq!(rig.transmitter.stats().payloads, count);

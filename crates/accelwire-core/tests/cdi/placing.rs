@@ -36,6 +36,27 @@ fn the_places_are_in_the_buffer_that_is_delivered() {
     assert!(payload.data.as_ptr() == whole.start && payload.data == pattern(0, 150_000));
 }
 
+#[test]
+fn completions_that_nobody_waits_for_share_a_write() {
+    let mut cutter = Cutter::new(Version::LATEST.layout(), Default::default());
+    let packets = cut(&mut cutter, tagged(0), &pattern(0, 12_000_000));
+    for vectored in [false, true] {
+        let mut dialled = connected(short_probe(), Version::LATEST);
+        (dialled.vectored, dialled.completions) = (vectored, Vec::new());
+        dialled.receiver.supply(vec![0; 12_000_000]);
+        let mut writes = Vec::new();
+        for (n, packet) in (1..).zip(&packets) {
+            let mut frame = framed([packet]);
+            frame[11] |= u8::from(n < packets.len()) << 6;
+            dialled.now = dialled.now + crate::ms(if n == 100 { 10 } else { 0 });
+            dialled.stream(&frame);
+            writes.push(std::mem::take(&mut dialled.completions).len() / 40);
+        }
+        writes.retain(|&count| count > 0);
+        assert_eq!(writes, [100, 1024, packets.len() - 1124]);
+    }
+}
+
 /// Packets are swapped, repeated and interleaved at random, so that guesses miss in every way.
 #[test]
 fn any_stream_gives_what_it_gives_when_it_is_copied() {

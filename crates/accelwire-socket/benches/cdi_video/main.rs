@@ -28,8 +28,8 @@ fn main() {
     let part = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let runs = |name| part.as_ref().is_none_or(|part| part == name);
     if runs("flat") {
-        flat_out("1080p", video(1920, 1080, 60));
-        flat_out("2160p", video(3840, 2160, 60));
+        flat_out("1080p", video(1920, 1080, 60), 0.9);
+        flat_out("2160p", video(3840, 2160, 60), 0.95);
     }
     if runs("paced") {
         paced_1080p60();
@@ -48,7 +48,7 @@ fn thread_cpu() -> Duration {
     ClockId::CLOCK_THREAD_CPUTIME_ID.now().unwrap().into()
 }
 
-fn flat_out(name: &str, video: Video) {
+fn flat_out(name: &str, video: Video, least_rate: f64) {
     let size = video.frame_bytes() as usize;
     let count = ROUND_BYTES / size;
     let mut ours = ours::Pair::new(video);
@@ -75,9 +75,14 @@ fn flat_out(name: &str, video: Video) {
         costs.each_ref().map(|costs| Samples(costs.iter().map(per_gigabyte).collect()))
     };
     for (what, [ours, best, untuned], unit, [to_best, to_untuned]) in [
-        ("rate", rates, "frames/s", [Target::AtLeast(0.9), Target::None]),
+        ("rate", rates, "frames/s", [Target::AtLeast(least_rate), Target::None]),
         ("sender's CPU", cpu(|cost| cost.sender_cpu), "s/GB", [Target::None, Target::AtMost(1.2)]),
-        ("receiver's CPU", cpu(|cost| cost.receiver_cpu), "s/GB", [Target::None; 2]),
+        (
+            "receiver's CPU",
+            cpu(|cost| cost.receiver_cpu),
+            "s/GB",
+            [Target::AtMost(1.25), Target::None],
+        ),
     ] {
         report(&format!("{name} {what}, ours : TCP at its best"), &ours, &best, unit, to_best);
         report(&format!("{name} {what}, ours : untuned TCP"), &ours, &untuned, unit, to_untuned);

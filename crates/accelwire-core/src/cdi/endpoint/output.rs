@@ -150,9 +150,15 @@ impl Output {
     }
 
     fn frame(&mut self, message: Message<'_>) {
-        let Message { number, header, data, place: (id, range) } = message;
+        let Message { number, header, data, place: (id, range), has_more } = message;
         let (start, size) = (self.copied.len(), header.len() + data.len());
-        Frame::encode_send_header(self.framing.open_message(), true, size, &mut self.copied);
+        let more_follows = has_more && self.window_bytes == usize::MAX;
+        Frame::encode_send_header(
+            self.framing.open_message(),
+            more_follows,
+            size,
+            &mut self.copied,
+        );
         self.copied.extend_from_slice(header);
         let is_lent = data.len() >= SHORTEST_LENT;
         if !is_lent {

@@ -92,23 +92,26 @@ impl Fabric<Incoming> for Accepting {
     fn transfer(&mut self, end: &mut Incoming, now: Time) {
         self.unread.retain(|&link| {
             let Some(Stream { framing, .. }) = self.links.get_mut(&link) else { return false };
-            self.unwritten.insert(link);
             if let Some(count) = framing.placed_count()
                 && let Some(placed) = framing.take_placed(end.next_place(link, count))
                 && !end.placed(link, placed.length, placed.regular, now)
             {
                 framing.outbox.tail().truncate(placed.output_before);
             }
-            while end.wants_messages(link) {
+            let mut has_more = true;
+            while has_more && end.wants_messages(link) {
                 match framing.next_message_if(|message| end.receive(link, message, now)) {
                     Ok(Some(_)) => continue,
                     Ok(None) => {}
                     Err(fabric::Error::Ended) => end.hung_up(link),
                     Err(error) => end.link_broke(link, error.into()),
                 }
-                return false;
+                has_more = false;
             }
-            true
+            if framing.take_output_turn(now) {
+                self.unwritten.insert(link);
+            }
+            has_more
         });
     }
 

@@ -107,8 +107,8 @@ impl Frames {
         }
     }
 
-    /// The next whole frame, other than a greeting.
-    fn next(&mut self) -> Result<Option<Frame<'_>>, Error> {
+    /// The next whole frame, other than a greeting, and its bytes.
+    fn next(&mut self) -> Result<Option<(Frame<'_>, &[u8])>, Error> {
         loop {
             let held = self.inbox.data();
             let length = Frame::length(held, self.max_message_bytes)?;
@@ -117,7 +117,8 @@ impl Frames {
             };
             let length = bytes.len();
             if !matches!(Frame::decode(bytes)?, Frame::Hello { .. }) {
-                return Ok(Some(Frame::decode(self.inbox.take(length))?));
+                let bytes = self.inbox.take(length);
+                return Ok(Some((Frame::decode(bytes)?, bytes)));
             }
             self.inbox.take(length);
         }

@@ -1,7 +1,11 @@
 //! The accepting end of a TCP connection: frames in, completions out.
 
+use core::mem;
+use core::time::Duration;
+
 use super::scatter::Scatter;
-use super::{Error, Frames};
+use super::{Error, Frames, WINDOW};
+use crate::Time;
 use crate::cdi::wire::Frame;
 use crate::support::{Outbox, check_offered};
 
@@ -11,19 +15,28 @@ const READ_SIZE: usize = 256 << 10;
 /// A sender has 16 bits for naming its open messages, so it cannot be owed more than this.
 const MAX_UNREAD: usize = Frame::COMPLETE_LENGTH << 16;
 
+/// Completions that their sender does not wait for share one write, up to these limits. The first
+/// keeps its window open. The second shows it that a slow link still moves.
+const MAX_HELD_BYTES: usize = Frame::COMPLETE_LENGTH * WINDOW / 4;
+const OUTPUT_INTERVAL: Duration = Duration::from_millis(10);
+
 /// The end that accepts and receives messages.
 #[derive(Debug)]
 pub struct Receiver {
     pub(super) frames: Frames,
     pub(super) scatter: Scatter,
     pub(crate) outbox: Outbox,
+    /// Whether the sender may be waiting for a completion that has not been due yet.
+    pub(super) is_awaited: bool,
+    next_output: Time,
 }
 
 impl Receiver {
     /// Starts a connection on which a message longer than `max_message_bytes` is an error.
     pub fn new(max_message_bytes: usize) -> Self {
         let frames = Frames::new(READ_SIZE, max_message_bytes);
-        Self { frames, scatter: Scatter::default(), outbox: Outbox::default() }
+        let (scatter, outbox, is_awaited, next_output) = Default::default();
+        Self { frames, scatter, outbox, is_awaited, next_output }
     }
 
     /// Lends the next whole message that was read, and queues its completion.
@@ -36,7 +49,7 @@ impl Receiver {
         &mut self,
         accept: impl FnOnce(&[u8]) -> bool,
     ) -> Result<Option<&[u8]>, Error> {
-        let Some(frame) = self.frames.next()? else { return Ok(None) };
+        let Some((frame, bytes)) = self.frames.next()? else { return Ok(None) };
         let Frame::Send { id, wants_completion, message } = frame else {
             return Err(Error::Unexpected);
         };
@@ -45,8 +58,20 @@ impl Receiver {
         }
         if accept(message) && wants_completion {
             Frame::Complete { id }.encode(self.outbox.tail());
+            self.is_awaited |= !Frame::more_follows(bytes);
         }
         Ok(Some(message))
+    }
+
+    /// Whether to write the completions now. If not, more input is on its way, so no timer is needed.
+    pub(crate) fn take_output_turn(&mut self, now: Time) -> bool {
+        let is_due = mem::take(&mut self.is_awaited)
+            || self.outbox.data().len() >= MAX_HELD_BYTES
+            || self.next_output <= now;
+        if is_due {
+            self.next_output = now + OUTPUT_INTERVAL;
+        }
+        is_due
     }
 
     /// Room for the next read, or `None` if messages have to be taken first or the stream is over.

@@ -115,6 +115,7 @@ impl Receiver {
             };
             if wants_completion {
                 Frame::Complete { id }.encode(self.outbox.tail());
+                self.is_awaited |= !Frame::more_follows(header);
             }
             (placed.length, left) = (placed.length + data.len(), left - header.len() - data.len());
             frames.next();

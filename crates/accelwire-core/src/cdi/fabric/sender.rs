@@ -46,7 +46,7 @@ impl Sender {
         }
         let id = self.open_message();
         let out = self.outbox.tail();
-        Frame::encode_send_header(id, true, parts.iter().map(|part| part.len()).sum(), out);
+        Frame::encode_send_header(id, false, parts.iter().map(|part| part.len()).sum(), out);
         parts.iter().for_each(|part| out.extend_from_slice(part));
         Ok(self.completed + self.open.len() as u64)
     }
@@ -60,7 +60,7 @@ impl Sender {
 
     /// Takes in the completions that were read. Those ahead of an error still count.
     pub fn take_completions(&mut self) -> Result<(), Error> {
-        while let Some(frame) = self.frames.next()? {
+        while let Some((frame, _)) = self.frames.next()? {
             let Frame::Complete { id } = frame else { return Err(Error::Unexpected) };
             match self.open.get_mut(usize::from(id.wrapping_sub(self.completed as u16))) {
                 Some(done @ false) => *done = true,

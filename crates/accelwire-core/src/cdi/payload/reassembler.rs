@@ -159,12 +159,13 @@ impl Reassembler {
         self.check(&packet)?;
         let number = self.widen(packet.payload_number)?;
 
-        let mut partial = self.open.remove(&number).unwrap_or_default();
+        let believed = if Some(number) == self.due { self.proven_size } else { 0 };
+        let partial = self.open.entry(number).or_default();
         self.buffered -= partial.cost;
         self.footprint -= partial.footprint();
         self.claim -= partial.claim();
         partial.began = partial.began.or(now);
-        let placed = self.place(number, &mut partial, packet, pool);
+        let placed = Self::place(&self.config, believed, partial, packet, pool);
         self.footprint += partial.footprint();
         self.claim += partial.claim();
         self.failure = self.failure.take().or(partial.doomed.clone());
@@ -172,7 +173,6 @@ impl Reassembler {
         if placed.is_ok() && partial.is_complete() && Some(number) != self.due {
             self.held.push_back((number, None));
         }
-        self.open.insert(number, partial);
 
         self.deliver();
         self.give_up_before((number + 1).saturating_sub(self.window()), &Error::Crowded);
@@ -237,9 +237,10 @@ impl Reassembler {
         (self.config.max_open_payloads as u64).clamp(1, self.numbers() / 4)
     }
 
+    /// A first packet gets room for up to `believed` bytes at once.
     fn place(
-        &mut self,
-        number: u64,
+        config: &Config,
+        believed: usize,
         partial: &mut Partial,
         packet: Packet<'_>,
         pool: &mut Pool,
@@ -250,14 +251,14 @@ impl Reassembler {
         if partial.is_complete() {
             return Err(Error::Duplicate);
         }
-        let limit = self.config.max_payload_bytes as u64;
+        let limit = config.max_payload_bytes as u64;
         let size = match packet.position {
             Position::First { .. } if partial.has_head() => return Err(Error::Duplicate),
             Position::First { total_size, metadata } if u64::from(total_size) <= limit => {
                 let size = total_size as usize;
                 let mut buf = pool.take(size);
-                let believed = size.min(self.proven_size);
-                if Some(number) == self.due && buf.capacity() < believed {
+                let believed = size.min(believed);
+                if buf.capacity() < believed {
                     buf = Vec::with_capacity(believed);
                 }
                 return partial.begin(size, metadata, packet.data, buf);

@@ -109,4 +109,6 @@ pub struct Message<'a> {
     pub data: &'a [u8],
     /// Where `data` lies.
     pub(crate) place: (SendId, Range<usize>),
+    /// Whether its payload has further packets.
+    pub(crate) has_more: bool,
 }

@@ -179,7 +179,13 @@ impl SendQueue {
             encode_probe(number as u16, self.layout, &mut self.probe);
             self.messages_sent += 1;
             let place = (SendId(0), 0..0);
-            return Some(Message { number, header: &self.probe, data: &[], place });
+            return Some(Message {
+                number,
+                header: &self.probe,
+                data: &[],
+                place,
+                has_more: false,
+            });
         }
         self.note_time(start.now);
         while self.cutter.as_ref()?.is_done() {
@@ -193,10 +199,17 @@ impl SendQueue {
         let send = &self.sends[self.index_of(self.in_flight.back()?.0)?];
         let (header, range) = self.cutter.as_mut()?.next_packet()?;
         self.messages_sent += 1;
-        if range.end == send.buf.len() {
+        let has_more = range.end < send.buf.len();
+        if !has_more {
             self.in_flight.back_mut()?.1 = self.messages_sent;
         }
-        Some(Message { number, header, data: &send.buf[range.clone()], place: (send.id, range) })
+        Some(Message {
+            number,
+            header,
+            data: &send.buf[range.clone()],
+            place: (send.id, range),
+            has_more,
+        })
     }
 
     #[track_caller]

@@ -14,6 +14,10 @@ const HELLO: u8 = 12;
 /// libfabric's `FI_TRANSMIT_COMPLETE`.
 const WANTS_COMPLETION: u64 = 1 << 27;
 
+/// Our own flag, which goes only to our own receiver: more of this payload follows without waiting
+/// for this frame's completion. libfabric gives the bit no meaning.
+const MORE_FOLLOWS: u64 = 1 << 38;
+
 /// The provider numbers its operations downward from here.
 const FIRST_ID: u16 = 0x7f;
 
@@ -96,6 +100,11 @@ impl<'a> Frame<'a> {
         is_expected.then_some((header.id, header.flags & WANTS_COMPLETION != 0))
     }
 
+    /// Whether the sender of the frame that `header` starts goes on without its completion.
+    pub(crate) fn more_follows(header: &[u8]) -> bool {
+        Header::decode(&mut Reader::new(header, true)).is_ok_and(|it| it.flags & MORE_FOLLOWS != 0)
+    }
+
     /// Appends the frame.
     pub fn encode(&self, out: &mut Vec<u8>) {
         match *self {
@@ -104,7 +113,8 @@ impl<'a> Frame<'a> {
                 put_padded(out, &gid.0, HELLO_SIZE);
             }
             Self::Send { id, wants_completion, message } => {
-                Self::encode_send_header(id, wants_completion, message.len(), out);
+                let flags = if wants_completion { WANTS_COMPLETION } else { 0 };
+                put_header(SEND, id, flags, message.len(), out);
                 out.extend_from_slice(message);
             }
             Self::Complete { id } => {
@@ -114,14 +124,15 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// Starts a [`Frame::Send`] whose message the caller appends in parts.
-    pub(crate) fn encode_send_header(
-        id: u16,
-        wants_completion: bool,
-        size: usize,
-        out: &mut Vec<u8>,
-    ) {
-        put_header(SEND, id, if wants_completion { WANTS_COMPLETION } else { 0 }, size, out);
+    /// Starts a [`Frame::Send`] that wants a completion, and whose message the caller appends in parts.
+    pub(crate) fn encode_send_header(id: u16, more_follows: bool, size: usize, out: &mut Vec<u8>) {
+        put_header(
+            SEND,
+            id,
+            WANTS_COMPLETION | if more_follows { MORE_FOLLOWS } else { 0 },
+            size,
+            out,
+        );
     }
 }
 
