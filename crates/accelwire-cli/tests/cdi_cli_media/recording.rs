@@ -151,6 +151,13 @@ fn a_restarted_receiver_keeps_its_recording_and_can_append_after_a_crash() {
 }
 
 #[test]
+fn a_name_that_promises_an_encoder_is_refused() {
+    let folder = tempdir().unwrap();
+    let rx = Finished::run(&mut cdi(folder.path(), "rx 127.0.0.1:0 --video-out a.MP4"), b"");
+    assert!(rx.code == Some(1) && rx.stderr.contains("name a .y4m or .wav file"), "{rx:?}");
+}
+
+#[test]
 fn less_than_was_asked_for_is_a_failure_and_leaves_no_empty_file() {
     for (flags, numbers, cause) in [
         ("--once -o out", &[][..], "no payload came"),

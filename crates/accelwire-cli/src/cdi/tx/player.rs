@@ -53,6 +53,8 @@ pub struct State {
     sending: VecDeque<Option<Arc<Format>>>,
     down_since: Option<Time>,
     has_connected: bool,
+    /// When to say what it is waiting for.
+    explain_at: Option<Time>,
     stop_by: Option<Time>,
     /// Why a file ended early. What came before it is still sent.
     failure: Option<anyhow::Error>,
@@ -81,7 +83,7 @@ impl Player<'_> {
     }
 
     fn play(&mut self) -> Result<()> {
-        let mut explain_at = Some(self.sleeper.clock.now() + QUIET_WAIT);
+        self.state.explain_at = Some(self.sleeper.clock.now() + QUIET_WAIT);
         match self.transmitter.is_up() {
             true => self.note_up(),
             false => self.state.down_since = Some(self.sleeper.clock.now()),
@@ -120,14 +122,14 @@ impl Player<'_> {
             if is_over || give_up_at.is_some_and(|time| time <= now) {
                 bail!("no connection to {} (stage: {})", self.address, self.transmitter.state());
             }
-            if explain_at.take_if(|time| *time <= now).is_some() {
+            if self.state.explain_at.take_if(|time| *time <= now).is_some() {
                 self.explain_wait();
             }
             if is_idle {
                 self.progress.output.stop_if_closed()?;
             }
-            let deadlines =
-                [due, give_up_at, explain_at, self.state.stop_by, self.progress.next_update()];
+            let State { explain_at, stop_by, .. } = self.state;
+            let deadlines = [due, give_up_at, explain_at, stop_by, self.progress.next_update()];
             self.sleeper.sleep(Some(self.transmitter.as_fd()), deadlines)?;
         }
     }
@@ -170,7 +172,9 @@ impl Player<'_> {
             match event {
                 Event::Up { .. } => self.note_up(),
                 Event::Down { .. } => {
-                    self.state.down_since = Some(self.sleeper.clock.now());
+                    let now = self.sleeper.clock.now();
+                    (self.state.down_since, self.state.explain_at) =
+                        (Some(now), Some(now + QUIET_WAIT));
                     self.playout.disconnected();
                 }
                 _ => {}
@@ -207,7 +211,7 @@ impl Player<'_> {
     }
 
     fn explain_wait(&self) {
-        if !self.state.has_connected {
+        if self.state.down_since.is_some() {
             self.progress.warn(format_args!("still waiting for a receiver at {}", self.address));
         }
         for track in self.tracks.iter().filter(|it| it.description.is_none()) {
