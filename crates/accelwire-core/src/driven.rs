@@ -1,4 +1,15 @@
 //! The driving contract as a trait, for I/O code that serves more than one machine.
+//!
+//! Why the machines have this shape:
+//!
+//! | Instead of | Because |
+//! |---|---|
+//! | One `Step` for all | `Dial` would be an event, and a `_ => {}` would drop it |
+//! | Events that borrow the machine | Holding one would stop you from giving a command |
+//! | An output buffer of the caller's | A receive can owe a reply on any link |
+//! | Not reading while output is full | Two peers that flood each other deadlock |
+//! | One Open MPI machine for each link | Links share the matcher and the sequence numbers |
+//! | `poll` noticing a long absence by itself | A simulation's clock jumps too, and its timers must then run out |
 
 use core::net::SocketAddrV4;
 

@@ -28,6 +28,22 @@
 //!
 //! Under `sockets`, a connection's first send dials inside libfabric. If a firewall drops that, the
 //! call blocks until libfabric gives up, whatever its timeout.
+//!
+//! # How it works
+//!
+//! The crate implements the public trait `cdi::transport::Fabric`. Each handshake opens its own
+//! fabric, domain, completion queue and reliable-datagram endpoint, so no message of an earlier
+//! connection survives. Its message buffers are one block, registered once. A payload is copied
+//! into them as it is cut, and out of them as it is put together, so your own buffers need no
+//! registration.
+//!
+//! Progress is manual: the provider works only during your calls. With its own thread, `sockets`
+//! keeps a core busy, and buffers without limit for a receiver that has stopped reading. A send
+//! that gets `FI_EAGAIN` is kept and tried again after the queue has been read; only CDI's own
+//! timers decide that a peer has gone.
+//!
+//! All `unsafe` code is in the `ffi` module. A live test has a C compiler compare each offset, size
+//! and constant there with the installed headers.
 
 mod fabric;
 mod ffi;

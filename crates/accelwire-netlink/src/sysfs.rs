@@ -9,6 +9,11 @@
 //! }
 //! # Ok::<(), accelwire_netlink::sysfs::Error>(())
 //! ```
+//!
+//! Error counters exist only in sysfs, for root, below the GPU's `iaf.N` or `MODULE.iaf.N`
+//! directory. `Device::subdevice_errors` reads `sd.S/{fw_error,fw_comm_errors}`, and `port_errors`
+//! reads `sd.S/port.P/{link_failures,link_degrades}`. `ErrorCounters` reads them for a whole
+//! listing.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};

@@ -1,4 +1,13 @@
 //! What accelwire's tests, fuzz targets and benchmarks share.
+//!
+//! The core's tests also run on a 32-bit big-endian target. With `qemu-user-static`,
+//! `gcc-powerpc-linux-gnu` and `rust-src`:
+//!
+//! ```sh
+//! export CARGO_TARGET_POWERPC_UNKNOWN_LINUX_GNU_LINKER=powerpc-linux-gnu-gcc
+//! export CARGO_TARGET_POWERPC_UNKNOWN_LINUX_GNU_RUNNER="qemu-ppc-static -L /usr/powerpc-linux-gnu"
+//! RUSTC_BOOTSTRAP=1 cargo test -Zbuild-std --target powerpc-unknown-linux-gnu -p accelwire-core --all-features --tests
+//! ```
 
 pub mod armnn;
 pub mod capture;

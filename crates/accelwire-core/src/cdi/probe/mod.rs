@@ -57,6 +57,16 @@
 //! assert!(rx.state(tx_address).is_up());
 //! # Ok::<(), std::net::AddrParseError>(())
 //! ```
+//!
+//! | The SDK's call | Ours |
+//! |---|---|
+//! | `ProbeEndpointCreate` | `new` |
+//! | `ProbeEndpointError` | `failed` |
+//! | `ProbeEndpointReset` | [`Step::Close`] |
+//! | `ProbeEndpointResetDone` | `closed` |
+//! | `ProbeEndpointStart` | `opened`, in answer to [`Step::Open`] |
+//! | `ProbeEndpointStop` | `abort` |
+//! | `ProbeEndpointDestroy` | Dropping the machine |
 
 mod config;
 mod peer;

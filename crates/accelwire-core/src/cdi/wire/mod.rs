@@ -28,6 +28,49 @@
 //! bytes[100] ^= 1;
 //! assert_eq!(Datagram::decode(&bytes), Err(Error::Checksum));
 //! ```
+//!
+//! # Layouts
+//!
+//! Integers are little-endian, with no padding.
+//!
+//! | Control datagram | Bytes | Notes |
+//! |---|---|---|
+//! | version, major, probe | 3 | |
+//! | command | 4 | 1 Reset, 2 Ping, 3 Connected, 4 Ack, 5 ProtocolVersion |
+//! | sender's IP address, GID, stream name | 64, 32, 138 | Text is padded with NULs |
+//! | stream id | 4 | Layout 1 only |
+//! | `control_port`, number | 2, 2 | Every datagram has a new number, retries too |
+//! | checksum | 2 | The Internet checksum with this field zero. It lies at an odd offset, so it has to be recomputed |
+//! | requires ack; or an Ack's command and number | 1; or 4, 2 | The length has to be exact |
+//!
+//! | Data packet | Bytes | Notes |
+//! |---|---|---|
+//! | type, sequence | 1, 2 | 0 data, 1 data with offset, 2 probe, 3 keep-alive |
+//! | payload number | 1 in layout 1, else 2 | |
+//! | packet id | 4 | Layout 2 only |
+//! | At sequence 0: total size, latency, PTP seconds and nanoseconds, user data, extra size | 4, 8, 4, 4, 8, 2 | Then 8 bytes of start time in layout 2, and the extra data |
+//! | Later, for type 1: offset | 4 | Nothing marks the last packet |
+//!
+//! RAW connections have no extra data. AVM's is a 2-byte stream id, alone or followed by a 257-byte
+//! URI, 1024 bytes of configuration, 3 of padding and a 4-byte length. A probe message is a packet
+//! of type 2, filled to 1024 bytes with 0x41. Releases up to 2.0.2 put a 16-bit index in front, and
+//! 2.2.0 sends empty ones.
+//!
+//! Under libfabric's `sockets` provider the GID is a `sockaddr_in`, which the transmitter dials.
+//! Each frame starts with 24 **big-endian** bytes: version 2, operation, 2 zeros, a 16-bit id, 2
+//! zeros, 64-bit flags and a 64-bit length that includes the header. Operation 12 is a greeting, 0
+//! a message, and 2 the completion that flag `1 << 27` asks for. This format is private to
+//! libfabric.
+//!
+//! We send no greeting and accept one of any length. Its body has 32 bytes up to libfabric 1.10 and
+//! 48 after, each can fail on the other's, and both work without one.
+//!
+//! Our own receiver says so with `accelwire tcp 1` in the last 16 bytes of its GID. To it, every
+//! frame of a payload but the last also has the flag `1 << 38`: the sender goes on without that
+//! frame's completion, so many can share a write.
+//!
+//! Plain UDP mode sends layout 1 packets of up to 1458 bytes, one in each datagram, and nothing
+//! else.
 
 mod avm;
 mod control;

@@ -18,6 +18,25 @@
 //! assert!(matches!(reply, Reply::Refused(refusal) if refusal.is_retryable()));
 //! # Ok::<(), accelwire_core::iaf::wire::Error>(())
 //! ```
+//!
+//! # On the wire
+//!
+//! A request has generic version 1, its addressing attributes (4 fabric id, 5 subdevice, 25 port,
+//! which may repeat), and attribute 1 set to 0. Command 20 has one nest, 24, for each port instead.
+//! A reply has its data, then attribute 3 with the result code, then attribute 1 set to 1.
+//! Attribute 2 is a context that the driver only echoes; we match by sequence number and leave it
+//! out. Each struct here names the attribute number of each of its fields.
+//!
+//! There are two kinds of failure. The kernel's are netlink errors: `NoDriver`, `PermissionDenied`,
+//! `Unsupported`. The driver's are ordinary replies with a result code, one `Refusal` each, of
+//! which `Again`, `Mailbox` and `NoMemory` are retryable.
+//!
+//! | Value | Translation |
+//! |---|---|
+//! | Width | Bits 1, 2, 4 and 8 are 1, 2, **3** and 4 lanes, and the highest wins. The maximum is from the enabled widths. The current one is the downgraded width of that direction, or else the active width |
+//! | Bit rate | Bits per second on one lane, the same in both directions. 0 is unknown |
+//! | Health | Off, failed, degraded or healthy. `PortStatus::causes` condenses the flags as Level Zero does |
+//! | Counters | Cumulative bytes, clamped at 2^64 - 1, with the firmware's clock, whose rate is not published |
 
 #[macro_use]
 mod record;

@@ -34,6 +34,25 @@
 //! - Change the socket's groups as [`Step::Join`] and [`Step::Leave`] say.
 //! - Turn `NETLINK_PKTINFO` on, and report each datagram with [`Client::read_done_from`]. Nothing in
 //!   a message tells a notification from a reply: it can even carry one of our sequence numbers.
+//!
+//! # Lookups
+//!
+//! Requests wait whenever the client needs a *lookup*, which asks `nlctrl` for the family's id.
+//!
+//! | Event | Then |
+//! |---|---|
+//! | The first request | A lookup. `ENOENT` fails all that wait with `NoFamily`; the next request asks again |
+//! | A request gets `ENOENT` | A lookup. With a new id the driver was reloaded, and the request is sent again. With the same id the error was the family's own |
+//! | A request that was sent times out, or its answer is damaged | A lookup before anything else is sent |
+//! | A dump times out part way | The kernel refuses other dumps with `EBUSY` until that one has been read. So its rest is read and dropped, with lookups repeated until its end |
+//! | `nlctrl` announces the family, to a subscriber | A lookup, for the groups' new numbers |
+//! | A subscriber has requests to send | A lookup first, so that they go to a socket that has been read empty |
+//! | An overrun | Lookups, 10 ms apart and doubling, until one is answered |
+//!
+//! A lookup doubles as a barrier. Requests run in order, so when its answer has been read, every
+//! earlier reply has been read or is lost. A late reply thus never shares the socket with a full
+//! window, and lost replies never close the window for good. Only requests that the kernel did not
+//! execute, and dumps, are ever repeated.
 
 mod answers;
 mod backlog;
