@@ -213,6 +213,16 @@ impl Driver {
         Ok(has_ended?.is_some())
     }
 
+    /// As [`run_until_ended`](Self::run_until_ended), for a caller that spins by itself. It leaves
+    /// the lent descriptor to that caller's `progress`.
+    pub(super) fn look_for(&mut self, request: Request) -> io::Result<bool> {
+        let now = self.start_waiting()?;
+        if !self.machine.has_ended(request) && self.sockets.look_briefly(&mut self.machine, now)? {
+            self.run_steps(now);
+        }
+        Ok(self.machine.has_ended(request) || !self.machine.is_awaited(request))
+    }
+
     /// Does all that needs no input, and gives the time.
     pub(super) fn work(&mut self) -> Time {
         let now = self.clock.now();

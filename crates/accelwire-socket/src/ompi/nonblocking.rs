@@ -92,7 +92,10 @@ impl Endpoint {
     /// As [`wait`](Self::wait), doing only what needs no waiting.
     #[doc(alias = "MPI_Test")]
     pub fn try_wait(&mut self, request: Request) -> Result<Option<Done>, Error> {
-        let has_ended = self.driver.run_until_ended(request, Some(Duration::ZERO))?;
+        let has_ended = match self.driver.signals {
+            true => self.driver.run_until_ended(request, Some(Duration::ZERO))?,
+            false => self.driver.look_for(request)?,
+        };
         has_ended.then(|| self.wait(request, None)).transpose()
     }
 
@@ -139,7 +142,9 @@ impl Endpoint {
 
     /// For a loop that makes progress and takes results after each of its own calls, and spins by
     /// itself. Commands and results then no longer make the descriptor signal, which saves a system
-    /// call for each. It returns the setting [`spin_timeout`](super::Config::spin_timeout).
+    /// call for each, and [`try_wait`](Self::try_wait) is a few rounds of a spin.
+    ///
+    /// It returns the setting [`spin_timeout`](super::Config::spin_timeout).
     pub fn leave_waking_to_caller(&mut self) -> Duration {
         self.driver.signals = false;
         self.driver.sockets.spin.timeout

@@ -30,6 +30,9 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(1);
 const SHARED_LOOKS: u32 = 512;
 const SHARED_LOOKS_BESIDE_TCP: u32 = 16;
 
+/// The looks of a caller that spins by itself, in one call: for about a microsecond.
+const BRIEF_LOOKS: u32 = 4;
+
 /// Listeners count down from below this.
 const DOORBELL: Token = Token::MAX;
 
@@ -182,6 +185,25 @@ impl Sockets {
             return Ok(true);
         }
         let any = self.spin(machine, now, until)? || self.sleep(machine, until, may_wait)?;
+        self.serve(machine);
+        Ok(any)
+    }
+
+    /// As [`transfer`](Self::transfer), but it only spins a few rounds.
+    pub(super) fn look_briefly(&mut self, machine: &mut Endpoint, now: Time) -> io::Result<bool> {
+        let (mut looker, _) = self.looker();
+        for _ in 0..BRIEF_LOOKS {
+            if looker.look(machine, now)? {
+                self.serve(machine);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Acts on what the reactor has found ready.
+    #[inline]
+    fn serve(&mut self, machine: &mut Endpoint) {
         while let Some(listener) = self.links.serve(machine) {
             if let Some(doorbell) = self.doorbell.as_ref().filter(|_| listener == DOORBELL) {
                 doorbell.answer(machine);
@@ -201,7 +223,6 @@ impl Sockets {
         for (link, len) in self.links.check_deliveries() {
             machine.unacknowledged(link, len);
         }
-        Ok(any)
     }
 
     fn sleep(
@@ -224,23 +245,45 @@ impl Sockets {
         if is_full && !self.shares_memory() {
             return Ok(false);
         }
+        let until = earliest(until, self.links.reactor.deadline());
+        let (mut looker, spin) = self.looker();
+        spin.run(now, until, || looker.look(machine, now))
+    }
+
+    #[inline]
+    fn looker(&mut self) -> (Looker<'_>, &mut Spin) {
         let Self { links, looks, next_look, spin, doorbell, .. } = self;
-        let shared_looks = if spin.yields() { 1 } else { SHARED_LOOKS_BESIDE_TCP };
-        spin.run(now, earliest(until, links.reactor.deadline()), || {
-            *looks = looks.wrapping_add(1);
-            let is_overdue = now >= *next_look;
-            if doorbell.is_some()
-                && !is_overdue
-                && (0..shared_looks).any(|_| machine.has_shared_news())
-            {
-                Ok(true)
-            } else if is_overdue || links.len() > FEW_LINKS || looks.is_multiple_of(LOOKS_PER_POLL)
-            {
-                *next_look = now + LOOK_INTERVAL;
-                links.reactor.spin(Time(0))
-            } else {
-                Ok(links.read_each(machine))
-            }
-        })
+        let shared_looks = match doorbell {
+            None => 0,
+            Some(_) if spin.yields() => 1,
+            Some(_) => SHARED_LOOKS_BESIDE_TCP,
+        };
+        (Looker { links, looks, next_look, shared_looks }, spin)
+    }
+}
+
+/// The parts of [`Sockets`] that one round of a spin uses.
+struct Looker<'a> {
+    links: &'a mut Links<Link>,
+    looks: &'a mut u32,
+    next_look: &'a mut Time,
+    shared_looks: u32,
+}
+
+impl Looker<'_> {
+    /// Says whether it found anything.
+    #[inline]
+    fn look(&mut self, machine: &mut Endpoint, now: Time) -> io::Result<bool> {
+        let Self { links, looks, next_look, shared_looks } = self;
+        **looks = looks.wrapping_add(1);
+        let is_overdue = now >= **next_look;
+        if !is_overdue && (0..*shared_looks).any(|_| machine.has_shared_news()) {
+            Ok(true)
+        } else if is_overdue || links.len() > FEW_LINKS || looks.is_multiple_of(LOOKS_PER_POLL) {
+            **next_look = now + LOOK_INTERVAL;
+            links.reactor.spin(Time(0))
+        } else {
+            Ok(links.read_each(machine))
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::time::Instant;
 
 use accelwire_core::ompi::{Envelope, Name, Rank, Tag};
-use accelwire_socket::ompi::Endpoint;
+use accelwire_socket::ompi::{Endpoint, shm};
 
 use crate::{TARGET, block_on, both, compare};
 
@@ -15,6 +15,7 @@ struct Traffic {
     windows: usize,
     /// A whole window is started before any wait.
     is_posted: bool,
+    shares_memory: bool,
 }
 
 pub fn run() {
@@ -24,8 +25,11 @@ pub fn run() {
         ("MPI 8 B round trips", 8, 1, 5000, false),
         ("MPI 1 MiB messages, 8 posted", 1 << 20, 8, 50, true),
     ] {
-        let traffic = Traffic { bytes, window, windows, is_posted };
-        compare(name, "k/s", TARGET, || rate(traffic, tokio), || rate(traffic, blocking));
+        for (way, shares_memory) in [("over TCP", false), ("in shared memory", true)] {
+            let traffic = Traffic { bytes, window, windows, is_posted, shares_memory };
+            let name = &format!("{name}, {way}");
+            compare(name, "k/s", TARGET, || rate(traffic, tokio), || rate(traffic, blocking));
+        }
     }
 }
 
@@ -33,9 +37,15 @@ fn rate(traffic: Traffic, rank: fn(Endpoint, Traffic) -> f64) -> f64 {
     let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let addresses = Vec::from_iter(listeners.iter().map(|l| vec![l.local_addr().unwrap()]));
     let mut names = (0..).map(|n| Name { job: 1, rank: Rank(n) });
+    let mut hosts = shm::Host::for_threads(2, &Default::default()).unwrap();
     let [first, second] = listeners.map(|listener| {
         let name = names.next().unwrap();
-        Endpoint::new(name, vec![listener], addresses.clone(), Default::default()).unwrap()
+        let mut rank =
+            Endpoint::new(name, vec![listener], addresses.clone(), Default::default()).unwrap();
+        if traffic.shares_memory {
+            rank.share_memory(hosts.remove(0)).unwrap();
+        }
+        rank
     });
     let seconds = both(|| _ = rank(second, traffic), || rank(first, traffic));
     (traffic.window * traffic.windows) as f64 / 1e3 / seconds
@@ -44,7 +54,7 @@ fn rate(traffic: Traffic, rank: fn(Endpoint, Traffic) -> f64) -> f64 {
 /// The same program for both kinds. The first window connects, and is not timed.
 macro_rules! windows {
     ($rank:ident, $traffic:ident, $finish:ident, $call:ident) => {{
-        let (Traffic { bytes, window, windows, is_posted }, me) = ($traffic, $rank.name().rank);
+        let (Traffic { bytes, window, windows, is_posted, .. }, me) = ($traffic, $rank.name().rank);
         let (other, mut start) = (Envelope::new(Rank(1 - me.0), Tag(1)), Instant::now());
         let (mut bufs, mut requests) = (vec![vec![1; bytes]; window], Vec::new());
         for n in 0..=windows {
