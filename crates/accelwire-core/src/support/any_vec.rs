@@ -33,6 +33,10 @@ trait Erased: Send + Sync {
         false
     }
 
+    fn needs_packing(&self) -> bool {
+        false
+    }
+
     fn pack(&mut self) {}
 
     fn unpack(&mut self, _written: usize) -> bool {
@@ -83,6 +87,10 @@ impl AnyVec {
 
     pub(crate) fn is_shared(&self) -> bool {
         self.0.is_shared()
+    }
+
+    pub(crate) fn needs_packing(&self) -> bool {
+        self.0.needs_packing()
     }
 
     /// Replaces shared memory with a copy.
@@ -143,9 +151,20 @@ impl AnyVec {
         self.0.unpack(written)
     }
 
+    /// It is empty unless the elements are `T`s.
+    pub(crate) fn into_vec<T: 'static>(mut self) -> Vec<T> {
+        self.get_mut().map(mem::take).unwrap_or_default()
+    }
+
     pub(crate) fn get_mut<T: 'static>(&mut self) -> Option<&mut Vec<T>> {
         (self.element().id == TypeId::of::<T>()).then(|| self.0.vec().downcast_mut())?
     }
+}
+
+/// Takes `bytes` as a vector of `T`s, which is empty unless those are `u8`s.
+#[inline]
+pub(crate) fn bytes_as<T: 'static>(mut bytes: Vec<u8>) -> Vec<T> {
+    (&mut bytes as &mut dyn Any).downcast_mut().map(mem::take).unwrap_or_default()
 }
 
 impl ElementType {
@@ -294,6 +313,10 @@ impl<T: Element> Erased for Packed<T> {
 
     fn duplicate(&self) -> AnyVec {
         AnyVec(Box::new(self.clone()))
+    }
+
+    fn needs_packing(&self) -> bool {
+        true
     }
 
     fn pack(&mut self) {

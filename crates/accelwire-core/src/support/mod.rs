@@ -24,7 +24,7 @@ mod reader;
 mod send_buf;
 mod timers;
 
-pub(crate) use any_vec::{AnyVec, ElementType, resize, set_len};
+pub(crate) use any_vec::{AnyVec, ElementType, bytes_as, resize, set_len};
 pub use element::{Element, Plain, Verbatim};
 pub(crate) use inbox::Inbox;
 pub(crate) use keyed::{KeyedMap, keyed_map};

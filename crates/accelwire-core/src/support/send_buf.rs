@@ -7,7 +7,7 @@ use core::ops::Deref;
 
 use bytes::Bytes;
 
-use super::{AnyVec, Element};
+use super::{AnyVec, Element, bytes_as};
 
 /// What a send reads. No kind is copied to get it there.
 ///
@@ -34,12 +34,6 @@ impl SendBuf {
     pub fn shared(owner: impl AsRef<[u8]> + Send + 'static) -> Self {
         Self { kind: SendKind::Shared(Bytes::from_owner(owner)), element: PhantomData }
     }
-
-    /// The buffer for the event that ends the send.
-    #[inline]
-    pub(crate) fn into_vec(self) -> Vec<u8> {
-        if let SendKind::Owned(buf) = self.kind { buf } else { Vec::new() }
-    }
 }
 
 impl<T: Element> SendBuf<T> {
@@ -51,6 +45,19 @@ impl<T: Element> SendBuf<T> {
 }
 
 impl<T> SendBuf<T> {
+    /// What comes back when the send ends.
+    #[inline]
+    pub fn into_vec(self) -> Vec<T>
+    where
+        T: 'static,
+    {
+        match self.kind {
+            SendKind::Owned(buf) => bytes_as(buf),
+            SendKind::Values(values) => values.into_vec(),
+            SendKind::Shared(_) => Vec::new(),
+        }
+    }
+
     /// Passes a [shared](SendBuf::shared) buffer through `wrap`, and leaves any other as it is. An
     /// adapter that holds a lock uses this to choose where the owner's `Drop` runs.
     pub fn wrap_shared<O>(self, wrap: impl FnOnce(SendBuf) -> O) -> Self

@@ -21,6 +21,10 @@ impl Endpoint {
         receive: impl Into<RecvBuf<R>>,
         timeout: Option<Duration>,
     ) -> Result<(Vec<R>, Status), Error> {
+        let send = send.into();
+        if self.driver.send_now(to, &send) {
+            return self.receive(pattern, receive, timeout);
+        }
         let (receive, start) =
             (self.start_receive(pattern, receive), timeout.map(|_| Instant::now()));
         let send = self.driver.command().send(to, send);

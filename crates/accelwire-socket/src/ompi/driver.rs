@@ -112,15 +112,15 @@ impl Driver {
 
     /// Receives with no request, if the message comes within a brief spin.
     #[inline]
-    pub(super) fn receive_now(
+    pub(super) fn receive_now<'a>(
         &mut self,
         pattern: Pattern,
-        into: &mut [u8],
+        room: impl FnOnce(usize) -> Option<&'a mut [u8]>,
         timeout: Option<Duration>,
     ) -> Option<Status> {
         self.may_go_straight().then_some(())?;
         let mut glance = self.sockets.glance(timeout, self.is_one_host);
-        self.machine.receive_now(pattern, into, || glance.goes_on())
+        self.machine.receive_now(pattern, room, || glance.goes_on())
     }
 
     /// Runs a collective with no request, for as long as its messages come within a brief spin. If

@@ -154,6 +154,10 @@ impl Endpoint {
         buf: impl Into<SendBuf<T>>,
         timeout: Option<Duration>,
     ) -> Result<Vec<T>, Error> {
+        let buf = buf.into();
+        if self.driver.send_now(to, &buf) {
+            return Ok(buf.into_vec());
+        }
         let request = self.driver.command().send(to, buf);
         self.wait_or_interrupt(request, timeout).map(Done::into_vec)
     }
@@ -191,6 +195,10 @@ impl Endpoint {
         buf: impl Into<RecvBuf<T>>,
         timeout: Option<Duration>,
     ) -> Result<(Vec<T>, Status), Error> {
+        let mut buf = buf.into();
+        if let Some(status) = self.driver.receive_now(pattern, |len| buf.room_for(len), timeout) {
+            return Ok((buf.into_vec(), status));
+        }
         let request = self.start_receive(pattern, buf);
         self.wait_or_interrupt(request, timeout).map(Done::into_message)
     }

@@ -50,7 +50,9 @@ impl Endpoint {
             let all = values.len().max(1);
             return self.receive_strided(pattern, Strided::new_mut(values, all, all), timeout);
         };
-        if let Some(status) = self.driver.receive_now(pattern, (plain.bytes_mut)(values), timeout) {
+        let bytes = (plain.bytes_mut)(values);
+        if let Some(status) = self.driver.receive_now(pattern, |len| bytes.get_mut(..len), timeout)
+        {
             return Ok(status);
         }
         let mut loan = Loan::new(self, |machine, request| _ = machine.abandon(request));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use accelwire_core::ompi::endpoint::shm::Config as Settings;
-use accelwire_core::ompi::{Pattern, Rank};
+use accelwire_core::ompi::{Pattern, Rank, RecvBuf, SendBuf};
 use accelwire_os::{Clock, Watch};
 use accelwire_socket::ompi::shm::{self, Host, Segment};
 use accelwire_socket::ompi::{Config, Endpoint, Error};
@@ -42,6 +42,30 @@ fn every_length_comes_back_with_and_without_spinning_and_direct_copies() {
         }
         a.close(PATIENCE).unwrap();
         echo.join().unwrap();
+    }
+}
+
+#[test]
+fn every_kind_of_buffer_behaves_as_over_tcp_when_it_needs_no_request() {
+    let [mut a, mut b] = neighbours(&Config::default(), &Settings::default());
+    let from_a = Pattern::from(to(0, 1));
+    // By turns a message is found with no request, and is held for the next receive.
+    for _ in 0..40 {
+        let mut send = |values: Vec<i32>| {
+            assert_eq!(a.send(to(1, 1), SendBuf::values(values.clone()), None).unwrap(), values);
+        };
+        [vec![1, 2], vec![3], vec![4, 5, 6], vec![7], vec![2]].into_iter().for_each(&mut send);
+        assert_eq!(b.receive_vec::<i32>(from_a, PATIENCE).unwrap().0, [1, 2]);
+        let (longer, status) = b.receive(from_a, RecvBuf::values(vec![9; 2]), PATIENCE).unwrap();
+        assert_eq!((longer, status.len), (vec![3, 9], 4));
+        assert!(b.receive(from_a, vec![0; 8], PATIENCE).is_err(), "it is truncated");
+        assert!(b.receive_vec::<f64>(from_a, PATIENCE).is_err(), "it is uneven");
+        assert_eq!(b.receive_vec::<u8>(from_a, PATIENCE).unwrap().0, 7_i32.to_ne_bytes());
+        assert!(b.receive_vec::<bool>(from_a, PATIENCE).is_err(), "2 is no bool");
+        assert_eq!(b.send(to(0, 2), vec![8], None).unwrap(), [8]);
+        let (back, _) =
+            a.send_receive(to(1, 3), vec![9], to(1, 2).into(), vec![0], PATIENCE).unwrap();
+        assert_eq!((back, b.receive_vec(Pattern::ANY, PATIENCE).unwrap().0), (vec![8], vec![9_u8]));
     }
 }
 

@@ -187,7 +187,8 @@ pub fn check_shared_memory(script: &[u8]) {
             }
             10 => {
                 let (mut into, next) = (vec![0; 2048], receives[them][us].len());
-                if let Some(status) = endpoint.receive_now(pattern(them), &mut into, || false)
+                if let Some(status) =
+                    endpoint.receive_now(pattern(them), |len| into.get_mut(..len), || false)
                     && !segments.state().is_scribbled
                 {
                     assert!(into[..status.len as usize] == sent[them][us].remove(next));

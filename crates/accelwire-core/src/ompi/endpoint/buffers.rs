@@ -8,7 +8,7 @@ use core::marker::PhantomData;
 use super::collectives::Loan;
 use crate::SendBuf;
 use crate::ompi::collective::Values;
-use crate::support::{AnyVec, Element, Len, SendKind, set_len};
+use crate::support::{AnyVec, Element, Len, SendKind, bytes_as, set_len};
 
 /// What a receive fills. A large message goes from the socket straight into any kind.
 ///
@@ -74,6 +74,29 @@ impl<T: Element> RecvBuf<T> {
 }
 
 impl<T> RecvBuf<T> {
+    /// For [`receive_now`](super::Endpoint::receive_now): the place of a message of `len` bytes, if
+    /// that fits and needs no unpacking.
+    #[inline]
+    pub fn room_for(&mut self, len: usize) -> Option<&mut [u8]> {
+        match &self.memory.kind {
+            Kind::Values(values) if values.needs_packing() => None,
+            _ => self.memory.room_for(len as u64, u64::MAX).get_mut(..len),
+        }
+    }
+
+    /// What comes back when the receive ends.
+    #[inline]
+    pub fn into_vec(self) -> Vec<T>
+    where
+        T: 'static,
+    {
+        match self.memory.kind {
+            Kind::Bytes(buf) => bytes_as(buf),
+            Kind::Values(values) => values.into_vec(),
+            Kind::Shared(_) => Vec::new(),
+        }
+    }
+
     /// As [`SendBuf::wrap_shared`].
     pub fn wrap_shared<O>(self, wrap: impl FnOnce(RecvBuf) -> O) -> Self
     where

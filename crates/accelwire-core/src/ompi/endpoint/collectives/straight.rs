@@ -11,7 +11,6 @@ use crate::ompi::collective::{
     Action, Area, Call, Caller, Combiner, Config, Element, Form, Plan, Values,
 };
 use crate::ompi::endpoint::requests::{Interest, Work};
-use crate::ompi::endpoint::shm::Length;
 use crate::ompi::endpoint::{Endpoint, Request};
 use crate::ompi::{Communicator, Envelope};
 use crate::support::resize;
@@ -139,8 +138,8 @@ impl Endpoint {
                     {
                         return Err(done);
                     }
-                    let (into, stats) = ((areas.region(into), Length::Exact), &mut mailbox.stats);
-                    shared.take(peer, from.into(), into, stats, &mut *keep_looking).ok_or(done)?;
+                    let (room, stats) = (|_| Some(areas.region(into)), &mut mailbox.stats);
+                    shared.take(peer, from.into(), room, stats, &mut *keep_looking).ok_or(done)?;
                 }
                 Action::Wait => {}
                 Action::Copy { from, into } => areas.copy(from, into),

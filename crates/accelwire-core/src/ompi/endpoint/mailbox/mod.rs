@@ -40,7 +40,7 @@ pub(super) struct Mailbox {
     returned: Returned,
     untold: Untold,
     matched: u64,
-    max_resized_bytes: u64,
+    pub max_resized_bytes: u64,
 }
 
 impl Mailbox {

@@ -33,7 +33,6 @@ use self::input::Reading;
 use self::memory::Corrupt;
 pub use self::memory::{Location, Memory};
 pub(super) use self::output::Outlet;
-pub(super) use self::straight::Length;
 use self::transport::{Farewell, Transport};
 use super::encoder::Encoder;
 use super::link::End;

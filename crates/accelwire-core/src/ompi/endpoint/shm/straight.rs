@@ -7,13 +7,6 @@ use crate::ompi::endpoint::{Endpoint, Stats, Status};
 use crate::ompi::wire::ob1::{self, MATCH};
 use crate::ompi::{Envelope, Pattern, Rank, Tag};
 
-/// How long a message may be, beside the room for it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::ompi::endpoint) enum Length {
-    AtMost,
-    Exact,
-}
-
 impl Endpoint {
     /// Sends `bytes` if that takes no waiting and no `poll`, and says whether it did. That is so for
     /// an eager message through shared memory, if there is room and no other is queued.
@@ -28,16 +21,16 @@ impl Endpoint {
         peer.is_some_and(|peer| shared.give(peer, to, source, bytes, &mut self.mailbox.stats))
     }
 
-    /// Receives into the front of `into` if that takes no `poll`. That is so when no request is
-    /// under way, and the next thing in shared memory from the rank that `pattern` names is an eager
-    /// message that fits. While nothing has come, it looks again if `keep_looking` says so.
+    /// Receives a message if that takes no `poll`. That is so when no request is under way, the next
+    /// thing in shared memory from the rank that `pattern` names is an eager message that fits it, and
+    /// `room` gives a place of that length. While nothing has come, it looks again if `keep_looking`.
     ///
     /// `None` means that it has taken nothing, and that you need a request.
     #[inline]
-    pub fn receive_now(
+    pub fn receive_now<'a>(
         &mut self,
         pattern: Pattern,
-        into: &mut [u8],
+        room: impl FnOnce(usize) -> Option<&'a mut [u8]>,
         keep_looking: impl FnMut() -> bool,
     ) -> Option<Status> {
         let Self { links, peers, mailbox, .. } = self;
@@ -46,8 +39,9 @@ impl Endpoint {
         if self.is_closing || mailbox.requests.any_under_way() || mailbox.probe(pattern).is_some() {
             return None;
         }
-        let (peer, into) = (peers.get_mut(pattern.source?)?, (into, Length::AtMost));
-        let (tag, len) = shared.take(peer, pattern, into, &mut mailbox.stats, keep_looking)?;
+        let (peer, limit) = (peers.get_mut(pattern.source?)?, mailbox.max_resized_bytes);
+        let room = |len| (len as u64 <= limit).then(|| room(len))?;
+        let (tag, len) = shared.take(peer, pattern, room, &mut mailbox.stats, keep_looking)?;
         Some(Status::unnumbered(Envelope { context, rank, tag }, len))
     }
 
@@ -84,8 +78,9 @@ impl Endpoint {
         {
             return None;
         }
-        let into = (mailbox.collectives.bytes_mut(loan), Length::Exact);
-        let (_, len) = shared.take(peer, from.into(), into, &mut mailbox.stats, || false)?;
+        let into = mailbox.collectives.bytes_mut(loan);
+        let room = |_| Some(into);
+        let (_, len) = shared.take(peer, from.into(), room, &mut mailbox.stats, || false)?;
         mailbox.collectives.end_transfer(loan, Ok(len));
         Some(())
     }
@@ -112,13 +107,13 @@ impl Shared {
     }
 
     /// Takes the next thing from `peer`, which `pattern` names, if that is an eager message that
-    /// fits both `pattern` and `into`. It gives the tag and the length.
+    /// fits `pattern` and finds `room`. It gives the tag and the length.
     #[inline(always)]
-    pub(in crate::ompi::endpoint) fn take(
+    pub(in crate::ompi::endpoint) fn take<'a>(
         &mut self,
         peer: &mut Peer,
         pattern: Pattern,
-        (into, length): (&mut [u8], Length),
+        room: impl FnOnce(usize) -> Option<&'a mut [u8]>,
         stats: &mut Stats,
         mut keep_looking: impl FnMut() -> bool,
     ) -> Option<(Tag, u64)> {
@@ -134,14 +129,13 @@ impl Shared {
         };
         let (mut head, head_len) = ([0; 16], self.layout.match_len());
         let len = (incoming.len as usize).checked_sub(head_len)?;
-        (length == Length::AtMost || len == into.len()).then_some(())?;
-        let into = into.get_mut(..len)?;
         transport.memory().read(incoming.body, &mut head[..head_len]);
         let (header, _) = ob1::split_match(&head, self.layout)?;
         let envelope = Envelope { context: header.context, rank, tag: header.tag };
         if !(pattern.fits(envelope) && peer.is_next(header)) {
             return None;
         }
+        let into = room(len).filter(|into| into.len() == len)?;
         peer.pass(header);
         if len > 0 {
             transport.memory().read(incoming.body.plus(head_len as u32), into);
