@@ -64,6 +64,26 @@ impl Endpoint {
         self.start_receive(pattern, RecvBuf::resizing(buf))
     }
 
+    /// Sends `bytes` if that needs no request, as for a short message through shared memory, and
+    /// says whether it did.
+    #[inline]
+    pub fn send_now(&mut self, to: Envelope, bytes: &[u8]) -> bool {
+        self.driver.send_now(to, bytes)
+    }
+
+    /// Receives such a message, if it is next from the rank that `pattern` names and no request is
+    /// under way. It `spins` for a few microseconds, or else looks once.
+    #[inline]
+    pub fn receive_now<T>(
+        &mut self,
+        pattern: Pattern,
+        buf: &mut RecvBuf<T>,
+        spins: bool,
+    ) -> Option<Status> {
+        let timeout = if spins { Duration::MAX } else { Duration::ZERO };
+        self.driver.receive_now(pattern, |len| buf.room_for(len), Some(timeout))
+    }
+
     /// Starts a [`probe`](Self::probe). Its result has the status, and no buffer.
     #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
     pub fn start_probe(&mut self, pattern: Pattern) -> Request {

@@ -35,6 +35,7 @@ use accelwire_core::ompi::endpoint::{Request, Stats, Status};
 use accelwire_core::ompi::{Envelope, Name, Pattern, Rank, RecvBuf, SendBuf};
 use accelwire_socket::ompi as blocking;
 pub use accelwire_socket::ompi::{Config, Done, Error};
+use tokio::task::coop;
 
 use self::background::{Requests, Topic};
 pub use self::collectives::Collectives;
@@ -91,6 +92,10 @@ impl Endpoint {
         to: Envelope,
         buf: impl Into<SendBuf<T>>,
     ) -> Result<Vec<T>, Error> {
+        let buf = buf.into();
+        if self.at_once(|r| r.rank.send_now(to, &buf).then_some(())).await.is_some() {
+            return Ok(buf.into_vec());
+        }
         self.start_send(to, buf).await.map(Done::into_vec)
     }
 
@@ -142,6 +147,11 @@ impl Endpoint {
         pattern: Pattern,
         buf: impl Into<RecvBuf<T>>,
     ) -> Result<(Vec<T>, Status), Error> {
+        let mut buf = buf.into();
+        let receive = |r: &mut Requests| r.rank.receive_now(pattern, &mut buf, r.spin.pays());
+        if let Some(status) = self.at_once(receive).await {
+            return Ok((buf.into_vec(), status));
+        }
         self.start_receive(pattern, buf).await.map(Done::into_message)
     }
 
@@ -261,6 +271,13 @@ impl Endpoint {
     /// What it has done so far.
     pub fn stats(&self) -> Stats {
         self.handle.access(|r| r.rank.stats())
+    }
+
+    /// Tries a call that needs no request. It never waits, but a loop of them lets other tasks run.
+    async fn at_once<T>(&self, call: impl FnOnce(&mut Requests) -> Option<T>) -> Option<T> {
+        let output = coop::has_budget_remaining().then(|| self.handle.access(call))??;
+        coop::consume_budget().await;
+        Some(output)
     }
 
     fn start(&self, start: impl FnOnce(&mut blocking::Endpoint) -> Request) -> Pending {

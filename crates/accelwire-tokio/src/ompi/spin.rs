@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use accelwire_core::ompi::endpoint::Request;
 use accelwire_os::Backoff;
 
-/// This many take about 4 µs, which is less than a turn of the runtime costs another socket.
+/// This many take about 10 µs, which is about what a turn of the runtime costs another socket.
 const MOST_LOOKS_PER_POLL: u32 = 8;
 
 #[derive(Debug)]
@@ -20,11 +20,13 @@ pub(super) struct Spin {
     current: Option<(Request, Instant)>,
     backoff: Backoff,
     looks_per_poll: u32,
+    has_paid: bool,
 }
 
 impl Spin {
     pub(super) fn new(timeout: Duration) -> Self {
-        Self { timeout, current: None, backoff: Backoff::default(), looks_per_poll: 0 }
+        let backoff = Backoff::default();
+        Self { timeout, current: None, backoff, looks_per_poll: 0, has_paid: false }
     }
 
     /// Calls `look` until it finds the end of `request`, or it is time to let other tasks run.
@@ -33,13 +35,20 @@ impl Spin {
         request: Request,
         look: impl FnMut() -> Option<T>,
     ) -> Option<T> {
+        self.has_paid = false;
         if !self.goes_on(request) {
             return None;
         }
         self.looks_per_poll = (2 * self.looks_per_poll).clamp(1, MOST_LOOKS_PER_POLL);
         let found = iter::repeat_with(look).take(self.looks_per_poll as usize).flatten().next()?;
         self.end(true);
+        self.has_paid = true;
         Some(found)
+    }
+
+    /// Whether the latest spin found its answer, which must then have come from another thread.
+    pub(super) fn pays(&self) -> bool {
+        self.has_paid
     }
 
     /// Whether the future of `request` should be polled again at once.
