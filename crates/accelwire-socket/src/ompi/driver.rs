@@ -6,7 +6,7 @@ use std::{io, mem};
 use accelwire_core::Time;
 use accelwire_core::ompi::collective::{Element, Form};
 use accelwire_core::ompi::endpoint::{Cause, Config, Endpoint, Event, Request, Status, Step};
-use accelwire_core::ompi::{Communicator, Envelope, Pattern, Rank};
+use accelwire_core::ompi::{Communicator, Envelope, Pattern, Rank, RecvBuf};
 use accelwire_os::{Clock, earliest};
 
 use super::long_wait::LongWait;
@@ -100,6 +100,17 @@ impl Driver {
             self.commanded = false;
         } else {
             self.work();
+        }
+        request
+    }
+
+    /// Posts a receive. If its message was held, that needs no poll unless it is time for one.
+    #[inline]
+    pub(super) fn receive<T>(&mut self, pattern: Pattern, buf: RecvBuf<T>) -> Request {
+        let may_go_straight = self.may_go_straight();
+        let request = self.command().receive(pattern, buf);
+        if may_go_straight && self.machine.has_ended(request) {
+            self.commanded = false;
         }
         request
     }

@@ -199,7 +199,7 @@ impl Endpoint {
         if let Some(status) = self.driver.receive_now(pattern, |len| buf.room_for(len), timeout) {
             return Ok((buf.into_vec(), status));
         }
-        let request = self.start_receive(pattern, buf);
+        let request = self.driver.receive(pattern, buf);
         self.wait_or_interrupt(request, timeout).map(Done::into_message)
     }
 

@@ -55,7 +55,7 @@ impl Endpoint {
     #[doc(alias = "MPI_Irecv")]
     #[must_use = "its result and its buffer are kept until you wait for it or abandon it"]
     pub fn start_receive<T>(&mut self, pattern: Pattern, buf: impl Into<RecvBuf<T>>) -> Request {
-        self.driver.command().receive(pattern, buf)
+        self.driver.receive(pattern, buf.into())
     }
 
     /// [`start_receive`](Self::start_receive) into a [`RecvBuf::resizing`].

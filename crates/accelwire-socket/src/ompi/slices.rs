@@ -57,7 +57,7 @@ impl Endpoint {
         }
         let mut loan = Loan::new(self, |machine, request| _ = machine.abandon(request));
         let buf = RecvBuf::shared(Writable(NonNull::from((plain.bytes_mut)(values))));
-        let request = loan.endpoint.driver.command().receive(pattern, buf);
+        let request = loan.endpoint.driver.receive(pattern, buf);
         Ok(loan.wait(request, timeout)?.status.expect("it is a receive"))
     }
 

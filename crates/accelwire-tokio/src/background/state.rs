@@ -146,6 +146,7 @@ impl<A: Adapter> DerefMut for Locked<'_, A> {
 }
 
 impl<A: Adapter> Drop for Locked<'_, A> {
+    #[inline]
     fn drop(&mut self) {
         if self.adapter.is_due() {
             self.command();

@@ -75,19 +75,23 @@ impl Future for Pending {
     type Output = Result<Done, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let (request, mut spins) = (self.request, None);
+        // A result is large, so it is moved only once.
+        let (request, mut spins, mut result) = (self.request, None, None);
         let taken = self.waiter.poll(cx, |r| {
+            result = r.take(request);
             // The second call follows a turn, which has just made progress.
-            let is_first_call = spins.is_none();
-            let result = r.take(request).or_else(|| is_first_call.then(|| r.work_for(request))?);
+            if result.is_none() && spins.is_none() {
+                result = r.work_for(request);
+            }
             spins = Some(r.spin.is_for(request));
-            result
+            result.is_some().then_some(())
         });
         if taken.is_pending() && spins == Some(true) {
             // Unlike a plain wake, this lets the runtime look at its other sockets first.
             _ = pin!(tokio::task::yield_now()).poll(cx);
         }
-        taken.map(|taken| taken?)
+        ready!(taken)?;
+        Poll::Ready(result.expect("it was taken"))
     }
 }
 

@@ -20,6 +20,10 @@ const HEAD_LEN: usize = 128;
 /// After so many, the other links and the caller have their turn.
 const FRAGMENTS_PER_READ: usize = 1024;
 
+/// While no request is under way, a message with no receive counts as this many. It is cheaper left
+/// where it is, as its receive may be the next call.
+const UNEXPECTED_WEIGHT: usize = 128;
+
 /// A body whose header has been decoded.
 pub(super) struct Reading {
     incoming: Incoming,
@@ -92,6 +96,9 @@ impl Shared {
             {
                 self.transport.release(incoming);
             } else {
+                if incoming.tag == MATCH && !mailbox.requests.any_under_way() {
+                    count += UNEXPECTED_WEIGHT;
+                }
                 self.begin(incoming, head, peer, link, mailbox)?;
             }
         }
