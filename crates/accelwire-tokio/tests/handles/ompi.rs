@@ -35,6 +35,27 @@ fn numbered(n: usize) -> Vec<u8> {
     vec![n as u8; [8, 1000, 300_000, 0, 3_000_000][n % 5]]
 }
 
+#[tokio::test]
+async fn a_flood_through_shared_memory_stays_in_order_and_lets_other_tasks_run() {
+    let mut hosts = blocking::shm::Host::for_threads(2, &Default::default()).unwrap();
+    let [sender, receiver] = blocking_pair(Config::default()).map(|mut rank| {
+        rank.share_memory(hosts.remove(0)).unwrap();
+        Endpoint::from_blocking(rank).unwrap()
+    });
+    let watcher = receiver.clone();
+    let receiving = tokio::spawn(async move {
+        for n in 0..5000 {
+            assert_eq!(receiver.receive_vec::<u32>(to(0, 1).into()).await.unwrap().0, [n]);
+        }
+    });
+    for n in 0..5000_u32 {
+        sender.send_slice(to(1, 1), &[n]).await.unwrap();
+        // The segment has room for these, so only the sender's own yielding lets the other run.
+        assert!(n != 900 || watcher.stats().messages_received > 0);
+    }
+    soon(receiving).await.unwrap();
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn many_tasks_share_each_rank() {
     let [first, second] = pair(Config::default());

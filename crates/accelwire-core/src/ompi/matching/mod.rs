@@ -6,6 +6,9 @@
 //! Each side first tries to match, and is queued only if that fails. Present each sender's messages
 //! in the order that they were sent. The matcher stores whatever you queue, and sets no limit.
 //!
+//! Every pattern has a list, found by hash. A receive is in one list. An unexpected message is in four:
+//! exact, any source, any tag, and both. So a match looks at the heads of at most four lists.
+//!
 //! ```
 //! use accelwire_core::ompi::matching::Matcher;
 //! use accelwire_core::ompi::{Envelope, Pattern, Rank, Tag};

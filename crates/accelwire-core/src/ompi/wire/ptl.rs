@@ -2,6 +2,19 @@
 //!
 //! Each direction of a connection is one [`Hello`], then [`Header`]s, each followed by its payload.
 //!
+//! The hello is cell, job and rank as three u64 in host order. Each header is 48 bytes, in a byte order
+//! that is a setting. The sequence number counts from 0, and there is no goodbye.
+//!
+//! | Type | Fields after type u8 and flags u8, at their offsets |
+//! |---|---|
+//! | 1 MATCH, 2 RNDV | context u16 2, source i32 4, destination i32 8, tag i32 12, length u64 16, sequence u16 24, payload length u64 32, send handle 40 |
+//! | 3 FRAG | payload length u64 8, offset u64 16, send handle 24, receive handle 32 |
+//! | 4 ACK, 5 NACK | send handle 8, receive handle 16, address 24, size u64 32 |
+//!
+//! The first frame holds up to 65,536 bytes. A longer or synchronous message sets flag `0x01` and uses
+//! type 1, gets an ACK once matched, and sends the rest as FRAGs. Others use type 2, despite its name.
+//! We send a NACK for such a message if we shut down without receiving it.
+//!
 //! ```
 //! use accelwire_core::ompi::wire::ptl::Header;
 //! use accelwire_core::ompi::wire::{ByteOrder, Handle};
