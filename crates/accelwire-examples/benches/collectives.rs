@@ -1,11 +1,14 @@
-//! Collectives in jobs of only our ranks, beside jobs of only Open MPI's, over loopback TCP.
+//! Collectives in jobs of only our ranks, beside jobs of only Open MPI's, over loopback TCP and
+//! through shared memory.
 //!
 //! It needs `mpicc` and `mpirun`. Our ranks have default settings. An argument keeps only the tests
 //! whose names have it.
 
 #[path = "open_mpi_ranks/job.rs"]
+#[expect(dead_code, reason = "the benchmark of messages uses the rest")]
 mod job;
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -62,12 +65,15 @@ fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/open_mpi_ranks/collectives.c");
     let (program, us) = (mpirun::compile(&source, folder.path()), std::env::current_exe()?);
-    for size in [2, 4] {
-        let mut theirs = Job::start(size, &[program.as_ref()]);
-        let mut ours = Job::start(size, &[us.as_ref(), "--rank".as_ref()]);
+    let (tcp, shared): (fn(&str) -> _, _) = (mpirun::command, mpirun::command_with_any_transport);
+    for (way, launcher, size) in [("TCP", tcp, 2), ("TCP", tcp, 4), ("shared memory", shared, 2)] {
+        let launch = |program| Job::launch(launcher(""), &vec![program; size], None);
+        let (theirs, ours): (&[&OsStr], &[_]) =
+            (&[program.as_ref()], &[us.as_ref(), "--rank".as_ref()]);
+        let [mut theirs, mut ours] = [theirs, ours].map(launch);
         let tests = EMPTY_CALLS.map(|call| (call, 0)).into_iter();
         for (call, bytes) in tests.chain(CALLS.iter().flat_map(|&c| [(c, SMALL), (c, LARGE)])) {
-            let name = format!("Open MPI: {call} of {bytes} B, {size} ranks, ours / theirs");
+            let name = format!("Open MPI, {way}: {call} of {bytes} B, {size} ranks, ours / theirs");
             if filter.as_ref().is_some_and(|filter| !name.contains(filter)) {
                 continue;
             }
