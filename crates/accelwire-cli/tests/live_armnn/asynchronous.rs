@@ -1,12 +1,13 @@
-//! The tokio handles against a real application.
+//! The library's hosts, under tokio and blocking, against a real application.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
-use accelwire_core::armnn::host::Event;
+use accelwire_core::armnn::host::{Event, Host};
 use accelwire_core::armnn::timeline::Timeline;
+use accelwire_socket::armnn as blocking;
 use accelwire_testkit::process::Running;
 use accelwire_tokio::armnn::{Listener, SOCKET_NAME};
 
@@ -34,7 +35,7 @@ fn an_application_is_profiled_and_outlives_a_dropped_profiler() {
         return;
     }
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let _context = runtime.enter();
+    let context = runtime.enter();
     let listener = Listener::bind(SOCKET_NAME).unwrap();
     let mut application = Running::start(Command::new(&*TINY_DEVICE).stdin(Stdio::piped()));
     let profiler = runtime.block_on(tokio::time::timeout(TIMEOUT, listener.accept()));
@@ -55,6 +56,23 @@ fn an_application_is_profiled_and_outlives_a_dropped_profiler() {
     assert_eq!(Vec::from_iter(layers), ["in", "fc", "relu", "softmax", "out"]);
 
     drop((profiler, listener));
+    run_to_the_end(application);
+
+    drop(context);
+    drop(runtime);
+    let listener = blocking::Listener::bind(SOCKET_NAME).unwrap();
+    let mut application = Running::start(Command::new(&*TINY_DEVICE).stdin(Stdio::piped()));
+    let socket = listener.accept(Some(TIMEOUT)).unwrap();
+    let mut profiler = blocking::Profiler::new(socket, Host::new(Default::default()));
+    while !matches!(profiler.next_event(Some(TIMEOUT)).unwrap().unwrap(), Event::Directory { .. }) {
+    }
+    assert!(application.line().unwrap().starts_with("ready"));
+    step(&mut application, "load");
+    drop(profiler);
+    run_to_the_end(application);
+}
+
+fn run_to_the_end(mut application: Running) {
     (0..100).for_each(|_| step(&mut application, "run"));
     application.child.stdin.take();
     assert_eq!(application.wait(TIMEOUT).code(), Some(0));

@@ -2,12 +2,14 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::thread;
 use std::time::Duration;
 
+use accelwire_core::armnn::host::Step;
 use accelwire_core::{Driven, FailureKind, Operation, Time};
 use accelwire_os::{Clock, LINGER, Wake, Watch, earliest};
 use nix::sys::socket::{MsgFlags, recv, send};
-use scopeguard::{OnSuccess, ScopeGuard};
+use scopeguard::ScopeGuard;
 
 use super::Error;
 use super::echo::Echo;
@@ -22,8 +24,8 @@ pub(super) struct CallDeadline {
     overtime_bytes: usize,
 }
 
-/// A link that still writes its output when it is dropped, except in a panic.
-pub(super) type Lingering<M> = ScopeGuard<Link<M>, fn(Link<M>), OnSuccess>;
+/// A link with what its drop must still do.
+pub(super) type Lingering<M> = ScopeGuard<Link<M>, fn(Link<M>)>;
 
 /// The socket's own blocking mode stays as the caller set it; each call has a flag instead.
 #[derive(derive_more::Debug)]
@@ -46,12 +48,12 @@ pub(super) struct Link<M> {
 }
 
 impl<M: Driven<Channel = (), Source = ()>> Link<M> {
-    pub(super) fn open(socket: OwnedFd, machine: M) -> Lingering<M> {
+    pub(super) fn open(socket: OwnedFd, machine: M, on_drop: fn(Self)) -> Lingering<M> {
         let (echo, copy, is_idle, max_read, has_write_failed, timer) = Default::default();
         let clock = Clock::new();
         let link =
             Self { socket, machine, echo, copy, is_idle, max_read, has_write_failed, timer, clock };
-        ScopeGuard::with_strategy(link, Self::linger)
+        scopeguard::guard(link, on_drop)
     }
 
     pub(super) fn into_parts(link: Lingering<M>) -> (OwnedFd, M) {
@@ -59,9 +61,11 @@ impl<M: Driven<Channel = (), Source = ()>> Link<M> {
         (socket, machine)
     }
 
-    fn linger(mut self) {
+    /// Writes the output of a dropped handle, except in a panic.
+    pub(super) fn linger(&mut self) {
         let left = self.machine.write_buf(()).len();
         if left > 0
+            && !thread::panicking()
             && let Err(error) = self.begin(Some(LINGER)).and_then(|call| self.flush(&call))
         {
             log::warn!(
@@ -180,6 +184,34 @@ impl<M: Driven<Channel = (), Source = ()>> Link<M> {
         self.has_write_failed |= !self.machine.write_buf(()).is_empty();
         self.machine.failed((), failure);
         if failure.kind == FailureKind::Reset { Ok(()) } else { Err(error.into()) }
+    }
+}
+
+impl<M: Driven<Channel = (), Source = (), Step = Step> + Send + 'static> Link<M> {
+    /// The drop of a host. Arm NN can abort if its host closes first, and may run for hours. So it
+    /// is told to be silent, and a thread keeps the socket until it closes.
+    pub(super) fn outlast_device(mut self, silence: fn(&mut M)) {
+        self.linger();
+        (self.echo, self.copy) = (None, None);
+        silence(&mut self.machine);
+        if let Err(Error::TimedOut) = self.discard_to_end(Some(Duration::ZERO)) {
+            let keeper = thread::Builder::new().name("armnn-closing".into());
+            if let Err(error) = keeper.spawn(move || self.discard_to_end(None)) {
+                log::warn!("an Arm NN application is cut off, and may abort: {error}");
+            }
+        }
+    }
+
+    fn discard_to_end(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
+        let call = &mut self.begin(timeout)?;
+        loop {
+            match self.poll()? {
+                Step::Event(_) => {}
+                Step::Write => _ = self.write()?,
+                Step::Wait(timer) => self.wait(timer, call)?,
+                Step::Close(_) => return Ok(()),
+            }
+        }
     }
 }
 

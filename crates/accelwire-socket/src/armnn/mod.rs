@@ -7,8 +7,9 @@
 //! | [`Pipe`] | The host, with raw packets, like upstream's `BasePipeServer` |
 //! | [`Reporter`] | The device |
 //!
-//! A drop writes what is queued, for up to 30 s, and closes the socket. For a host, that can abort the
-//! application at the other end: read to the end, or call `close`.
+//! A drop writes what is queued, for up to 30 s. Arm NN can abort if its host closes first, so a
+//! dropped host also turns profiling off, and leaves a thread that keeps the socket until the
+//! application closes it. The end of this process cannot do that: read to the end, or call `close`.
 //!
 //! With a zero timeout no call sleeps. In an event loop of your own, watch the handle's socket for
 //! input, and ask `next_wake` after each call what else to wait for.

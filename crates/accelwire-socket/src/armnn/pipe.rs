@@ -29,11 +29,9 @@ lend_socket!(Pipe, link.socket);
 impl Pipe {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, config: Config) -> Self {
-        Self {
-            link: Link::open(socket.into(), RawHost::new(config)),
-            nonblocking: false,
-            is_sending: false,
-        }
+        let host = RawHost::new(config);
+        let link = Link::open(socket.into(), host, |link| link.outlast_device(RawHost::close));
+        Self { link, nonblocking: false, is_sending: false }
     }
 
     /// Waits for the device's first packet. The other calls do this too, if it is still to do.
@@ -88,8 +86,8 @@ impl Pipe {
         self.link.echo = Some(Echo::new(writer));
     }
 
-    /// Silences the device and discards its input until it closes. After that, dropping the pipe
-    /// harms nothing. After a timeout, call it again; so a zero timeout is its non-blocking form.
+    /// Silences the device and discards its input until it closes. After that, the end of this
+    /// process harms nothing. After a timeout, call it again; a zero timeout does not block.
     #[doc(alias = "Close")]
     pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
         if !self.link.machine.is_closing() {

@@ -25,7 +25,8 @@ lend_socket!(Profiler, link.socket);
 impl Profiler {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, host: Host) -> Self {
-        Self { link: Link::open(socket.into(), host), drops: DropLog::default(), closed: false }
+        let link = Link::open(socket.into(), host, |link| link.outlast_device(Host::shutdown));
+        Self { link, drops: DropLog::default(), closed: false }
     }
 
     /// Sends what commands are queued, and waits for an event. `None` means that the timeout has
@@ -35,7 +36,7 @@ impl Profiler {
         self.run(call).or_else(Error::unless_timed_out)
     }
 
-    /// Whether the connection has ended, so that dropping the profiler harms nothing.
+    /// Whether the connection has ended, so that the end of this process harms nothing.
     pub fn is_closed(&self) -> bool {
         self.closed
     }
@@ -68,7 +69,7 @@ impl Profiler {
         self.machine_mut().shutdown();
     }
 
-    /// Silences the device and discards events until it closes. After that, dropping the profiler
+    /// Silences the device and discards events until it closes. After that, the end of this process
     /// harms nothing. After a timeout, call it again.
     pub fn close(&mut self, timeout: Option<Duration>) -> Result<(), Error> {
         self.start_close();
@@ -89,7 +90,7 @@ impl Profiler {
         self.link.machine.stats()
     }
 
-    /// The socket and the machine.
+    /// The socket and the machine. To drop those closes at once.
     pub fn into_parts(self) -> (OwnedFd, Host) {
         Link::into_parts(self.link)
     }

@@ -29,7 +29,8 @@ lend_socket!(Reporter, link.socket);
 impl Reporter {
     /// Takes a connected stream socket, in either blocking mode.
     pub fn new(socket: impl Into<OwnedFd>, device: Device) -> Self {
-        Self { link: Link::open(socket.into(), device), drops_logged: 0, closed: false }
+        let link = Link::open(socket.into(), device, |mut link| link.linger());
+        Self { link, drops_logged: 0, closed: false }
     }
 
     /// Sends what reports are queued, and waits for an event. `None` means that the timeout has

@@ -151,9 +151,9 @@ fn the_rest_of_a_packet_is_written_by_the_drop_or_missed_by_close() {
     let large = Packet { kind: Kind::SELECTION, body: &vec![7; 3 << 20] };
     let (mut device, mut pipe) = introduced();
     pipe.send_packet(large, AT_ONCE).unwrap();
-    let reader = thread::spawn(move || device.read_to_end(&mut Vec::new()).unwrap());
+    let reader = thread::spawn(move || device.read_exact(&mut vec![0; 8 + (3 << 20)]));
     drop(pipe);
-    assert_eq!(reader.join().unwrap(), 8 + (3 << 20));
+    reader.join().unwrap().unwrap();
 
     let (device, mut pipe) = introduced();
     pipe.send_packet(large, AT_ONCE).unwrap();

@@ -1,7 +1,8 @@
 //! The listener, and the typed host and device.
 
-use std::io::{Cursor, Write};
+use std::io::{Cursor, Read, Write};
 use std::iter;
+use std::net::Shutdown;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::thread;
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use accelwire_core::armnn::device::{self, Device};
 use accelwire_core::armnn::host::{self, Config, Event, Host};
-use accelwire_socket::armnn::{Error, Listener, Profiler, Reporter, connect};
+use accelwire_socket::armnn::{Error, Listener, Pipe, Profiler, Reporter, connect};
 use accelwire_testkit::armnn::{Chain, device_stream, host_events, join};
 
 use crate::{AT_ONCE, Shared, TIMEOUT};
@@ -151,11 +152,34 @@ fn close_tells_of_reports_that_were_dropped_or_never_sent() {
     assert_eq!(lost(&mut reporter) as usize + count.join().unwrap(), 1000);
 
     let (mut reporter, profiler, _) = busy_reporter(16 << 20);
-    drop(profiler);
+    drop(profiler.into_parts());
     assert!(matches!(reporter.flush(TIMEOUT), Err(Error::Closed)));
     assert_eq!(lost(&mut reporter), 0);
 
     let (mut reporter, _profiler, _) = busy_reporter(16 << 20);
     reporter.machine_mut().abort();
     assert_eq!(lost(&mut reporter), 0);
+}
+
+#[test]
+fn a_dropped_host_silences_the_device_and_closes_only_after_it() {
+    let drops: [fn(UnixStream); 2] = [
+        |socket| _ = Profiler::new(socket, Host::new(Config::default())).next_event(TIMEOUT),
+        |socket| _ = Pipe::new(socket, Default::default()).wait_for_metadata(TIMEOUT),
+    ];
+    for use_and_drop in drops {
+        let (mut device, host) = UnixStream::pair().unwrap();
+        device.write_all(&device_stream("basic")).unwrap();
+        use_and_drop(host);
+
+        // More than a socket holds, of metadata and all.
+        device.set_write_timeout(TIMEOUT).unwrap();
+        (0..200).for_each(|_| device.write_all(&device_stream("basic")).unwrap());
+        device.shutdown(Shutdown::Write).unwrap();
+        let mut commands = Vec::new();
+        device.set_read_timeout(TIMEOUT).unwrap();
+        device.read_to_end(&mut commands).unwrap();
+        let [timeline_off, no_counters] = [7, 4].map(|id| [0, 0, id, 0, 0, 0, 0, 0]);
+        assert!(commands.ends_with(&[timeline_off, no_counters].concat()), "{commands:?}");
+    }
 }

@@ -1,7 +1,7 @@
 //! The host's end of one Arm NN connection.
 
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -190,10 +190,6 @@ impl Adapter for Connection {
 
     fn finish(&mut self) {
         _ = self.profiler.close(Some(Duration::ZERO));
-        if !self.profiler.is_closed() {
-            log::info!("a silenced Arm NN application keeps its socket until this process ends");
-            std::mem::forget(self.profiler.as_fd().try_clone_to_owned());
-        }
     }
 }
 

@@ -168,7 +168,8 @@ impl<'a> Recorder<'a> {
                 anyhow::Error::new(error)
             ));
         }
-        self.sessions.retain(|session| session.is_device() || session.age() < SILENCE_WHEN_SHORT);
+        let is_idle = |it: &mut Session| !it.is_device() && it.age() >= SILENCE_WHEN_SHORT;
+        self.sessions.extract_if(.., is_idle).for_each(Session::cut_off);
     }
 
     /// Gives each connection a turn, and says whether any has more to read.
@@ -182,7 +183,8 @@ impl<'a> Recorder<'a> {
         });
         let silent = self.sessions.iter().filter(|session| !session.is_device()).count();
         let oldest = self.sessions.extract_if(.., |session| !session.is_device());
-        for _ in oldest.take(silent.saturating_sub(MAX_SILENT)) {
+        for session in oldest.take(silent.saturating_sub(MAX_SILENT)) {
+            session.cut_off();
             log::info!("dropped the oldest of {silent} silent connections");
         }
         is_busy

@@ -70,6 +70,11 @@ impl Session {
         }
     }
 
+    /// Closes the socket at once, which a drop does not.
+    pub fn cut_off(self) {
+        drop(self.profiler.into_parts());
+    }
+
     pub fn is_device(&self) -> bool {
         self.is_device
     }
