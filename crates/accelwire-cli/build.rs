@@ -4,8 +4,16 @@
 use std::path::PathBuf;
 use std::{env, process};
 
-const SOURCES: [&str; 6] =
-    ["hooks.c", "notes.c", "objects.c", "releases.c", "runtimes.c", "socket.c"];
+const SOURCES: [&str; 8] = [
+    "bound.c",
+    "detours.c",
+    "hooks.c",
+    "notes.c",
+    "objects.c",
+    "releases.c",
+    "runtimes.c",
+    "socket.c",
+];
 
 fn main() {
     println!("cargo::rerun-if-changed=preload");

@@ -6,6 +6,8 @@
 //
 //   hooks.c     the functions that stand in for Arm NN's
 //   releases.c  finds the originals, and tells whether the hooks fit their library
+//   bound.c     reaches a library whose calls to itself pass the hooks by
+//   detours.c   rewrites the start of a function, for that
 //   objects.c   reads the ELF structures of a loaded library
 //   runtimes.c  the runtimes of this process, and how many packets each has yet to send
 //   socket.c    writing to the profiler, and waiting for it
@@ -19,6 +21,12 @@
 #include <stdbool.h>
 
 #define EXPORTED __attribute__((visibility("default")))
+
+#if defined __LP64__ && (defined __x86_64__ || defined __AARCH64EL__)
+#define CAN_DETOUR true
+#else
+#define CAN_DETOUR false
+#endif
 
 // The functions of Arm NN that we call.
 enum function {
@@ -46,6 +54,25 @@ struct release {
 
 // Arm NN's own function. It also sets `is_known`; if that is false, a hook must only pass the call on.
 void *original(struct release *release, enum function function);
+// Where to look up `symbol` so as to find Arm NN's and not ours.
+void *scope_of(const char *symbol);
+// As dlsym(), for a function without which the application cannot go on.
+void *must_find(void *scope, const char *symbol);
+// The set of names that the object has, or NULL.
+struct release *release_of(const struct dl_phdr_info *object);
+// Whether the object's calls to itself pass our names by.
+bool is_bound(const struct dl_phdr_info *object, const struct release *release);
+
+// detours.c
+
+struct detour {
+    void *function, *hook;
+    // Where to put the new way to the function, or NULL if the hook never calls it.
+    void *_Atomic *original;
+};
+
+// Makes all of them or none. No thread may be in one of the functions.
+bool make_detours(const struct detour *detours, int count);
 
 // objects.c
 
@@ -78,6 +105,13 @@ unsigned runtime_queue_packet(void *buffers);
 void runtime_finish_packet(void *buffers, void *buffer, void (*mark_read)(void *, void *));
 
 // socket.c
+
+#if __SIZEOF_SIZE_T__ == 8
+#define PIPE_WRITE "_ZN3arm4pipe5WriteEiPKvm"
+#else
+#define PIPE_WRITE "_ZN3arm4pipe5WriteEiPKvj"
+#endif
+#define PIPE_POLL "_ZN3arm4pipe4PollEP6pollfdmi"
 
 // How long the profiler may read nothing before packets are dropped.
 enum { STALL_SECONDS = 10 };

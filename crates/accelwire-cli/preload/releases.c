@@ -3,12 +3,16 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <link.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "preload.h"
 
+// Later releases have not been run. Arm's manuals up to 26.07 show the same options going to
+// arm::pipe, and the last sources of arm::pipe that we have read, of 2023, fit the hooks.
+//
 // A soname spans several releases, so the version that Arm NN prints in its log must be there too.
 static const struct {
     const char *soname, *version;
@@ -32,16 +36,24 @@ static bool has_functions(const struct dl_phdr_info *object, const struct releas
     return true;
 }
 
-// Says whether the hooks fit this Arm NN, and tells `record`.
-static bool report(const struct dl_phdr_info *object) {
+struct release *release_of(const struct dl_phdr_info *object) {
     struct release *const *release = RELEASES;
     while (*release && !has_functions(object, *release)) release++;
+    return *release;
+}
+
+bool is_bound(const struct dl_phdr_info *object, const struct release *release) {
+    return !looks_up(object, release->symbols[CONFIGURE]) || !looks_up(object, release->symbols[CREATE_BUFFERS]);
+}
+
+// Says whether the hooks fit this Arm NN, and tells `record`.
+static bool report(const struct dl_phdr_info *object) {
+    const struct release *release = release_of(object);
     const char *obstacle = NULL;
     const bool known = is_known(object);
-    if (!*release) {
+    if (!release) {
         obstacle = "different";
-    } else if (!looks_up(object, (*release)->symbols[CONFIGURE]) ||
-               !looks_up(object, (*release)->symbols[CREATE_BUFFERS])) {
+    } else if (!CAN_DETOUR && is_bound(object, release)) {
         obstacle = "bound";
     } else if (!known && !getenv("ACCELWIRE_ANY_RELEASE")) {
         obstacle = "unknown";
@@ -71,9 +83,9 @@ static int copy_path(struct dl_phdr_info *object, size_t size, void *data) {
     return 1;
 }
 
-// Where to look up `symbol`. RTLD_NEXT misses a library that was opened with RTLD_LOCAL, which is
-// how Python and TensorFlow Lite load Arm NN. The handle stays open, to keep the library loaded.
-static void *scope_of(const char *symbol) {
+// RTLD_NEXT misses a library that was opened with RTLD_LOCAL, which is how Python and TensorFlow
+// Lite load Arm NN. The handle stays open, to keep the library loaded.
+void *scope_of(const char *symbol) {
     if (dlsym(RTLD_NEXT, symbol)) return RTLD_NEXT;
     for (int n = 0;; n++) {
         struct path_query query = {.objects_to_skip = n};
@@ -82,6 +94,16 @@ static void *scope_of(const char *symbol) {
         if (library && dlsym(library, symbol)) return library;
         if (library) dlclose(library);
     }
+}
+
+void *must_find(void *scope, const char *symbol) {
+    void *found = dlsym(scope, symbol);
+    dlerror();  // The application must not see our failures.
+    if (!found) {
+        fprintf(stderr, "accelwire: no library defines %s\n", symbol);
+        abort();
+    }
+    return found;
 }
 
 // Looks all up at once: Arm NN's own threads must not need the dynamic linker's lock, which the
@@ -93,14 +115,11 @@ static void find_all(struct release *release, enum function wanted) {
         found[i] = dlsym(scope, release->symbols[i]);
         has_all &= found[i] != NULL;
     }
-    dlerror();  // The application must not see our failures.
-    if (!found[wanted]) {
-        fprintf(stderr, "accelwire: no library defines %s\n", release->symbols[wanted]);
-        abort();
-    }
-    release->is_known = dl_iterate_phdr(judge_owner, found[wanted]) > 0 && has_all;
+    void *called = must_find(scope, release->symbols[wanted]);
+    release->is_known = dl_iterate_phdr(judge_owner, called) > 0 && has_all;
     for (int i = 0; i < FUNCTION_COUNT; i++) {
-        if (found[i]) release->originals[i] = found[i];
+        // Another thread may have been here, and have made a detour since.
+        atomic_compare_exchange_strong(&release->originals[i], &(void *){NULL}, found[i]);
     }
 }
 
@@ -116,8 +135,8 @@ static int report_if_arm_nn(struct dl_phdr_info *object, size_t size, void *data
     return 0;
 }
 
-// No hook runs in a library that has other names or is bound to itself, so look for one at the
-// start, and again at the end in case it came by dlopen().
+// No hook runs in a library that has other names, so look for one at the start, and again
+// at the end in case it came by dlopen().
 __attribute__((constructor, destructor)) static void report_libraries(void) {
     dl_iterate_phdr(report_if_arm_nn, NULL);
 }

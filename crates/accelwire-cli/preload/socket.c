@@ -10,20 +10,13 @@
 
 #include "preload.h"
 
-#if __SIZEOF_SIZE_T__ == 8
-#define MANGLED_SIZE_T "m"
-#else
-#define MANGLED_SIZE_T "j"
-#endif
-
 // Waits are made of steps, so that time in which the process was stopped counts as only one.
 enum { STEP_MS = 50 };
 
 _Atomic bool is_profiling;
 _Atomic int stopping_services;
 
-EXPORTED long pipe_write(int fd, const void *packet, size_t length)
-    __asm__("_ZN3arm4pipe5WriteEiPKv" MANGLED_SIZE_T);
+EXPORTED long pipe_write(int fd, const void *packet, size_t length) __asm__(PIPE_WRITE);
 
 long pipe_write(int fd, const void *packet, size_t length) {
     if (!is_profiling) return write(fd, packet, length);
@@ -46,8 +39,7 @@ long pipe_write(int fd, const void *packet, size_t length) {
     return sent;
 }
 
-EXPORTED int pipe_poll(struct pollfd *fds, nfds_t count, int timeout_ms)
-    __asm__("_ZN3arm4pipe4PollEP6pollfdmi");
+EXPORTED int pipe_poll(struct pollfd *fds, nfds_t count, int timeout_ms) __asm__(PIPE_POLL);
 
 int pipe_poll(struct pollfd *fds, nfds_t count, int timeout_ms) {
     if (!is_profiling || count != 1 || timeout_ms < STEP_MS) return poll(fds, count, timeout_ms);

@@ -38,11 +38,7 @@ impl Run {
 
     /// Two loads of 450 layers and two inferences each, on a changed copy of Arm NN 20.08.
     fn with_changed_library(flags: &[&str], change: impl Fn(&mut [u8])) -> Self {
-        let path = format!("/usr/lib/{}-linux-gnu/libarmnn.so.22", env::consts::ARCH);
-        let (mut library, folder) = (fs::read(path).unwrap(), TempDir::new().unwrap());
-        change(&mut library);
-        fs::write(folder.path().join("libarmnn.so.22"), library).unwrap();
-        let setting = format!("LD_BIND_NOW=1 LD_LIBRARY_PATH='{}'", folder.path().display());
+        let (_folder, setting) = changed_library(&DEEP_NETWORK, change);
         Self::new(flags, &DEEP_NETWORK, &format!("{setting} $0 450 2 2 && echo succeeded"))
     }
 
@@ -73,6 +69,24 @@ impl Run {
         }
         summary
     }
+}
+
+/// A changed copy of the application's Arm NN, and the variables that make a program use it.
+fn changed_library(application: &Path, change: impl Fn(&mut [u8])) -> (TempDir, String) {
+    let path = match application.ends_with("deep_network_23_08") {
+        true => libraries_of_23_08().join("libarmnn.so.33"),
+        false => format!("/usr/lib/{}-linux-gnu/libarmnn.so.22", env::consts::ARCH).into(),
+    };
+    let (mut library, folder) = (fs::read(&path).unwrap(), TempDir::new().unwrap());
+    change(&mut library);
+    let copy = folder.path().join(path.file_name().unwrap());
+    fs::write(&copy, library).unwrap();
+    // The path that is built into the application for 23.08 comes before `LD_LIBRARY_PATH`.
+    let setting = match application.ends_with("deep_network_23_08") {
+        true => format!("LD_PRELOAD=$LD_PRELOAD:'{}'", copy.display()),
+        false => format!("LD_LIBRARY_PATH='{}'", folder.path().display()),
+    };
+    (folder, format!("LD_BIND_NOW=1 {setting}"))
 }
 
 /// Runs `work` beside a spinning thread for each core.
@@ -163,8 +177,12 @@ fn forks_early_exits_and_any_layer_name_do_no_harm() {
 #[ignore = "needs what .ci/live/armnn installs"]
 fn a_library_that_is_opened_locally_is_found() {
     let plugin = build("deep_network.cpp", "plugin.so", &["-shared", "-fPIC", "-larmnn"]);
-    let script = format!("exec $0 '{}' 450 2", plugin.display());
-    Run::preloaded(&build("open_locally.c", "open_locally", &[]), &script).assert_whole(450, 2);
+    let opener = build("open_locally.c", "open_locally", &[]);
+    let (_folder, bound) = changed_library(&opener, bind_own_functions);
+    for setting in ["", &bound] {
+        let script = format!("{setting} $0 '{}' 450 2", plugin.display());
+        Run::preloaded(&opener, &script).assert_whole(450, 2);
+    }
 }
 
 #[test]
@@ -206,8 +224,33 @@ fn bind_own_functions(library: &mut [u8]) {
 
 #[test]
 #[ignore = "needs what .ci/live/armnn installs"]
-fn a_library_that_is_bound_to_itself_runs_untouched_and_is_named() {
-    let run = Run::with_changed_library(&["--preload", "--any-release"], bind_own_functions);
+fn a_library_that_is_bound_to_itself_is_recorded_all_the_same() {
+    for application in both_releases() {
+        let (_folder, bound) = changed_library(application, bind_own_functions);
+        let run = |rest: &str| Run::preloaded(application, &format!("{bound} {rest}"));
+        run("$0 450 3").assert_whole(450, 3);
+        run("$0 1 1 3500").assert_whole(1, 3500);
+        run("NAME=/größe FORK=100 $0 2 3 2").assert_whole(2, 6);
+        let killing = "(until [ -s armnn.bin ]; do sleep 0.01; done; kill -KILL $PPID) &";
+        let script = format!("{killing} {bound} PAUSE_US=10000 $0 10 150; echo status $?");
+        let killed = Run::preloaded(application, &script).record;
+        assert!(killed.code.is_none() && killed.stdout.ends_with("status 0\n"), "{killed:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs what .ci/live/armnn installs"]
+fn one_that_cannot_be_patched_runs_untouched_and_is_named() {
+    let run = Run::with_changed_library(&["--preload"], |library| {
+        bind_own_functions(library);
+        let elf = ElfBytes::<NativeEndian>::minimal_parse(library).unwrap();
+        let (symbols, names) = elf.dynamic_symbol_table().unwrap().unwrap();
+        let is_wanted = |name: &str| name.contains("WriteTimelineLabelBinaryPacket");
+        let symbol = symbols.iter().find(|it| is_wanted(names.get(it.st_name as usize).unwrap()));
+        // A branch on both processors, and never reached while profiling is off.
+        let entry = symbol.unwrap().st_value as usize;
+        library[entry..][..4].copy_from_slice(&[0xeb, 0, 0, 0x14]);
+    });
     run.assert_untouched("-Bsymbolic-functions");
 }
 

@@ -133,8 +133,9 @@ fn warning(word: &str, library: &str) -> Option<String> {
              is another release, or was built with libc++"
         ),
         "bound" => format!(
-            "--preload left {library} alone, as its calls to itself cannot be intercepted. Linking \
-             with -Bsymbolic-functions does that, and is Ubuntu's default; use a build without it"
+            "--preload left {library} alone, as it was linked with -Bsymbolic-functions and its \
+             code cannot be patched here: that takes x86-64 or AArch64, and leave to write to code, \
+             which SELinux or systemd may deny. Use a build without that flag"
         ),
         "forked" => "a forked child used its parent's runtime, and is not recorded. Create the \
                      runtime after the fork"

@@ -2,6 +2,12 @@
 //!
 //! `LD_PRELOAD` stays in whatever the application leaves running, and is obeyed at each `exec`, long
 //! after `record` has ended. By then a name under `/tmp` or `/proc/PID` may be anybody's.
+//!
+//! That rules out sealing the object. Linux seals only a `memfd`, which cannot be linked into a
+//! folder, so its only names are under `/proc`, by a process or descriptor number that is used again.
+//! A link to such a name would outlast a killed `record`. The object is instead a read-only file that
+//! nobody has open for writing, in a folder that only our user can enter. So only that user and root
+//! can change it, and they can change the application itself.
 
 use std::fs::Permissions;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
