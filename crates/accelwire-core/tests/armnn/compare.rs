@@ -195,3 +195,30 @@ fn a_network_that_only_one_side_has_is_no_pass() {
         assert_eq!(Comparison::new(base, new, &Default::default()).gate(0.05), Gate::CannotTell);
     }
 }
+
+/// Five inferences of these layers, on a machine on which everything takes `percent` of its time.
+fn run_at(percent: u64, layers: &[(&str, u64)]) -> Vec<Inference> {
+    let mut run = Model::inferences(&[&Model::new(layers)], 5);
+    for inference in &mut run {
+        let layers = inference.workloads.iter_mut().map(|workload| &mut workload.duration_ns);
+        layers
+            .chain([&mut inference.duration_ns])
+            .flatten()
+            .for_each(|ns| *ns = *ns * percent / 100);
+    }
+    run
+}
+
+#[test]
+fn a_machine_that_was_slower_for_a_whole_run_neither_fails_a_twin_nor_hides_more_work() {
+    let layers = [("a", 1000), ("b", 1000), ("c", 1000), ("d", 1000)];
+    let [usual, slow] = [100, 140].map(|percent| run_at(percent, &layers[..3]));
+    assert_eq!(gate(&[&usual], &[&slow]), Gate::CannotTell);
+    let network = compare(&summary_of(&[&usual]), &summary_of(&[&slow])).remove(0);
+    assert!(network.layers.iter().all(|layer| layer.verdict == CannotTell));
+    assert_eq!(gate(&[&slow], &[&usual]), Gate::Pass);
+    assert_eq!(gate(&[&slow], &[&run_at(100, &layers)]), Gate::CannotTell);
+    assert_eq!(gate(&[&usual], &[&run_at(140, &layers)]), Gate::Fail);
+    // If every run shows it, it is the program.
+    assert_eq!(gate(&[&usual, &usual], &[&slow, &slow]), Gate::Fail);
+}

@@ -4,6 +4,8 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use core::ops::RangeInclusive;
 
+use super::drift::Drift;
+
 /// With fewer durations on a side, nothing is concluded.
 const MIN_COUNT: usize = 5;
 
@@ -30,7 +32,8 @@ pub struct Measurement {
     /// A layer's fastest execution, or zero if it never ran to its end. For a kind, a backend or an
     /// inference, the sum of that over its parts.
     pub fastest_ns: u64,
-    /// Where its undisturbed time probably lies. It includes `fastest_ns`.
+    /// Where its undisturbed time probably lies. It includes `fastest_ns`, and for the base what it
+    /// would have taken if the machine seems to have run at another speed for the new side.
     pub range_ns: RangeInclusive<u64>,
     /// For a layer, what ran it.
     pub backend: Option<Arc<str>>,
@@ -69,11 +72,12 @@ pub enum Gate {
     Fail,
 }
 
-/// The smallest change that gets a verdict of slower or faster. It must be over both.
+/// The smallest change that gets a verdict of slower or faster. It must be over all three.
 #[derive(Clone, Copy)]
 pub(super) struct Threshold {
     pub(super) fraction: f64,
     pub(super) ns: u64,
+    pub(super) drift: Drift,
 }
 
 impl Change {
@@ -119,13 +123,14 @@ impl Change {
     }
 
     pub(super) fn new(sides: [Option<(String, Measurement)>; 2], threshold: Threshold) -> Self {
-        let [(base_label, base), (new_label, new)] = sides.map(Option::unzip);
+        let [(base_label, mut base), (new_label, new)] = sides.map(Option::unzip);
+        base.iter_mut().for_each(|base| threshold.drift.widen(base));
         let label = new_label.or(base_label).unwrap_or_default();
         let change = Self { label, base, new, verdict: Verdict::TooFew };
         Self { verdict: change.judge(threshold), ..change }
     }
 
-    fn judge(&self, Threshold { fraction, ns }: Threshold) -> Verdict {
+    fn judge(&self, Threshold { fraction, ns, .. }: Threshold) -> Verdict {
         let Some(([base, new], range)) = self.ranges().zip(self.fraction_range()) else {
             return match (&self.base, &self.new) {
                 (None, _) => Verdict::Added,

@@ -4,7 +4,8 @@
 //! A busy machine only ever adds time. So a layer counts by its fastest execution, and an inference
 //! by the sum of those. Each such time has a [range](Measurement::range_ns) of doubt, and there is a
 //! verdict only if it holds over all of both ranges. A summary of several recordings also shows how
-//! much the machine's speed differs from run to run.
+//! much the machine's speed differs from run to run. With only one, a change that the layers share with
+//! the time between them may be the machine's, and widens the base's ranges.
 //!
 //! ```
 //! use accelwire_core::armnn::compare::{Comparison, Gate, Verdict};
@@ -20,6 +21,7 @@
 //! ```
 
 mod change;
+mod drift;
 mod floor;
 mod matching;
 
@@ -30,6 +32,7 @@ use core::cmp::Reverse;
 
 use change::Threshold;
 pub use change::{Change, Gate, Measurement, Verdict};
+use drift::Drift;
 use floor::Floor;
 
 use super::summary::{Group, Layer, Network, Summary};
@@ -105,10 +108,18 @@ impl Comparison {
 
 impl NetworkChanges {
     fn new(pair: [Option<&Network>; 2], config: &Config) -> Self {
+        let (layers, drift) = match pair {
+            [Some(base), Some(new)] => {
+                let layers = matching::layers(&base.layers, &new.layers);
+                let drift = Drift::between([base, new], &layers);
+                (layers, drift)
+            }
+            _ => (Vec::new(), Drift::NONE),
+        };
         let pair = pair.map(|side| side.map(Floors::new));
         let whole = pair.each_ref().map(|side| side.as_ref().map(Floors::inference));
         let ns = whole[0].as_ref().map_or(0, |(_, base)| base.fastest_ns / SMALLEST_PART);
-        let threshold = Threshold { fraction: config.min_change, ns };
+        let threshold = Threshold { fraction: config.min_change, ns, drift };
         let inference = Change::new(whole, Threshold { ns: 0, ..threshold });
         let [Some(base), Some(new)] = &pair else {
             let (kinds, backends, layers) = Default::default();
@@ -118,7 +129,6 @@ impl NetworkChanges {
         let kinds = [base, new].map(|side| side.groups(&side.network.kinds, Layer::kind));
         let backends = [base, new]
             .map(|side| side.groups(&side.network.backends, |layer| layer.backend.as_deref()));
-        let layers = matching::layers(&base.network.layers, &new.network.layers);
         let layers = layers.into_iter().map(|pair| pair.map(|side| side.map(layer)));
         Self {
             inference,
