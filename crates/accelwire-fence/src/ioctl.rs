@@ -1,4 +1,27 @@
 //! Safe wrappers of the calls in `linux/sync_file.h` and `linux/dma-buf.h`.
+//!
+//! Structs are in host byte order. The `DRM_IOCTL_SYNCOBJ_*` calls
+//! go through `drm-ffi`.
+//!
+//! | Call | Request | Size |
+//! |---|---|---|
+//! | `SYNC_IOC_MERGE` | `_IOWR('>', 3)` | 48 |
+//! | `SYNC_IOC_FILE_INFO` | `_IOWR('>', 4)` | 56, and 80 for each member |
+//! | `SYNC_IOC_SET_DEADLINE` | `_IOW('>', 5)` | 16 |
+//! | `DMA_BUF_IOCTL_EXPORT_SYNC_FILE` | `_IOWR('b', 2)` | 8 |
+//! | `DMA_BUF_IOCTL_IMPORT_SYNC_FILE` | `_IOW('b', 3)` | 8 |
+//!
+//! - A status is 0 for pending, 1 for signalled, or a negative errno. Times are `CLOCK_MONOTONIC`,
+//!   which `sync_file::now` reads.
+//! - A sync file that failed polls just like one that succeeded, and the file's own status can read 1
+//!   although a member failed. So the status check is two calls: one for the count, one for the members.
+//! - A sync file never shows `POLLOUT`, `POLLHUP` or `POLLRDNORM`. A descriptor that does, such as an
+//!   eventfd, a pipe or a pidfd, needs no check. Any other costs one refused call, unless it is `Plain`.
+//!   Where that call is denied, as by Android's SELinux, the name in `/proc/self/fd` tells the kind.
+//! - A file that cannot be polled shows `POLLIN`, `POLLOUT` and `POLLRDNORM` at once. So can a socket;
+//!   `fstat`, and whether `epoll` takes the file, tell them apart.
+//! - The kernel's merge leaves out finished members, errors included. `merge` checks its inputs
+//!   afterwards and returns such an error. Of several fences on one timeline only the latest is kept.
 
 #![expect(unsafe_code, reason = "ioctls")]
 

@@ -1,4 +1,20 @@
 //! Waiting for all of some fences, or for any one.
+//!
+//! Every wait starts with one pass over all fences, 16 to a `poll()`, that does not sleep. It also
+//! shows what kind of descriptor each one is.
+//!
+//! | Wait | Up to 16 | More |
+//! |---|---|---|
+//! | `wait_all` | Sleeps on all that may be sync files, but on only one of the eventfds, which cannot fail | Sleeps on one that is pending, then moves on through those that have finished meanwhile |
+//! | `wait_any` | Sleeps on all | `epoll` |
+//! | `Completions`, `FenceSet` | `epoll` | `epoll` |
+//!
+//! `wait_all` takes a large set in a scattered order, so it sleeps through most signals however they
+//! come. `Completions` has to wake once for each.
+//!
+//! A timeout costs the kernel a timer for each sleep. A `timerfd` that stays armed would save a third of
+//! that, for a descriptor in each thread. Only a signal could end a `poll()` that has no timeout at no
+//! cost, and signals are not a library's to take.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::task::Poll;

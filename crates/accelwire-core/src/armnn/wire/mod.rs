@@ -14,6 +14,8 @@
 //! assert_eq!(Message::decode(packet, ByteOrder::Little)?, message);
 //! # Ok::<(), accelwire_core::armnn::wire::Error>(())
 //! ```
+//!
+#![doc = include_str!("format.md")]
 
 mod counters;
 mod cursor;
