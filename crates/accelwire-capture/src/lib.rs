@@ -23,6 +23,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod ahead;
 mod file;
 mod findings;
 mod flaw;
@@ -39,6 +40,7 @@ use accelwire_core::ompi::observer::{self, Event, Finding, Job};
 
 pub use flaw::Flaw;
 
+use ahead::Ahead;
 use file::clocks::{self, Sample};
 use file::{Merge, Reader, Unopened};
 use tcp::Connections;
@@ -172,11 +174,16 @@ impl Error {
 
 /// A capture that is being read. Its times count from the Unix epoch.
 pub struct Capture<R> {
-    files: Merge<R>,
+    files: Files<R>,
     connections: Connections,
     times: Option<(Time, Time)>,
     watched_until: Time,
     ended: bool,
+}
+
+enum Files<R> {
+    Here(Merge<R>),
+    Ahead(Ahead),
 }
 
 impl<'a> Capture<Box<dyn Read + 'a>> {
@@ -184,6 +191,13 @@ impl<'a> Capture<Box<dyn Read + 'a>> {
     pub fn unpack(source: impl Read + 'a, config: Config) -> Result<Self, Error> {
         let source = accelwire_os::unpack(source);
         Self::new(source.map_err(|source| Error::Read { offset: 0, source })?, config)
+    }
+
+    /// As [`unpack`](Self::unpack), with a second thread that reads, unpacks and parses a little
+    /// ahead. The events are the same. It is for files: a pipe could keep that thread waiting.
+    pub fn read_ahead(source: impl Read + Send + 'static, config: Config) -> Result<Self, Error> {
+        let (ahead, first) = Ahead::start(source, config.max_record_bytes)?;
+        Ok(Self::of(Files::Ahead(ahead), first, config))
     }
 
     /// Reads several files as one capture: one from each host, the pieces of `tcpdump -C`, or both,
@@ -225,7 +239,8 @@ impl<'a> Capture<Box<dyn Read + 'a>> {
             let reader = Reader::new(source, longest).among_others(index, corrections[index]);
             (reader, first(index).unwrap_or_default())
         });
-        Ok(Self::of(Merge::new(readers), (0..samples.len()).filter_map(first).min(), config))
+        let earliest = (0..samples.len()).filter_map(first).min();
+        Ok(Self::of(Files::Here(Merge::new(readers)), earliest, config))
     }
 }
 
@@ -234,10 +249,10 @@ impl<R: Read> Capture<R> {
     pub fn new(source: R, config: Config) -> Result<Self, Error> {
         let mut reader = Reader::new(source, config.max_record_bytes);
         let first = reader.first_time()?;
-        Ok(Self::of(Merge::new([(reader, Time(0))]), first, config))
+        Ok(Self::of(Files::Here(Merge::new([(reader, Time(0))])), first, config))
     }
 
-    fn of(files: Merge<R>, first: Option<Time>, config: Config) -> Self {
+    fn of(files: Files<R>, first: Option<Time>, config: Config) -> Self {
         let (connections, times) = (Connections::new(config), first.map(|time| (time, time)));
         Self { files, connections, times, watched_until: Time(0), ended: false }
     }
@@ -252,14 +267,36 @@ impl<R: Read> Capture<R> {
             return Ok(false);
         }
         let (connections, times) = (&mut self.connections, &mut self.times);
-        let more = self.files.read(|record| {
-            let (first, last) = times.get_or_insert((record.time, record.time));
-            (*first, *last) = (record.time.min(*first), record.time.max(*last));
-            connections.packet(record, &mut emit)
-        });
+        let mut note_time = |time: Time| {
+            let (first, last) = times.get_or_insert((time, time));
+            (*first, *last) = (time.min(*first), time.max(*last));
+        };
+        let more = match &mut self.files {
+            Files::Here(files) => files.read(|record| {
+                note_time(record.time);
+                connections.packet(record, &mut emit)
+            }),
+            Files::Ahead(ahead) => ahead.read(|packet, bytes| {
+                note_time(packet.time);
+                if let Some((segment, payload)) = &packet.ordinary
+                    && connections.ordinary(
+                        segment,
+                        packet.time,
+                        &bytes[payload.clone()],
+                        &mut emit,
+                    )
+                {
+                    return Ok(());
+                }
+                connections.any_packet(&packet.record(bytes), &mut emit)
+            }),
+        };
         if !matches!(more, Ok(true)) {
             self.ended = true;
-            let remarks = self.files.close();
+            let remarks = match &mut self.files {
+                Files::Here(files) => files.close(),
+                Files::Ahead(ahead) => ahead.close(),
+            };
             self.watched_until = self.watched_until.max(remarks.watched_until);
             let is_timeless = self.times.is_some_and(|(first, last)| first == last);
             self.connections.lacks_times(remarks.has_untimed_packets || is_timeless);

@@ -135,7 +135,34 @@ impl<R: Read> Reader<R> {
         )
     }
 
-    fn remarks(&self) -> Remarks {
+    /// Reads until it has packets, gives each with the address of the buffer, and then changes that
+    /// for `spare`. False is the end of the file.
+    pub(crate) fn read_into(
+        &mut self,
+        spare: &mut Vec<u8>,
+        mut each: impl FnMut(&Record<'_>, usize),
+    ) -> Result<bool, Error> {
+        let (mut has_packets, mut parsed) = (false, Ok(Next::Unread));
+        while !has_packets && parsed.is_ok() {
+            if self.needed > 0 && !self.fill()? {
+                return Ok(false);
+            }
+            let address = self.buffer.as_ptr().addr();
+            parsed = self.parse(|record| {
+                each(record, address);
+                has_packets = true;
+                Ok(true)
+            });
+        }
+        let rest = &self.buffer[self.start..self.end];
+        spare.resize(spare.len().max(rest.len()), 0);
+        spare[..rest.len()].copy_from_slice(rest);
+        (self.start, self.end) = (0, rest.len());
+        std::mem::swap(&mut self.buffer, spare);
+        parsed.map(|_| true)
+    }
+
+    pub(crate) fn remarks(&self) -> Remarks {
         let Time(until) = self.remarks.watched_until;
         let correction = if until == 0 { 0 } else { self.correction };
         Remarks { watched_until: Time(until.saturating_add_signed(correction)), ..self.remarks }
@@ -226,7 +253,7 @@ impl Remarks {
 
 impl Format {
     /// A file header may come at any record, as when `cat` has joined the files of `tcpdump -C`.
-    #[inline]
+    #[inline(always)]
     fn parse<'a>(&mut self, bytes: &'a [u8], remarks: &mut Remarks) -> Parsed<'a> {
         let magic = *bytes.first_chunk().ok_or(Stop::Needs(4))?;
         if pcap::is_magic(magic) {

@@ -2,9 +2,7 @@
 
 use accelwire_core::Time;
 use pcap_parser::nom::{Err, Needed};
-use pcap_parser::{
-    parse_pcap_frame, parse_pcap_frame_be, parse_pcap_frame_modified, parse_pcap_header,
-};
+use pcap_parser::parse_pcap_header;
 
 use super::{Parsed, Record, Stop};
 
@@ -38,32 +36,35 @@ impl File {
         Ok((header.size(), file))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn record<'a>(&mut self, bytes: &'a [u8]) -> Parsed<'a> {
-        let parsed = match (self.big_endian, self.modified) {
-            (true, _) => parse_pcap_frame_be(bytes),
-            (false, true) => parse_pcap_frame_modified(bytes),
-            (false, false) => parse_pcap_frame(bytes),
-        };
-        let (rest, frame) = parsed.map_err(|error| stop(&error, bytes))?;
-        let fraction = u64::from(frame.ts_usec) * self.nanoseconds_per_tick;
+        let header_len = if self.modified && !self.big_endian { 24 } else { 16 };
+        let (header, rest) =
+            bytes.split_at_checked(header_len).ok_or(Stop::Needs(header_len as u64))?;
+        let [seconds, ticks, stored, on_wire] = [0, 4, 8, 12].map(|at| {
+            let word = [header[at], header[at + 1], header[at + 2], header[at + 3]];
+            if self.big_endian { u32::from_be_bytes(word) } else { u32::from_le_bytes(word) }
+        });
+        let needs = Stop::Needs(header_len as u64 + u64::from(stored));
+        let packet = rest.get(..stored as usize).ok_or(needs)?;
+        let fraction = u64::from(ticks) * self.nanoseconds_per_tick;
         // The format has no checksum. These catch the zeros after a crash, and most other damage.
-        let len = bytes.len() - rest.len();
-        let is_blank = frame.caplen == 0 && frame.ts_sec == 0;
+        let len = header_len + packet.len();
+        let is_blank = stored == 0 && seconds == 0;
         if std::mem::replace(&mut self.was_blank, is_blank) && is_blank {
             return Err(Stop::DamagedSince(len as u64));
         }
         if fraction > 1_000_000_000 {
             return Err(Stop::Damaged);
         }
-        if frame.caplen == 0 {
+        if stored == 0 {
             return Ok((len, None));
         }
         let record = Record {
-            time: Time(u64::from(frame.ts_sec) * 1_000_000_000 + fraction),
+            time: Time(u64::from(seconds) * 1_000_000_000 + fraction),
             link_type: self.link_type,
-            bytes: frame.data,
-            snapped: frame.origlen.saturating_sub(frame.caplen),
+            bytes: packet,
+            snapped: on_wire.saturating_sub(stored),
             file: 0,
         };
         Ok((len, Some(record)))

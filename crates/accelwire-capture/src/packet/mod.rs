@@ -57,14 +57,17 @@ pub(crate) enum Other {
     Unreadable,
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn segment<'a>(record: &Record<'a>) -> Result<Segment<'a>, Other> {
     let bytes = link::ip_packet(record)?;
-    plain_ipv4(bytes).map_or_else(|| any_ip(bytes, record.snapped), Ok)
+    match plain_ipv4(bytes) {
+        Some(segment) => Ok(segment),
+        None => any_ip(bytes, record.snapped),
+    }
 }
 
 /// Nearly every packet: a whole TCP segment behind an IPv4 header without options (RFC 791, 9293).
-#[inline]
+#[inline(always)]
 fn plain_ipv4(bytes: &[u8]) -> Option<Segment<'_>> {
     let headers: &[u8; 40] = bytes.first_chunk()?;
     let half = |at: usize| u16::from_be_bytes([headers[at], headers[at + 1]]);

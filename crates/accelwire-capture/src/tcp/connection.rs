@@ -12,6 +12,7 @@ use super::half::Half;
 use super::history::History;
 use super::ignored::{self, Ignored, Kind};
 use super::order::{Order, Sink};
+use super::ordinary::Ordinary;
 use crate::file::Record;
 use crate::flaw::{self, Evidence, Losses};
 use crate::packet::{self, Segment};
@@ -36,6 +37,8 @@ pub(super) struct Connection {
     /// When it was reset or finished, unless data has followed a reset.
     pub ended_at: Option<Time>,
     pub end_is_queued: bool,
+    /// Whether both hellos have been counted, and it neither holds a segment nor has begun to end.
+    is_steady: bool,
     link: Link,
     notes: Notes,
 }
@@ -72,6 +75,7 @@ impl Connection {
             waiting_since: None,
             ended_at: None,
             end_is_queued: false,
+            is_steady: false,
             link,
             notes: Notes::default(),
         }
@@ -106,6 +110,35 @@ impl Connection {
             self.ended_at = None;
         }
         is_news
+    }
+
+    /// As [`push`](Self::push) if the segment is simply the next one. Says whether it was.
+    #[inline(always)]
+    pub(super) fn push_ordinary(
+        &mut self,
+        segment: &Ordinary,
+        time: Time,
+        payload: &[u8],
+        observer: &mut Observer,
+        emit: &mut impl FnMut(Event<'_>),
+    ) -> bool {
+        let is_next = self.is_steady && self.order.take_next(segment, time, payload.len() as u64);
+        if is_next && !payload.is_empty() {
+            let from = segment.from();
+            if let Err(error) = observer.feed(self.link, SIDES[from], time, payload, emit) {
+                self.notes.undecodable.get_or_insert((from, error));
+            }
+        }
+        is_next
+    }
+
+    /// Call it after each [`push`](Self::push).
+    #[inline]
+    pub(super) fn note_steadiness(&mut self) {
+        self.is_steady = self.has_both_hellos()
+            && self.order.held_cost() + self.charged == 0
+            && self.ended_at.is_none()
+            && self.history.is_open();
     }
 
     #[inline]

@@ -70,6 +70,11 @@ impl History {
         }
     }
 
+    /// Whether it is established, and has seen no FIN or reset.
+    pub(super) fn is_open(&self) -> bool {
+        self.is_established && self.closed.is_none()
+    }
+
     /// The record of a connection on which no byte passed, unless it was closed in good order.
     pub(super) fn dial(&self, key: Key) -> Option<Dial> {
         let is_idle =

@@ -8,6 +8,7 @@ mod history;
 mod ignored;
 mod key;
 mod order;
+mod ordinary;
 mod table;
 mod twins;
 
@@ -16,7 +17,7 @@ use std::mem;
 use std::time::Duration;
 
 use accelwire_core::Time;
-use accelwire_core::ompi::observer::{Finding, Observer};
+use accelwire_core::ompi::observer::{Event, Finding, Observer};
 
 use crate::file::Record;
 use crate::findings::{self, Dial, Records};
@@ -26,6 +27,7 @@ use crate::{Config, Error, Flaw, Stats};
 use connection::{Connection, Emit};
 use history::History;
 use key::Key;
+pub(crate) use ordinary::Ordinary;
 use table::{State, Table};
 use twins::Twins;
 
@@ -89,7 +91,23 @@ impl Connections {
         findings::find(&self.records, &self.observer, &self.config, end)
     }
 
-    pub(crate) fn packet(&mut self, record: &Record<'_>, emit: Emit<'_>) -> Result<(), Error> {
+    #[inline]
+    pub(crate) fn packet(
+        &mut self,
+        record: &Record<'_>,
+        emit: &mut impl FnMut(Event<'_>),
+    ) -> Result<(), Error> {
+        if let Ok(segment) = packet::segment(record)
+            && let Some(ordinary) = Ordinary::of(record, &segment)
+            && self.ordinary(&ordinary, record.time, segment.payload, emit)
+        {
+            return Ok(());
+        }
+        self.any_packet(record, emit)
+    }
+
+    /// The general way. See [`Ordinary`] for the short one.
+    pub(crate) fn any_packet(&mut self, record: &Record<'_>, emit: Emit<'_>) -> Result<(), Error> {
         self.stats.packets += 1;
         self.now = record.time;
         let segment = packet::segment(record);
@@ -178,6 +196,7 @@ impl Connections {
         }
         let is_steady =
             connection.has_both_hellos() && connection.order.held_cost() == connection.charged;
+        connection.note_steadiness();
         if is_over || (!is_steady && !self.review(key)) {
             self.close(key, emit);
         }
@@ -289,7 +308,6 @@ impl Connections {
     }
 
     /// Keeps memory within its limits.
-    #[inline]
     fn tidy(&mut self, emit: Emit<'_>) {
         while self.held_cost > self.config.max_reorder_bytes
             && let Some((_, &key)) = self.waiting.first_key_value()

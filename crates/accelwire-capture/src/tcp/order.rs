@@ -8,6 +8,7 @@ use std::time::Duration;
 use accelwire_core::Time;
 
 use super::half::{Half, Piece};
+use super::ordinary::Ordinary;
 use crate::packet::Segment;
 
 /// Where ordered data goes. `from` is 0 or 1.
@@ -75,6 +76,23 @@ impl Order {
             self.drain(sink);
         }
         is_news
+    }
+
+    /// As [`push`](Self::push) with nothing held, if the segment waits for nothing and repeats
+    /// nothing. Says whether that is so, and the caller then passes its `len` bytes on.
+    #[inline(always)]
+    pub(super) fn take_next(&mut self, segment: &Ordinary, time: Time, len: u64) -> bool {
+        let [low, high] = &mut self.halves;
+        let (half, other) = if segment.from() == 0 { (low, high) } else { (high, low) };
+        let has_passed = |after| len == 0 || after <= other.next.cast_signed();
+        let is_next = half.position(segment.sequence) == Some(half.next.cast_signed())
+            && other.position(segment.acknowledged).is_some_and(has_passed);
+        if is_next {
+            other.acknowledge(segment.acknowledged, segment.is_window_zero, time);
+            half.note_sent(half.next..half.next + len, time);
+            half.next += len;
+        }
+        is_next
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Real captures, as they were taken and as they might have been.
 
+mod ahead;
 mod blame;
 mod connections;
 mod damage;

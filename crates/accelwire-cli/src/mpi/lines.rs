@@ -1,6 +1,6 @@
 //! The line of `--json` for each send.
 //!
-//! With small messages, writing these takes as long as decoding the capture. So a second thread
+//! With small messages, these are longer than the capture itself. So another thread
 //! turns one batch into text while the next is gathered.
 
 use std::collections::HashMap;
@@ -9,7 +9,6 @@ use std::{mem, thread};
 
 use accelwire_core::ompi::observer::{Event, Message};
 use anyhow::Result;
-use serde::Serialize;
 
 use super::checksums::Checksums;
 use super::words;
@@ -38,7 +37,6 @@ struct Batch {
     text: Vec<u8>,
 }
 
-#[derive(Serialize)]
 struct Line {
     r#type: &'static str,
     job: u32,
@@ -53,15 +51,10 @@ struct Line {
     start_ns: u64,
     wait_ns: Option<u64>,
     duration_ns: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
     collective: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    extended_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    extended_id: Option<u128>,
     crc32: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     stage: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     transferred: Option<u64>,
 }
 
@@ -134,7 +127,7 @@ impl Lines {
             wait_ns: message.matched.map(|time| time.0 - message.started.0),
             duration_ns: message.ended.0 - message.started.0,
             collective: words::collective(message.tag),
-            extended_id: message.extended_id.map(|id| format!("{id:032x}")),
+            extended_id: message.extended_id,
             crc32: crc32.filter(|_| is_whole),
             stage: (!is_whole).then(|| words::stage(message.stage)),
             transferred: (!is_whole).then_some(message.transferred),
@@ -145,10 +138,56 @@ impl Lines {
 impl Batch {
     fn format(mut self) -> Self {
         self.text.clear();
-        for line in self.lines.drain(..) {
-            serde_json::to_writer(&mut self.text, &line).expect("a vector takes any line");
-            self.text.push(b'\n');
-        }
+        self.lines.iter().for_each(|line| line.write(&mut Text(&mut self.text)));
+        self.lines.clear();
         self
+    }
+}
+
+impl Line {
+    /// By hand, which takes a third of serde's time. Its words are our own, and need no escapes.
+    fn write(&self, text: &mut Text<'_>) {
+        text.word(r#"{"type":""#, self.r#type);
+        text.number(r#","job":"#, Some(self.job));
+        text.number(r#","src":"#, Some(self.src));
+        text.number(r#","dst":"#, self.dst);
+        text.number(r#","context":"#, Some(self.context));
+        text.number(r#","comm_src":"#, Some(self.comm_src));
+        text.number(r#","tag":"#, Some(self.tag));
+        text.number(r#","seq":"#, Some(self.seq));
+        text.number(r#","length":"#, Some(self.length));
+        text.word(r#","flow":""#, self.flow);
+        text.number(r#","start_ns":"#, Some(self.start_ns));
+        text.number(r#","wait_ns":"#, self.wait_ns);
+        text.number(r#","duration_ns":"#, Some(self.duration_ns));
+        self.collective.inspect(|name| text.word(r#","collective":""#, name));
+        self.extended_id.inspect(|id| text.word(r#","extended_id":""#, &format!("{id:032x}")));
+        self.crc32.inspect(|_| text.number(r#","crc32":"#, self.crc32));
+        self.stage.inspect(|stage| text.word(r#","stage":""#, stage));
+        self.transferred.inspect(|_| text.number(r#","transferred":"#, self.transferred));
+        text.0.extend_from_slice(b"}\n");
+    }
+}
+
+/// Each method appends what comes `before` a value, and then the value.
+struct Text<'a>(&'a mut Vec<u8>);
+
+impl Text<'_> {
+    #[inline(always)]
+    fn word(&mut self, before: &str, word: &str) {
+        self.0.extend_from_slice(before.as_bytes());
+        self.0.extend_from_slice(word.as_bytes());
+        self.0.push(b'"');
+    }
+
+    #[inline(always)]
+    fn number(&mut self, before: &str, number: Option<impl itoa::Integer>) {
+        self.0.extend_from_slice(before.as_bytes());
+        let mut digits = itoa::Buffer::new();
+        match number.map(|number| digits.format(number).as_bytes()) {
+            Some(&[digit]) => self.0.push(digit),
+            Some(digits) => self.0.extend_from_slice(digits),
+            None => self.0.extend_from_slice(b"null"),
+        }
     }
 }

@@ -158,15 +158,24 @@ impl Inspect {
         loop {
             let (mut written, began) = (Ok(()), Instant::now());
             let mut first_event = None;
-            let more = capture.read(|event| {
-                if is_live && first_event.is_none() {
-                    first_event = Some(Instant::now());
+            // Most events are payloads and whole messages, and the report alone needs little of those.
+            let more = match tally {
+                Some(tally) if !is_live && tracks.is_none() => {
+                    capture.read(|event| tally.note(event))
                 }
-                tally.iter_mut().for_each(|tally| tally.note(event));
-                if let Err(error) = write(event, &mut lines, tracks, output) {
-                    written = Err(error);
-                }
-            });
+                _ => capture.read(|event| {
+                    if is_live && first_event.is_none() {
+                        first_event = Some(Instant::now());
+                    }
+                    if matches!(event, Event::Payload { .. }) && !self.checksums {
+                        return;
+                    }
+                    tally.iter_mut().for_each(|tally| tally.note(event));
+                    if let Err(error) = write(event, &mut lines, tracks, output) {
+                        written = Err(error);
+                    }
+                }),
+            };
             let silence = first_event.unwrap_or_else(Instant::now) - began;
             written?;
             // The next read may wait for a live source.

@@ -60,7 +60,7 @@ pub fn print(
         findings::print_activity(job, end, tally.rows, output)?;
     }
     let mut report = Report { tally: &tally, start, end, jobs, output };
-    if !tally.traffic.is_empty() {
+    if !tally.traffic().is_empty() {
         report.traffic()?;
     }
     report.one_sided(capture)?;
@@ -77,7 +77,7 @@ pub fn print(
 
 impl Report<'_> {
     fn traffic(&mut self) -> Result<()> {
-        let mut pairs: Vec<_> = self.tally.traffic.iter().collect();
+        let mut pairs = self.tally.traffic();
         let all = pairs.len();
         pairs.sort_by_key(|&(names, volume)| (Reverse(volume.bytes), names));
         pairs.truncate(self.tally.rows);
@@ -88,7 +88,7 @@ impl Report<'_> {
             "Traffic, with the sends that are not shown whole"
         };
         self.heading(title, "busiest", pairs.len(), all as u64)?;
-        let rows = pairs.iter().map(|&(&(from, to), &volume)| {
+        let rows = pairs.iter().map(|&((from, to), volume)| {
             let [messages, bytes] = cells(volume);
             [self.rank(Some(from)), self.rank(to), messages, bytes]
         });
@@ -113,10 +113,11 @@ impl Report<'_> {
     }
 
     fn collectives(&mut self) -> Result<()> {
-        if self.tally.collectives.is_empty() {
+        let collectives = self.tally.collectives();
+        if collectives.is_empty() {
             return Ok(());
         }
-        let named = self.tally.collectives.iter().map(|(name, &volume)| (name.to_string(), volume));
+        let named = collectives.iter().map(|(name, &volume)| (name.to_string(), volume));
         self.volumes("Collectives", "name", named)
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::thread;
 
 use accelwire_capture::{Capture, Config, Error};
 use anyhow::{Result, anyhow, ensure};
@@ -19,7 +20,11 @@ pub fn open(paths: &[PathBuf], config: Config) -> Result<Capture<Box<dyn Read>>>
         if input::is_standard(path) {
             outlive_one_interrupt()?;
         }
-        Capture::unpack(source, config)
+        if is_live(paths) || thread::available_parallelism().is_ok_and(|cores| cores.get() == 1) {
+            Capture::unpack(source, config)
+        } else {
+            Capture::read_ahead(source, config)
+        }
     } else {
         let files = Rc::new(Rereadable::new(paths, 2)?);
         let opener = |index| {

@@ -10,8 +10,9 @@ use super::scope::{Piece, Scope};
 use super::{Error, Flow, Link, Message, MessageId, Side, Stage};
 use crate::Time;
 use crate::ompi::Name;
-use crate::ompi::wire::ob1::ONE_SIDED;
-use crate::ompi::wire::ob1::{Envelope, Frame, Header, Hello, Layout, whole_match};
+use crate::ompi::wire::ob1::{
+    Envelope, ExtendedId, Frame, Header, Hello, Layout, ONE_SIDED, whole_match,
+};
 
 #[derive(Debug)]
 pub(super) struct Connection {
@@ -77,15 +78,22 @@ impl Connection {
         pairs: &mut Pairs,
         scope: &mut Scope<'_>,
     ) -> Result<(), Error> {
-        if let Some(channel) = self.streams[from as usize].channel {
+        let from = from as usize;
+        if let Some(channel) = self.streams[from].channel {
             scope.jobs.note_bytes(channel, now, bytes.len() as u64);
         }
         while !bytes.is_empty() {
-            if let Err(error) = self.step(from as usize, now, &mut bytes, pairs, scope) {
-                scope.stats.dropped_unframed_bytes += bytes.len() as u64;
-                self.lose(from as usize, pairs, scope);
+            if let Some(rest) = self.whole_eager(from, now, bytes, pairs, scope) {
+                bytes = rest;
+                continue;
+            }
+            let mut rest = bytes;
+            if let Err(error) = self.step(from, now, &mut rest, pairs, scope) {
+                scope.stats.dropped_unframed_bytes += rest.len() as u64;
+                self.lose(from, pairs, scope);
                 return Err(error);
             }
+            bytes = rest;
         }
         Ok(())
     }
@@ -131,7 +139,7 @@ impl Connection {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn step(
         &mut self,
         from: usize,
@@ -158,15 +166,7 @@ impl Connection {
                 }
             }
             State::Header => {
-                if stream.partial.is_empty()
-                    && stream.route.is_some()
-                    && let Some((envelope, payload, rest)) = whole_match(input, layout)
-                {
-                    *input = rest;
-                    self.whole_eager(from, now, envelope, payload, pairs, scope);
-                } else if let Some(frame) =
-                    stream.partial.take(input, |b| Frame::decode(b, layout))?
-                {
+                if let Some(frame) = stream.partial.take(input, |b| Frame::decode(b, layout))? {
                     self.frame(from, now, &frame, pairs, scope)?;
                 }
             }
@@ -187,24 +187,29 @@ impl Connection {
         Ok(())
     }
 
-    /// The short way for the commonest frame: an eager message that lies whole in one segment.
-    #[inline]
-    fn whole_eager(
-        &mut self,
+    /// The short way for the commonest frame: an eager message that lies whole in one segment. If
+    /// `input` starts with one, it gives what follows.
+    #[inline(always)]
+    fn whole_eager<'a>(
+        &self,
         from: usize,
         now: Time,
-        envelope: Envelope,
-        bytes: &[u8],
+        input: &'a [u8],
         pairs: &mut Pairs,
         scope: &mut Scope<'_>,
-    ) {
-        let frame = Frame::new(Header::Match { envelope }, bytes.len() as u32);
-        let mut message = self.message(from, now, &frame, envelope, pairs, scope);
-        self.streams[from].channel.inspect(|&channel| scope.jobs.note_send(channel, &message));
+    ) -> Option<&'a [u8]> {
+        let stream = &self.streams[from];
+        let is_between = matches!(stream.state, State::Header) && stream.partial.is_empty();
+        stream.route.filter(|_| is_between)?;
+        let (envelope, bytes, rest) = whole_match(input, scope.config.layout)?;
+        let mut message = self.message(from, now, envelope, None, pairs, scope);
+        message.length = bytes.len() as u64;
+        stream.channel.inspect(|&channel| scope.jobs.note_send(channel, &message));
         if !bytes.is_empty() {
             scope.payload(&mut message, 0, Piece::Seen { now, bytes });
         }
         scope.complete(&mut message);
+        Some(rest)
     }
 
     /// A refused dial has one hello only, so it never counts as a link.
@@ -234,7 +239,8 @@ impl Connection {
         let (mut owner, mut offset) = (Owner::Nobody, 0);
         match frame.header {
             Header::Match { envelope } => {
-                let mut message = self.message(from, now, frame, envelope, pairs, scope);
+                let mut message = self.message(from, now, envelope, frame.extended, pairs, scope);
+                message.length = remaining;
                 channel.inspect(|&channel| scope.jobs.note_send(channel, &message));
                 if remaining == 0 {
                     scope.complete(&mut message);
@@ -251,7 +257,7 @@ impl Connection {
                         Flow::Rendezvous
                     },
                     stage: Stage::Unmatched,
-                    ..self.message(from, now, frame, envelope, pairs, scope)
+                    ..self.message(from, now, envelope, frame.extended, pairs, scope)
                 };
                 channel.inspect(|&channel| scope.jobs.note_send(channel, &message));
                 owner = Owner::Send(message.id);
@@ -283,32 +289,32 @@ impl Connection {
         Ok(())
     }
 
-    /// The message that `frame` starts, taken to be eager.
+    /// The message that a frame starts, taken to be eager and empty.
     #[inline(always)]
     fn message(
         &self,
         from: usize,
         now: Time,
-        frame: &Frame,
         envelope: Envelope,
+        extended: Option<ExtendedId>,
         pairs: &mut Pairs,
         scope: &mut Scope<'_>,
     ) -> Message {
         let stream = &self.streams[from];
         let extended_id = match stream.route {
-            Some(route) => pairs.note_send(route, envelope, frame.extended),
-            None => frame.extended.map(super::communicators::id_of),
+            Some(route) => pairs.note_send(route, envelope, extended),
+            None => extended.map(super::communicators::id_of),
         };
         Message {
             id: scope.next_id(),
             source: stream.name.expect("frames follow the hello"),
             destination: self.streams[1 - from].name,
-            context: frame.extended.is_none().then_some(envelope.context),
+            context: extended.is_none().then_some(envelope.context),
             extended_id,
             communicator_rank: envelope.source,
             tag: envelope.tag,
             sequence: envelope.sequence,
-            length: frame.payload_len.into(),
+            length: 0,
             transferred: 0,
             flow: Flow::Eager,
             stage: Stage::Transferring,

@@ -2,7 +2,6 @@
 //! communicators. It also decides whether an unfinished send stalled or was only partly seen.
 
 use alloc::collections::BTreeMap;
-use core::mem;
 
 use slab::Slab;
 
@@ -79,12 +78,12 @@ impl Pairs {
         if pair.open_links > 0 {
             return;
         }
-        for mut sends in mem::take(&mut pair.sends) {
+        for sends in &pair.sends {
             let is_stalled = |open: &OpenSend| {
                 open.may_have_stalled(pair.had_several_links)
                     && pair.saw_all_of(&open.message, &self.processes)
             };
-            sends.end_all(is_stalled, scope);
+            sends.report_all(is_stalled, scope);
         }
         if !pair.had_gap && pair.unseen_sends() > 0 {
             scope.stats.unseen_sends += pair.unseen_sends();
@@ -97,7 +96,7 @@ impl Pairs {
     pub(super) fn lose(&mut self, route: Route, scope: &mut Scope<'_>) {
         let pair = &mut self.slots[route.slot];
         pair.had_gap = true;
-        pair.sends.iter_mut().for_each(|sends| sends.end_all(|_| false, scope));
+        pair.sends.iter_mut().for_each(|sends| sends.give_up(scope));
     }
 
     pub(super) fn note_half_seen(&mut self, name: Name) {
@@ -128,7 +127,7 @@ impl Pairs {
     }
 
     /// Notes a message's first frame, and gives its communicator's extended id if that has one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn note_send(
         &mut self,
         route: Route,

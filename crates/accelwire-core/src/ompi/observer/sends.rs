@@ -129,7 +129,7 @@ impl Sends {
             if matches!(frame.header, Header::PutData { .. } | Header::Fin { .. }) {
                 // Data is placed by its address alone, and only the `Fin` confirms that. If they
                 // do not add up, an open send may hold the data of another into the same buffer.
-                self.end_all(|_| false, scope);
+                self.give_up(scope);
             }
             return Err(FrameError::Orphan);
         };
@@ -162,13 +162,14 @@ impl Sends {
         }
     }
 
-    /// Ends every open send, as stalled or as incomplete.
-    pub(super) fn end_all(
-        &mut self,
-        is_stalled: impl Fn(&OpenSend) -> bool,
-        scope: &mut Scope<'_>,
-    ) {
-        for open in mem::take(self).open.values() {
+    /// Ends every open send as incomplete.
+    pub(super) fn give_up(&mut self, scope: &mut Scope<'_>) {
+        mem::take(self).report_all(|_| false, scope);
+    }
+
+    /// Gives the last event of every open send, as stalled or as incomplete.
+    pub(super) fn report_all(&self, is_stalled: impl Fn(&OpenSend) -> bool, scope: &mut Scope<'_>) {
+        for open in self.open.values() {
             scope.unfinished(&open.message, is_stalled(open));
         }
     }
