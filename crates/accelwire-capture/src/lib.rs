@@ -193,11 +193,23 @@ impl<'a> Capture<Box<dyn Read + 'a>> {
         Self::new(source.map_err(|source| Error::Read { offset: 0, source })?, config)
     }
 
-    /// As [`unpack`](Self::unpack), with a second thread that reads, unpacks and parses a little
-    /// ahead. The events are the same. It is for files: a pipe could keep that thread waiting.
-    pub fn read_ahead(source: impl Read + Send + 'static, config: Config) -> Result<Self, Error> {
-        let (ahead, first) = Ahead::start(source, config.max_record_bytes)?;
-        Ok(Self::of(Files::Ahead(ahead), first, config))
+    /// As [`unpack`](Self::unpack), and the events are the same. Where an uncompressed file has short
+    /// packets, a second thread reads a little ahead. A pipe could keep that thread waiting.
+    pub fn read_ahead(
+        mut source: impl Read + Send + 'static,
+        config: Config,
+    ) -> Result<Self, Error> {
+        let mut start = Vec::new();
+        let peeked = source.by_ref().take(4).read_to_end(&mut start);
+        peeked.map_err(|source| Error::Read { offset: 0, source })?;
+        let (is_plain, source) = (file::is_magic(&start), io::Cursor::new(start).chain(source));
+        if !is_plain {
+            return Self::unpack(source, config);
+        }
+        let source: Box<dyn Read + Send> = Box::new(source);
+        let mut reader = Box::new(Reader::new(source, config.max_record_bytes));
+        let first = reader.first_time()?;
+        Ok(Self::of(Files::Ahead(Ahead::new(reader)), first, config))
     }
 
     /// Reads several files as one capture: one from each host, the pieces of `tcpdump -C`, or both,

@@ -122,7 +122,7 @@ impl<R: Read> Reader<R> {
     }
 
     /// Reads if it must, and gives every whole packet at hand up to the first after `until`.
-    fn read(
+    pub(crate) fn read(
         &mut self,
         until: Time,
         mut each: impl FnMut(&Record<'_>) -> Result<(), Error>,
@@ -241,6 +241,11 @@ impl<R: Read> Reader<R> {
             };
         }
     }
+}
+
+/// Whether a file that starts so is a capture, and not a compressed one.
+pub(crate) fn is_magic(start: &[u8]) -> bool {
+    start.first_chunk().is_some_and(|&magic| pcap::is_magic(magic) || pcapng::is_magic(magic))
 }
 
 impl Remarks {

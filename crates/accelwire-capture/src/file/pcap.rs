@@ -39,14 +39,16 @@ impl File {
     #[inline(always)]
     pub(super) fn record<'a>(&mut self, bytes: &'a [u8]) -> Parsed<'a> {
         let header_len = if self.modified && !self.big_endian { 24 } else { 16 };
-        let (header, rest) =
-            bytes.split_at_checked(header_len).ok_or(Stop::Needs(header_len as u64))?;
-        let [seconds, ticks, stored, on_wire] = [0, 4, 8, 12].map(|at| {
-            let word = [header[at], header[at + 1], header[at + 2], header[at + 3]];
-            if self.big_endian { u32::from_be_bytes(word) } else { u32::from_le_bytes(word) }
-        });
+        let header: &[u8; 16] = bytes.first_chunk().ok_or(Stop::Needs(header_len as u64))?;
+        let word = |at: usize| {
+            let word =
+                u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]);
+            if self.big_endian { word.swap_bytes() } else { word }
+        };
+        let (seconds, ticks, stored, on_wire) = (word(0), word(4), word(8), word(12));
         let needs = Stop::Needs(header_len as u64 + u64::from(stored));
-        let packet = rest.get(..stored as usize).ok_or(needs)?;
+        let packet =
+            bytes.get(header_len..).and_then(|rest| rest.get(..stored as usize)).ok_or(needs)?;
         let fraction = u64::from(ticks) * self.nanoseconds_per_tick;
         // The format has no checksum. These catch the zeros after a crash, and most other damage.
         let len = header_len + packet.len();

@@ -29,7 +29,7 @@ pub(super) fn behind_labels(bytes: &[u8]) -> Option<&[u8]> {
     Some(&bytes[4 * labels..])
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn ip_packet<'a>(record: &Record<'a>) -> Result<&'a [u8], Other> {
     match Linktype(record.link_type.into()) {
         Linktype::ETHERNET => in_ethernet(record.bytes),

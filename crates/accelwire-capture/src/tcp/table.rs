@@ -29,10 +29,10 @@ pub(super) struct Table {
     slots: HashMap<Key, usize, Seeded>,
     /// Where a key with these ports was last found. A right guess saves hashing its addresses.
     guesses: [usize; GUESSES],
-    /// The entries that may be forgotten, oldest first. Open MPI's closed connections have a queue of
-    /// their own, so that other traffic does not push them out.
-    others: VecDeque<(u64, Key)>,
-    closed: VecDeque<(u64, Key)>,
+    /// The entries that may be forgotten, by number and slot, oldest first. Open MPI's closed connections
+    /// have a queue of their own, so that other traffic does not push them out.
+    others: VecDeque<(u64, usize)>,
+    closed: VecDeque<(u64, usize)>,
     inserted: u64,
 }
 
@@ -73,8 +73,9 @@ impl Table {
             State::Ignored(ignored) if ignored.names != [None; 2] => &mut self.closed,
             _ => &mut self.others,
         };
-        queue.push_back((self.inserted, key));
+        queue.push_back((self.inserted, self.entries.vacant_key()));
         let slot = self.entries.insert(Entry { key, number: self.inserted, state });
+        self.guesses[key.port_sum() % GUESSES] = slot;
         if let Some(replaced) = self.slots.insert(key, slot) {
             self.entries.remove(replaced);
         }
@@ -89,10 +90,13 @@ impl Table {
     pub(super) fn next_forgettable(&mut self, keep: usize) -> Option<Key> {
         while self.others.len().max(self.closed.len()) > keep {
             let queue = if self.others.len() > keep { &mut self.others } else { &mut self.closed };
-            let (number, key) = queue.pop_front()?;
-            match self.slots.get(&key).map(|&slot| &self.entries[slot]) {
+            let (number, slot) = queue.pop_front()?;
+            match self.entries.get(slot) {
                 Some(Entry { state: State::Followed(open), .. }) if open.is_recognised() => {}
-                Some(entry) if entry.number == number => return Some(key),
+                Some(entry) if entry.number == number => {
+                    self.guesses[entry.key.port_sum() % GUESSES] = slot;
+                    return Some(entry.key);
+                }
                 _ => {}
             }
         }

@@ -3,7 +3,7 @@
 use std::io::{self, Cursor, Read};
 
 use accelwire_capture::{Capture, Config};
-use accelwire_testkit::capture::{Container, Format, names, packets};
+use accelwire_testkit::capture::{Format, file_name, names, packets};
 
 use crate::{read_all, read_with};
 
@@ -32,9 +32,8 @@ fn assert_same(file: &[u8], piece: usize, config: &Config) {
 fn real_captures_give_the_same_however_they_arrive_or_end() {
     let mut rng = fastrand::Rng::with_seed(1);
     for name in names() {
-        let container = rng.choice([Container::Pcap, Container::PcapNg]).unwrap();
-        let mut file = Format { container, ..Format::default() }.file(&packets(&name));
-        assert_same(&file, usize::MAX, &Config::default());
+        let mut file = accelwire_testkit::recording(&file_name(&name));
+        assert_same(&file, 5000, &Config::default());
         file.truncate(rng.usize(..file.len().min(300_000)));
         assert_same(&file, rng.usize(1..3000), &Config::default());
     }
@@ -49,5 +48,10 @@ fn so_do_other_files_and_limits() {
     let (mut few_connections, mut short_records) = (Config::default(), Config::default());
     (few_connections.max_connections, short_records.max_record_bytes) = (0, 1000);
     assert_same(&file, 500, &few_connections);
+    let tiny = Format::default().file(&packets("v41-comms"));
+    let large = Format::default().file(&packets("v50-frags"));
+    // These make the reader go to its thread and come back, and meet a limit there.
+    assert_same(&[&tiny[..], &large, &tiny, &large].concat(), 1000, &Config::default());
+    assert_same(&[&tiny[..], &large].concat(), 1000, &short_records);
     assert_same(&file, 500, &short_records);
 }
