@@ -268,6 +268,8 @@ fn a_network_loaded_before_the_acknowledgement_is_described_again() {
                   PROFILE=1 PAUSE_US=100000 exec $0 6 50";
     let run = Run::new(&["--json"], &DEEP_NETWORK, script);
     let recording: Value = serde_json::from_str(run.record.stdout.lines().last().unwrap()).unwrap();
-    assert!((1..50).contains(&recording["inferences"].as_u64().unwrap()), "{recording}");
-    assert!(!run.record.stderr.contains("no name"), "{:?}", run.record);
+    assert!((3..50).contains(&recording["inferences"].as_u64().unwrap()), "{recording}");
+    // One inference, of 8 layers, can run between the acknowledgement and the next command.
+    let mut warnings = recording["warnings"].as_array().unwrap().iter().flat_map(Value::as_str);
+    assert!(warnings.all(|it| !it.contains("no name") || it.starts_with("8 ")), "{recording}");
 }
