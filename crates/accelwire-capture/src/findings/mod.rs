@@ -54,6 +54,9 @@ fn of_job(scene: &Scene<'_>) -> Vec<Finding> {
     in_network.retain(|found| scene.first_close.is_none_or(|(close, _)| found.since < close.time));
     let mut outside_mpi = hellos.unanswered(in_messages.as_ref());
     outside_mpi.extend(transfers::not_reading(scene));
+    if outside_mpi.is_empty() && in_messages.is_none() {
+        outside_mpi.extend(transfers::left_unread(scene));
+    }
     let departure = departure::find(scene, in_messages.as_ref());
 
     let outranks = |cause: &Finding, effect: &Finding| effect.is_suspect || !cause.is_suspect;

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use accelwire_core::Time;
-use accelwire_core::ompi::observer::Observer;
+use accelwire_core::ompi::observer::{Finding, Observer};
 use accelwire_core::ompi::{Name, Rank};
 
 use crate::Config;
@@ -63,6 +63,8 @@ pub(crate) struct End {
     /// Whether all that it sent has arrived.
     pub is_acknowledged: bool,
     pub closed_first: Option<Close>,
+    /// Its own first FIN or reset, even if the other end's came before.
+    pub closed: Option<Close>,
     pub trouble: Option<Trouble>,
 }
 
@@ -90,7 +92,10 @@ pub(crate) enum Trouble {
 
 impl Records {
     /// Call it while the observer still has the link open.
-    pub(crate) fn add_link(&mut self, link: Link, observer: &Observer, config: &Config) {
+    pub(crate) fn add_link(&mut self, link: Link, observer: &mut Observer, config: &Config) {
+        link.unread()
+            .filter_map(|(end, _)| end.name)
+            .for_each(|name| observer.note_outside_mpi(name));
         let name = link.dialer.name.or(link.listener.name);
         let Some(job) = name.and_then(|name| observer.job(name.job)) else { return };
         let (started, links) = self.jobs.entry(job.id()).or_default();
@@ -140,6 +145,19 @@ impl Link {
     /// Each end, with the other.
     pub(super) fn directions(&self) -> [(&End, &End); 2] {
         [(&self.dialer, &self.listener), (&self.listener, &self.dialer)]
+    }
+
+    /// Each end that was closed with bytes unread which had waited for long, and their sender. A socket
+    /// with unread bytes closes with a reset instead of a FIN (RFC 2525, 2.17).
+    pub(super) fn unread(&self) -> impl Iterator<Item = (&End, &End)> {
+        self.directions().into_iter().filter(|(end, peer)| {
+            let waited =
+                end.closed.filter(|close| close.is_reset).map(|it| it.time.since(peer.last_data));
+            self.was_used()
+                && self.is_whole
+                && peer.is_acknowledged
+                && waited >= Some(Finding::SHORTEST_WAIT)
+        })
     }
 
     pub(super) fn has_both_hellos(&self) -> bool {

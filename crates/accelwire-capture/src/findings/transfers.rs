@@ -12,6 +12,9 @@ const FEWEST_REPEATS: u32 = 2;
 /// Every IPv4 path carries a segment of this size (RFC 879).
 const ALWAYS_FITS: u64 = 536;
 
+const OUTSIDE_MPI: &str = "A rank reads only inside an MPI call, so this one is computing, stuck or \
+                           stopped. `gdb -p PID -batch -ex bt` shows where.";
+
 /// One direction of a link.
 struct Stuck<'a> {
     link: &'a Link,
@@ -48,13 +51,29 @@ pub(super) fn not_reading(scene: &Scene<'_>) -> Vec<Finding> {
         let Stuck { link, sender, receiver, since } = group[0];
         let (reader, writer) = (receiver.describe(), sender.describe());
         let wait = format!("{reader} reads nothing from {writer}, and its TCP window is zero");
-        let advice = "A rank reads only inside an MPI call, so this one is computing, stuck or \
-                      stopped. `gdb -p PID -batch -ex bt` shows where.";
-        let mut finding = scene.wait(FindingKind::NotReading, link, since, &wait, advice.into());
+        let mut finding =
+            scene.wait(FindingKind::NotReading, link, since, &wait, OUTSIDE_MPI.into());
         (finding.ranks, finding.waiting) = (receiver.rank().into_iter().collect(), senders(group));
         finding
     };
     gather(stuck, |stuck| stuck.receiver.name).iter().map(finding).collect()
+}
+
+/// The only rank that ended with messages unread. Nothing shows that it is waited for, so it is a suspect.
+pub(super) fn left_unread(scene: &Scene<'_>) -> Option<Finding> {
+    let unread = gather(scene.links.iter().flat_map(Link::unread), |(end, _)| end.name);
+    let [links] = &unread[..] else { return None };
+    let (reader, writer) = links[0];
+    let evidence = format!(
+        "{} ended with a message from {} unread for {:.1?}; if the job hung, look there.",
+        reader.describe(),
+        writer.describe(),
+        reader.closed?.time.since(writer.last_data)
+    );
+    let mut finding =
+        Finding::new(FindingKind::NotReading, writer.last_data, evidence, OUTSIDE_MPI.into());
+    (finding.is_suspect, finding.ranks) = (true, reader.rank().into_iter().collect());
+    Some(finding)
 }
 
 /// The directions for whose trouble `since` gives a time, the earliest first.

@@ -20,6 +20,8 @@ pub(super) struct History {
     pub first_bytes: [Option<Time>; 2],
     /// The first FIN or reset, by which side.
     closed: Option<(usize, Close)>,
+    /// Each side's own first.
+    closes: [Option<Close>; 2],
     /// What stood in the way of each side's bytes at that time.
     troubles_at_close: [Option<Trouble>; 2],
     pub icmp: Option<IcmpError>,
@@ -37,6 +39,7 @@ impl History {
             is_established: false,
             first_bytes: [None; 2],
             closed: None,
+            closes: [None; 2],
             troubles_at_close: [None; 2],
             icmp: None,
             is_watched: [false; 2],
@@ -58,15 +61,17 @@ impl History {
         }
         self.is_established |= from == self.dialer && !segment.reset;
         if segment.fin || segment.reset {
+            let close = Close { time: now, is_reset: segment.reset };
+            self.closes[from].get_or_insert(close);
             if self.closed.is_none() {
-                self.closed = Some((from, Close { time: now, is_reset: segment.reset }));
+                self.closed = Some((from, close));
                 self.troubles_at_close = halves.each_ref().map(Half::trouble);
             }
         } else if self.closed.is_some_and(|(by, close)| close.is_reset && by == from)
             && segment.len() > 0
         {
             // A third party sent that reset, and it did no harm.
-            self.closed = None;
+            (self.closed, self.closes) = (None, [None; 2]);
         }
     }
 
@@ -102,6 +107,7 @@ impl History {
                 sent_frames: half.sent() > Hello::LEN as u64,
                 is_acknowledged: half.is_acknowledged(),
                 closed_first: self.closed.filter(|&(by, _)| by == side).map(|(_, close)| close),
+                closed: self.closes[side],
                 trouble: if self.closed.is_some() {
                     self.troubles_at_close[side]
                 } else {

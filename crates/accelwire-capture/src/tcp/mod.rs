@@ -348,7 +348,7 @@ impl Connections {
                 .filter_map(|(name, is_watched)| name.filter(|_| is_watched))
                 .for_each(|name| self.observer.watch_host_of(name));
             let link = connection.history.link(key, connection.names, &connection.order.halves);
-            self.records.add_link(link, &self.observer, &self.config);
+            self.records.add_link(link, &mut self.observer, &self.config);
             self.open -= 1;
             copies_for = copies_for.max(CLOCKS_APART);
         } else if connection.is_old_release {

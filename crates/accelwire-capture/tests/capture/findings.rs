@@ -10,7 +10,7 @@ use accelwire_core::ompi::observer::FindingKind::{self, *};
 use accelwire_core::ompi::observer::Side::{A, B};
 use accelwire_testkit::capture::frames::{eager, hello, rendezvous};
 use accelwire_testkit::capture::{
-    self, ACK, Conversation, Format, LinkType, Packet, Pcap, RST, SYN,
+    self, ACK, Conversation, FIN, Format, LinkType, Packet, Pcap, RST, SYN,
 };
 use accelwire_testkit::{recording, recording_json};
 
@@ -246,4 +246,26 @@ fn a_stall_is_a_suspect_until_it_has_lasted_two_seconds() {
     assert!(outcome.suspects.is_empty() && outcome.kinds() == [StalledSend]);
     assert!(outcome.findings[0].evidence.contains("slow or stuck"));
     assert_eq!(outcome.findings[0].ranks, [Rank(1), Rank(0)]);
+}
+
+#[test]
+fn a_reset_at_the_end_shows_which_rank_was_outside_mpi() {
+    let ended = |frame: &[u8], after, flags| {
+        let mut job = Conversation::greeted(5001, 1);
+        job.send(A, frame).packet(B, ACK, &[]);
+        job.time += after;
+        read_packets(&job.packet(A, FIN | ACK, &[]).packet(B, flags | ACK, &[]).packets)
+    };
+    let (large, small) = (rendezvous(1, 1, 1 << 20, &[]), eager(1, b"small"));
+    assert_eq!(ended(&large, 3 * SECOND, FIN).findings[0].ranks, [Rank(1), Rank(0)]);
+    assert_eq!(ended(&large, 3 * SECOND, RST).findings[0].ranks, [Rank(1)]);
+
+    // Nobody is seen to wait for a small message to be read.
+    let outcome = ended(&small, 3 * SECOND, RST);
+    assert_eq!(outcome.findings, []);
+    assert_eq!(
+        (outcome.suspects[0].kind, &outcome.suspects[0].ranks[..]),
+        (NotReading, &[Rank(1)][..])
+    );
+    assert!(ended(&small, SECOND, RST).suspects.iter().all(|suspect| suspect.kind != NotReading));
 }

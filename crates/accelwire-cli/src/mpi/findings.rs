@@ -52,7 +52,12 @@ impl Diagnosis {
             ))?;
         }
         if self.findings.is_empty() && is_readable {
-            let has_no_wait = self.suspects.iter().all(|it| it.kind == FindingKind::RankLeft);
+            let is_wait = |it: &Finding| match it.kind {
+                FindingKind::RankLeft => false,
+                FindingKind::NotReading => !it.waiting.is_empty(),
+                _ => true,
+            };
+            let has_no_wait = !self.suspects.iter().any(is_wait);
             output.text(match (has_no_wait, self.out_of_view.is_empty()) {
                 (false, _) => ONLY_SUSPECTS,
                 (true, true) => NO_FINDING,

@@ -41,10 +41,11 @@ pub(super) struct Member {
     pub said_goodbye: bool,
     /// When it last sent anything.
     pub last_bytes: Time,
-    /// The position of its last message in a collective that is followed.
+    /// The position of its last message, and of its last in a collective that is followed.
+    pub last_send: u64,
     pub last_collective: u64,
-    /// How many more direct messages it has been sent since then than it has sent.
-    pub recent_surplus: i64,
+    /// Whether it has left bytes unread for as long as a wait must last.
+    pub is_outside_mpi: bool,
     /// Its hellos that nobody has answered, and that have lost no dial race.
     pub dials: u32,
     /// Whether all that its host sends to other hosts, and gets from them, is fed.

@@ -7,6 +7,7 @@ use core::time::Duration;
 use slab::Slab;
 
 use super::counts::{Followed, position};
+use super::job::Member;
 use super::{Config, Job, LastSend, Message};
 use crate::Time;
 use crate::ompi::collective::Kind;
@@ -102,18 +103,17 @@ impl Jobs {
     /// A host has several addresses. Keeping the lowest that is not loopback gives all its ranks the
     /// same one.
     pub(super) fn locate(&mut self, name: Name, address: IpAddr) {
-        let Some(job) = self.get_mut(name.job) else { return };
-        let member = job.admit(name.rank);
-        let host = job.members[member].host.get_or_insert(address);
+        let Some(member) = self.member_mut(name) else { return };
+        let host = member.host.get_or_insert(address);
         if (address.is_loopback(), address) < (host.is_loopback(), *host) {
             *host = address;
         }
     }
 
-    pub(super) fn note_watched(&mut self, name: Name) {
-        let Some(job) = self.get_mut(name.job) else { return };
+    pub(super) fn member_mut(&mut self, name: Name) -> Option<&mut Member> {
+        let job = self.get_mut(name.job)?;
         let member = job.admit(name.rank);
-        job.members[member].is_watched = true;
+        Some(&mut job.members[member])
     }
 
     /// A link was not fed. With no `job`, it may be any job's.
@@ -154,16 +154,15 @@ impl Jobs {
         channel.last_send = Some((position(message), LastSend { peer, tag, length, time }));
 
         let sender = &mut job.members[channel.member];
+        sender.last_send = position(message);
         // The ranks of a communicator with an extended id share no context to count it under.
         let context = message.context.filter(|_| message.extended_id.is_none());
         let kind = context.and(Kind::of_tag(tag));
         let followed = kind.and_then(Followed::new);
         if followed.is_some() {
-            (sender.last_collective, sender.recent_surplus) = (position(message), 0);
+            sender.last_collective = position(message);
         } else {
             channel.direct.add(message);
-            sender.recent_surplus -= 1;
-            job.members[channel.receiver].recent_surplus += 1;
             let uses = &mut job.tag_uses[usize::from(tag.0 as u8)];
             *uses = uses.saturating_add(1);
         }

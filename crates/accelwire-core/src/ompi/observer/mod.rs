@@ -264,7 +264,13 @@ impl Observer {
 
     /// Says that every link between this rank's host and any other is fed. It is optional, too.
     pub fn watch_host_of(&mut self, name: Name) {
-        self.jobs.note_watched(name);
+        self.jobs.member_mut(name).into_iter().for_each(|member| member.is_watched = true);
+    }
+
+    /// Says that a rank has left bytes unread for [`Finding::SHORTEST_WAIT`], up to its end. Only a
+    /// rank outside MPI does, so this tells one that is stuck from those that wait for it in a receive.
+    pub fn note_outside_mpi(&mut self, name: Name) {
+        self.jobs.member_mut(name).into_iter().for_each(|member| member.is_outside_mpi = true);
     }
 
     /// Says that some link could not be fed, as its start was missed. Any job may then be

@@ -2,7 +2,7 @@
 //!
 //! The rule: a finding's `ranks` holds the culprit or is empty, and a correct job has no finding.
 //! A rank that waits for a call's very first message counts as a culprit, as no capture can tell it from
-//! one. `JOBS=20000` runs more jobs.
+//! one. `JOBS=20000` runs more jobs, and `SEED` says from which seed.
 
 mod program;
 mod run;
@@ -10,9 +10,9 @@ mod run;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use accelwire_core::ompi::Rank;
 use accelwire_core::ompi::collective::{Call, Op};
 use accelwire_core::ompi::observer::{Ending, Finding, FindingKind};
+use accelwire_core::ompi::{Name, Rank};
 use fastrand::Rng;
 use program::Communicator::{self, Copy, Half, World};
 use program::Statement::{self, *};
@@ -130,20 +130,24 @@ impl Job {
     }
 
     fn everywhere(&self) -> Watch {
-        Watch { hosts: self.hosts.clone(), has_shared_memory: false }
+        Watch { hosts: self.hosts.clone(), has_shared_memory: false, sees_the_end: false }
     }
 
     fn somewhere(&self, rng: &mut Rng) -> Watch {
         let hosts = (0..rng.u32(1..4)).map(|_| self.hosts[rng.usize(..self.hosts.len())]).collect();
-        Watch { hosts, has_shared_memory: rng.bool() }
+        Watch { hosts, has_shared_memory: rng.bool(), sees_the_end: true }
     }
 
     /// The findings after the first `len` messages of `run`, and `silence`.
     fn findings(&self, run: &Run, len: usize, watch: &Watch, silence: Duration) -> Vec<Finding> {
-        let (observer, end) = observe(&run.wire[..len], &self.hosts, watch);
+        let (mut observer, end) = observe(&run.wire[..len], &self.hosts, watch);
+        if let Some(rank) = run.has_unread.filter(|_| watch.sees_the_end && silence >= LONG_AFTER) {
+            observer.note_outside_mpi(Name { job: JOB, rank: Rank(rank) });
+        }
         let Some(job) = observer.job(JOB) else { return Vec::new() };
-        let (findings, suspects) =
-            (job.findings(end + silence, Ending::Open), job.suspects(end + silence, Ending::Open));
+        let findings = job.findings(end + silence, Ending::Open);
+        let suspects =
+            if findings.is_empty() { job.suspects(end + silence, Ending::Open) } else { vec![] };
         assert!(suspects.iter().all(|suspect| suspect.evidence.contains("if the job hung")));
         for found in findings.iter().chain(&suspects) {
             let is_in_job = |rank: &Rank| (rank.0 as usize) < self.hosts.len();
@@ -157,7 +161,9 @@ impl Job {
 }
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("JOBS").map_or(400, |jobs| jobs.parse().unwrap())
+    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let first = number("SEED", 0);
+    first..first + number("JOBS", 400)
 }
 
 #[test]
@@ -192,6 +198,7 @@ fn a_finding_names_the_culprit_or_nobody() {
         let (all, cut, culprit) = (run.wire.len(), rng.usize(..=run.wire.len()), Rank(job.culprit));
         let views = [
             (all, job.everywhere(), LONG_AFTER),
+            (all, Watch { sees_the_end: true, ..job.everywhere() }, LONG_AFTER),
             (all, job.somewhere(rng), LONG_AFTER),
             (cut, job.somewhere(rng), Duration::from_secs(1)),
         ];
@@ -208,13 +215,13 @@ fn a_finding_names_the_culprit_or_nobody() {
                 untraced += usize::from(
                     !found.ranks.contains(&culprit)
                         && len == all
-                        && watch.hosts == job.hosts
+                        && !watch.sees_the_end
                         && !wrong.contains_key(&seed),
                 );
             }
             findings
         });
-        let ranks = findings[0].first().map_or(&[][..], |found| &found.ranks);
+        let ranks = findings[1].first().map_or(&[][..], |found| &found.ranks);
         (hangs, named, alone) = (
             hangs + 1,
             named + usize::from(!ranks.is_empty()),
@@ -225,8 +232,7 @@ fn a_finding_names_the_culprit_or_nobody() {
         "{hangs} hangs: {named} with ranks, {alone} with one, {untraced} with only a rank that waits unseen"
     );
     println!("{} wrong: {wrong:#?}", wrong.len());
-    // None of the usual jobs may be wrong. Of thousands, a few leave the counts of another rank's fault.
-    assert!(wrong.len() <= hangs / 400 && 3 * named >= hangs);
+    assert!(wrong.is_empty() && untraced <= hangs / 1000 && 3 * named >= hangs);
 }
 
 fn verdict(
@@ -308,11 +314,24 @@ fn a_rank_in_another_collective_is_a_mismatch() {
 }
 
 #[test]
+fn a_wrong_call_is_not_blamed_on_a_rank_that_waits_in_the_right_one() {
+    let reduce = Call::Reduce { op: Op::Sum, root: Rank(1) };
+    let program = [Collective(Half, reduce, 1), Collective(World, Call::Barrier, 1)];
+    for (size, other) in [(5, ALLREDUCE), (5, Call::Barrier), (4, Call::Allgather)] {
+        let (_, ranks) =
+            verdict(size, &program, 1, Fault::Runs(Collective(Half, other, 1))).unwrap();
+        assert!(ranks.is_empty() || ranks.contains(&Rank(1)), "{other:?}: {ranks:?}");
+    }
+}
+
+#[test]
 fn whoever_skips_a_reduce_is_named() {
     for (size, culprit, root) in [(4, 3, 0), (7, 5, 0), (7, 1, 3), (12, 9, 2)] {
         let program = [Call::Reduce { op: Op::Sum, root: Rank(root) }, Call::Barrier]
             .map(|call| Collective(World, call, 1));
         let (_, ranks) = verdict(size, &program, culprit, Fault::Skips).unwrap();
-        assert!(ranks.contains(&Rank(culprit)), "{size}: {ranks:?}");
+        // Four ranks reduce along a chain, so with its first link missing the call leaves no trace.
+        let is_right = if size == 4 { ranks.is_empty() } else { ranks == [Rank(culprit)] };
+        assert!(is_right, "{size}: {ranks:?}");
     }
 }

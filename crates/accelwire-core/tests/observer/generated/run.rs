@@ -15,6 +15,7 @@ use super::program::Step;
 pub const JOB: u32 = 1;
 /// A longer message waits for its receive.
 const EAGER_LIMIT: usize = 65_000;
+static ZEROS: [u8; EAGER_LIMIT] = [0; EAGER_LIMIT];
 
 /// One message from a rank to a rank.
 #[derive(Clone, Copy)]
@@ -45,10 +46,15 @@ pub struct Run {
     pub hangs: bool,
     /// The ranks that wait for a call's very first message. To the wire they are just stuck.
     pub waiting_without_trace: Vec<u32>,
+    /// The rank that was sent a message after its last MPI call.
+    pub has_unread: Option<u32>,
 }
 
 /// Sender, receiver, context and tag.
 type Key = (u32, u32, u16, i32);
+
+/// Statement, context and tag.
+type Place = (usize, u16, i32);
 
 #[derive(Default)]
 struct Ranks {
@@ -58,12 +64,13 @@ struct Ranks {
     unreceived: BTreeMap<Key, VecDeque<(usize, u64)>>,
     posted: BTreeMap<Key, VecDeque<usize>>,
     sequences: BTreeMap<(u32, u32, u16), u16>,
-    links: Vec<(u32, u32)>,
+    links: BTreeSet<(u32, u32)>,
     asleep: Vec<u32>,
-    /// By rank: its statement, and the context of its last receive.
-    places: BTreeMap<u32, (usize, u16)>,
-    /// The statement and context of each message, with its sender.
-    traces: BTreeSet<(usize, u16, u32)>,
+    has_unread: Option<u32>,
+    /// By rank: its statement, and the context and tag of its last receive.
+    places: BTreeMap<u32, Place>,
+    /// The place of each message, with its sender.
+    traces: BTreeSet<(Place, u32)>,
 }
 
 /// `None` if a message is longer than its receive, which aborts a real job.
@@ -89,15 +96,15 @@ pub fn run(scripts: Vec<Vec<Step>>, rng: &mut fastrand::Rng) -> Option<Run> {
     }
     let hangs = !ranks.asleep.is_empty() || scripts.iter().any(|script| !script.is_empty());
     let has_no_trace = |&rank: &u32| {
-        let (statement, context) = ranks.places[&rank];
+        let place @ (_, context, tag) = ranks.places[&rank];
         // The two halves share a context.
-        let senders = ranks.traces.range((statement, context, 0)..(statement, context, u32::MAX));
+        let senders = ranks.traces.range((place, 0)..(place, u32::MAX));
         let is_half = |context| [4, 18, 19].contains(&context);
-        let mut senders = senders.filter(|trace| !is_half(context) || trace.2 % 2 == rank % 2);
-        !scripts[rank as usize].is_empty() && senders.next().is_none()
+        let mut senders = senders.filter(|trace| !is_half(context) || trace.1 % 2 == rank % 2);
+        !scripts[rank as usize].is_empty() && tag < 0 && senders.next().is_none()
     };
     let waiting_without_trace = (0..scripts.len() as u32).filter(has_no_trace).collect();
-    Some(Run { wire: ranks.wire, hangs, waiting_without_trace })
+    Some(Run { wire: ranks.wire, hangs, waiting_without_trace, has_unread: ranks.has_unread })
 }
 
 impl Ranks {
@@ -117,15 +124,16 @@ impl Ranks {
                     tag: Tag(tag),
                     sequence: *sequence,
                 };
+                self.has_unread = self.has_unread.or(self.asleep.contains(&to).then_some(to));
                 let id = self.wire.len() as u64;
-                self.traces.insert((self.places[&rank].0, context, rank));
+                self.traces.insert(((self.places[&rank].0, context, tag), rank));
                 self.wire.push(Sent { from: rank, to, what: What::Message { envelope, len, id } });
                 self.unreceived.entry((rank, to, context, tag)).or_default().push_back((len, id));
                 (rank, to, context, tag)
             }
             Step::Receive { from, context, tag, len } => {
                 *self.pending.entry(rank).or_default() += 1;
-                self.places.get_mut(&rank)?.1 = context;
+                self.places.entry(rank).and_modify(|place| *place = (place.0, context, tag));
                 self.posted.entry((from, rank, context, tag)).or_default().push_back(len);
                 (from, rank, context, tag)
             }
@@ -134,7 +142,7 @@ impl Ranks {
                 return Some(());
             }
             Step::Begin(index) => {
-                self.places.insert(rank, (index, 0));
+                self.places.insert(rank, (index, 0, 0));
                 return Some(());
             }
             Step::Wait => return Some(()),
@@ -175,6 +183,8 @@ impl Ranks {
 pub struct Watch {
     pub hosts: Vec<u8>,
     pub has_shared_memory: bool,
+    /// Whether it goes on until the ranks have closed their sockets.
+    pub sees_the_end: bool,
 }
 
 /// Shows an observer what `watch` sees of `wire`. It gives the time of the last message too.
@@ -217,7 +227,7 @@ pub fn observe(wire: &[Sent], hosts: &[u8], watch: &Watch) -> (Observer, Time) {
                 Frame::new(Header::Match { envelope }, len as u32)
                     .encode(Layout::LITTLE, &mut bytes);
                 feed(forth, &bytes);
-                feed(forth, &vec![0; len]);
+                feed(forth, &ZEROS[..len]);
             }
             What::Match { len, id } => {
                 feed(back, &ack(id, id, 0));

@@ -9,6 +9,8 @@ use super::trial::Trial;
 use super::view::View;
 use super::wait::{Ranks, Subject, Wait};
 use crate::ompi::Rank;
+use crate::ompi::collective::Kind;
+use crate::ompi::observer::counts::SYNCHRONIZING;
 
 pub(super) struct Verdict<'a> {
     /// The wait that is nearest to the cause.
@@ -22,6 +24,8 @@ pub(super) struct Verdict<'a> {
     pub waiting: Ranks,
     /// Whether the waits are all sends, and each waits for a rank that waits in another.
     pub is_cycle: bool,
+    /// The one rank that is known to be outside MPI, if it is waited for.
+    pub idle: Option<Rank>,
 }
 
 /// Only if the waits `are_old` has every rank that is inside MPI had time to answer a hello.
@@ -37,58 +41,69 @@ pub(super) fn judge<'a>(
     let trial = Trial::new(view, receives, waits);
     let absent: Ranks = evidence().flat_map(Wait::absent).collect();
     let held = evidence().flat_map(|wait| &wait.readings).flat_map(|reading| &reading.held);
-    let waiting: Ranks = held.chain(trial.inside.keys()).chain(&trial.dialers).copied().collect();
+    let waiting: Ranks = held.chain(&trial.inside).chain(&trial.dialers).copied().collect();
 
     let unseen =
         unseen_listener(view, &trial, &absent).filter(|_| are_old || view.unseen_ranks() > 0);
+    let ranks = || view.job.by_rank.keys().copied();
     let mut suspects: Ranks = match unseen {
         Some(rank) => [rank].into(),
-        // Nothing says whom a hello is for, but that rank is outside MPI.
+        // Nothing says whom a hello is for, but that rank is outside MPI and has no link to the dialer.
         None if !trial.dialers.is_empty() => {
-            view.job.by_rank.keys().copied().filter(|&rank| !trial.is_in_mpi(rank)).collect()
+            let is_dialed = |rank| {
+                trial.dialers.iter().any(|&from| !view.job.by_ends.contains_key(&(from, rank)))
+            };
+            ranks().filter(|&rank| !trial.is_in_mpi(rank) && is_dialed(rank)).collect()
         }
-        None => view
-            .job
-            .by_rank
-            .keys()
-            .copied()
-            .filter(|&rank| trial.accounts_for_all(rank, absent.len(), budget) == Some(true))
-            .collect(),
+        None => ranks().filter(|&rank| trial.accounts_for_all(rank, budget)).collect(),
     };
+    let is_explained = !suspects.is_empty();
+    if unseen.is_none() {
+        suspects.extend(ranks().filter(|&rank| trial.may_account_for_all(rank, budget)));
+    }
     let is_all_known = view.sees_all_links()
         && view.unseen_ranks() <= u64::from(unseen.is_some())
         && waits.iter().all(|wait| !wait.readings.is_empty())
         && budget.0 > 0;
     let mut is_conclusive = is_all_known;
-    if suspects.is_empty() || !is_all_known {
+    if !is_explained || !is_all_known {
         suspects.extend(absent.difference(&waiting));
-        is_conclusive &= are_two_absentees(&suspects, &trial, receives, waits);
+        is_conclusive &= suspects == absent && are_two_absentees(&absent, &trial, receives, waits);
     }
     if suspects.is_empty() {
         suspects.extend(&absent);
     }
-    // A rank that is alone in a call is ruled out only by an exchange that the others have not finished.
-    if unseen.is_none() && !suspects.iter().any(|&rank| receives.owes_a_message(rank)) {
-        suspects.extend(trial.lone_rank());
+    // If all that are absent have begun an exchange, any other rank may have skipped it.
+    let is_open_exchange = absent.len() > 1
+        && view.job.stalled.is_empty()
+        && absent.iter().chain(&suspects).all(|&rank| receives.is_exchanging(rank));
+    is_conclusive &= suspects.len() <= 2 && !is_open_exchange;
+
+    // Those that wait, seen or unseen, are inside MPI, where they read whatever comes.
+    let mut idle = view.job.members.iter().filter(|member| member.is_outside_mpi).map(|it| it.rank);
+    let idle = idle.next().filter(|_| idle.next().is_none());
+    let idle = idle.filter(|rank| suspects.contains(rank) || absent.contains(rank));
+    if let Some(rank) = idle {
+        (suspects, is_conclusive) = ([rank].into(), view.is_whole());
     }
-    // That a rank within the only call has left many others without a message is no more than a guess.
-    let is_guess = evidence().count() == 1
-        && absent.len() > 2
-        && suspects.iter().all(|&rank| trial.is_in_mpi(rank));
-    is_conclusive &= suspects.len() <= 2 && !is_guess;
 
     let last_bytes = |rank| view.job.member(rank).map(|member| member.last_bytes);
     let mut suspects = Vec::from_iter(suspects);
     suspects
         .sort_by_key(|rank| (!absent.contains(rank), waiting.contains(rank), last_bytes(*rank)));
     let (wait, instead) = nearest_waits(*suspects.first()?, waits)?;
-    let is_cycle = !evidence().any(is_collective) && absent.is_subset(&waiting);
-    Some(Verdict { wait, instead, suspects, is_conclusive, waiting, is_cycle })
+    let is_cycle =
+        idle.is_none() && !evidence().any(Wait::is_collective) && absent.is_subset(&waiting);
+    Some(Verdict { wait, instead, suspects, is_conclusive, waiting, is_cycle, idle })
 }
 
 /// If every known rank is in the job's first call or dials, they wait for one that has never answered.
 fn unseen_listener(view: &View<'_>, trial: &Trial<'_>, absent: &Ranks) -> Option<Rank> {
-    let is_first_call = !trial.inside.is_empty() && absent.is_subset(&trial.dialers);
+    let counts = || view.job.channels.iter().flat_map(|channel| &channel.counts);
+    let kinds = SYNCHRONIZING.into_iter().chain([Kind::NonBlocking]);
+    let used = kinds.filter(|&kind| counts().any(|(_, counts)| counts.of(kind).messages > 0));
+    let is_first_call =
+        !trial.inside.is_empty() && absent.is_subset(&trial.dialers) && used.count() == 1;
     (is_first_call && view.job.by_rank.keys().all(|&rank| trial.is_in_mpi(rank)))
         .then(|| view.lowest_unseen_rank())
 }
@@ -119,18 +134,14 @@ fn nearest_waits<'a>(
     let evidence = || waits.iter().filter(|wait| wait.is_evidence());
     let awaits_it = |wait: &Wait<'_>| wait.absent().any(|absent| absent == rank);
     let wait = evidence().max_by_key(|wait| {
-        (awaits_it(wait), is_collective(wait), wait.senders.len(), Reverse(wait.since))
+        (awaits_it(wait), wait.is_collective(), wait.senders.len(), Reverse(wait.since))
     })?;
     let is_its_own = |other: &&Wait<'_>| {
-        is_collective(other)
+        other.is_collective()
             && !core::ptr::eq(*other, wait)
             && other.senders.contains(&rank)
             && (other.blocks_senders || other.senders.len() == 1)
             && other.readings.iter().any(|reading| !reading.absent.contains(&rank))
     };
-    Some((wait, evidence().find(is_its_own).filter(|_| is_collective(wait) && awaits_it(wait))))
-}
-
-fn is_collective(wait: &Wait<'_>) -> bool {
-    matches!(wait.subject, Subject::Collective(..))
+    Some((wait, evidence().find(is_its_own).filter(|_| wait.is_collective() && awaits_it(wait))))
 }

@@ -91,8 +91,12 @@ impl<'a> Group<'a> {
         !self.members.contains(&None)
     }
 
+    pub(super) fn world_rank(&self, number: u32) -> Option<Rank> {
+        *self.members.get(number as usize)?
+    }
+
     pub(super) fn world_ranks(&self, numbers: impl IntoIterator<Item = u32>) -> Ranks {
-        numbers.into_iter().filter_map(|number| *self.members.get(number as usize)?).collect()
+        numbers.into_iter().filter_map(|number| self.world_rank(number)).collect()
     }
 
     pub(super) fn messages(&self, edge: Edge, kind: Kind) -> u64 {
@@ -123,7 +127,8 @@ impl<'a> Group<'a> {
         readings: Vec<Reading>,
     ) -> Wait<'w> {
         let (subject, since) = (Subject::Collective(kind, self.context), latest.time);
-        Wait { subject, senders, blocks_senders: false, readings, is_doubtful: false, since }
+        let (blocks_senders, is_one_call, is_doubtful) = Default::default();
+        Wait { subject, senders, blocks_senders, is_one_call, readings, is_doubtful, since }
     }
 }
 

@@ -4,7 +4,7 @@
 //! their own. A step that nobody has begun has no message. But all hosts take the same steps, so it
 //! shows as one host being behind another.
 
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
 
 use super::algorithm::Budget;
@@ -12,9 +12,9 @@ use super::group::{Edge, Group};
 use super::rooted;
 use super::view::View;
 use super::wait::{Ranks, Reading, Subject, Wait};
-use crate::ompi::Context;
 use crate::ompi::collective::Kind;
 use crate::ompi::observer::counts::{Count, ROOTED};
+use crate::ompi::{Context, Rank};
 
 /// The calls of one kind on one host.
 struct Step<'a> {
@@ -31,23 +31,11 @@ pub(super) fn add_waits(
     waits: &mut Vec<Wait<'_>>,
     budget: &mut Budget,
 ) {
-    let is_of_leaders = |group: &&Group<'_>| {
-        let hosts: BTreeSet<_> = group.ranks().map(|rank| view.host(rank)).collect();
-        group.context != Context::WORLD
-            && [hosts.len(), group.size() as usize] == [view.hosts.len(); 2]
-    };
     if view.job.major_release() != Some(5) {
         return;
     }
     let mut among_leaders = Vec::new();
-    for hosts in groups.chunk_by(|a, b| a.context == b.context) {
-        if hosts.len() < 2 || !hosts.iter().all(|group| is_one_host(view, group)) {
-            continue;
-        }
-        // A program's own communicators may be like these. `han` makes the leaders' straight after.
-        let later = groups.iter().skip_while(|group| group.context <= hosts[0].context);
-        let mut next = later.take_while(|group| group.context.0 <= hosts[0].context.0 + 2);
-        let Some(leaders) = next.find(is_of_leaders) else { continue };
+    for (hosts, leaders) in communicators(view, groups).filter(|(hosts, _)| hosts.len() > 1) {
         let reduces = !leaders.used(Kind::NonBlocking).is_empty();
         for kind in ROOTED {
             let steps: Vec<_> = hosts.iter().map(|group| Step::new(group, kind)).collect();
@@ -60,33 +48,62 @@ pub(super) fn add_waits(
     if view.job.stalled.is_empty() && !waits.iter().any(Wait::is_evidence) {
         waits.extend(among_leaders);
     }
-    suspect_whole_hosts(view, waits);
+    add_unseen_steps(view, waits);
 }
 
-/// A leader that is absent from a step among the leaders may be in one on its host, in which no rank
-/// has sent yet.
-fn suspect_whole_hosts(view: &View<'_>, waits: &mut [Wait<'_>]) {
+/// Those that `han` may have made for one of the program's: the hosts', and the leaders'.
+pub(super) fn communicators<'g, 'a>(
+    view: &View<'_>,
+    groups: &'g [Group<'a>],
+) -> impl Iterator<Item = (&'g [Group<'a>], &'g Group<'a>)> {
+    let is_of_leaders = move |group: &&Group<'_>| {
+        let hosts: BTreeSet<_> = group.ranks().map(|rank| view.host(rank)).collect();
+        [hosts.len(), group.size() as usize] == [view.hosts.len(); 2]
+    };
+    let splits = groups.chunk_by(|a, b| a.context == b.context);
+    let splits = splits.filter(|hosts| {
+        view.job.major_release() == Some(5) && hosts.iter().all(|group| is_one_host(view, group))
+    });
+    splits.filter_map(move |hosts| {
+        // A program's own communicators may be like these. `han` makes the leaders' straight after.
+        let later = groups.iter().skip_while(|group| group.context <= hosts[0].context);
+        let mut next = later.take_while(|group| group.context.0 <= hosts[0].context.0 + 2);
+        Some((hosts, next.find(is_of_leaders)?))
+    })
+}
+
+/// A leader that is absent from one step of a barrier may be in another, in which no rank has sent
+/// yet: on its host, or among the leaders.
+fn add_unseen_steps(view: &View<'_>, waits: &mut [Wait<'_>]) {
     let is_tree = |wait: &&Wait<'_>| !wait.blocks_senders;
     let owing = waits.iter().filter(is_tree).flat_map(Wait::absent);
     let senders = waits.iter().flat_map(|wait| &wait.senders).copied();
     let active: BTreeSet<_> = senders.chain(owing).map(|rank| view.host(rank)).collect();
     let is_barrier = |wait: &&mut Wait<'_>| matches!(wait.subject, Subject::Collective(Kind::Barrier, context) if context != Context::WORLD);
+    let spans_hosts = |wait: &Wait<'_>| {
+        let mut hosts =
+            wait.absent().chain(wait.senders.iter().copied()).map(|rank| view.host(rank));
+        hosts.next().is_some_and(|first| hosts.any(|host| host != first))
+    };
+    let has_leaders_begun = waits.iter().any(|wait| wait.blocks_senders && spans_hosts(wait));
+    let leaders: BTreeMap<_, _> =
+        view.job.by_rank.keys().rev().map(|&rank| (view.host(rank), rank)).collect();
     for wait in waits.iter_mut().filter(is_barrier) {
         let Some(Reading { absent, held }) = wait.readings.first().cloned() else { continue };
-        let Some(&leader) = absent
-            .first()
-            .filter(|&&leader| absent.len() == 1 && !active.contains(&view.host(leader)))
-        else {
-            continue;
+        let Some(&leader) = absent.first().filter(|_| absent.len() == 1) else { continue };
+        let host = view.host(leader);
+        let is_awaited = |rank: &&Rank| match view.host(**rank) == host {
+            true => !active.contains(&host),
+            false => {
+                !has_leaders_begun
+                    && leaders[&host] == leader
+                    && leaders[&view.host(**rank)] == **rank
+            }
         };
-        let beside = view
-            .job
-            .by_rank
-            .keys()
-            .filter(|&&rank| rank != leader && view.host(rank) == view.host(leader));
+        let others = view.job.by_rank.keys().filter(|&&rank| rank != leader).filter(is_awaited);
         let held: Ranks = held.into_iter().chain([leader]).collect();
         wait.readings
-            .extend(beside.map(|&rank| Reading { absent: [rank].into(), held: held.clone() }));
+            .extend(others.map(|&rank| Reading { absent: [rank].into(), held: held.clone() }));
     }
 }
 
@@ -133,7 +150,7 @@ fn add_hosts_behind(
             waits.push(wait);
         }
         let is_this_step = |wait: &&mut Wait<'_>| {
-            matches!(wait.subject, Subject::Collective(k, context) if (k, context) == (kind, group.context))
+            wait.is_call((kind, group.context))
                 && wait
                     .absent()
                     .next()

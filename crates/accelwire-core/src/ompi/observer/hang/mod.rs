@@ -42,7 +42,7 @@ pub(super) fn diagnose(job: &Job, until: Time, ending: Ending) -> Option<Finding
     let (view, budget) = (View::new(job), &mut Budget(STEPS));
     let groups = if job.has_gap { Vec::new() } else { group::all(job) };
     let waits = waits(&view, &groups, budget);
-    let receives = Receives::new(job);
+    let receives = Receives::new(job, &groups, &waits);
     let is_old = |time| until.since(time) >= Finding::SHORTEST_WAIT;
     // One part of a job can hang while the rest goes on, and so is always in some short wait.
     let old: Vec<_> = waits.iter().filter(|wait| is_old(wait.since)).cloned().collect();
@@ -76,7 +76,7 @@ fn waits<'a>(view: &View<'a>, groups: &[Group<'_>], budget: &mut Budget) -> Vec<
         waits.extend(non_blocking::wait(group));
     }
     han::add_waits(view, whole, &mut waits, budget);
-    waits.extend(first_calls::of_unknown_size(view.job, groups, &waits));
+    waits.extend(first_calls::of_unknown_size(view, groups, &waits));
     waits.extend(view.job.stalled.iter().map(Wait::of_send));
     waits
 }

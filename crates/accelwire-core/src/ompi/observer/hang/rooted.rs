@@ -29,10 +29,10 @@ pub(super) fn wait<'w>(group: &Group<'_>, kind: Kind, budget: &mut Budget) -> Op
     let (used, edges) = (group.used(kind), group.size() as usize - 1);
     let latest = used.first()?.1;
     let remainder = (messages(&used) % edges as u64) as usize;
-    let is_even =
-        used.len() == edges && used.iter().all(|(_, count)| count.messages == latest.messages);
     let leaves_whole_calls = are_whole_calls(kind, &used, remainder, edges as u64);
-    if remainder == 0 && leaves_whole_calls && (is_even || used.len() > 2 * edges) {
+    let is_doubtful = group.has_moved_on(latest.last);
+    let may_be_whole = remainder == 0 && leaves_whole_calls;
+    if may_be_whole && (is_doubtful || used.len() > 2 * edges) {
         return None;
     }
     let last_edges: BTreeMap<_, _> =
@@ -45,7 +45,9 @@ pub(super) fn wait<'w>(group: &Group<'_>, kind: Kind, budget: &mut Budget) -> Op
     for root in roots.into_iter().filter(|_| group.is_known()) {
         for algorithm in algorithms(kind, root, group.size(), &used, budget) {
             let by_counts = beyond_whole_calls(group, kind, &algorithm, &used);
-            if by_counts.as_ref().is_some_and(BTreeMap::is_empty) {
+            let is_last_call = may_be_whole
+                && used.iter().take(edges).all(|(edge, _)| algorithm.edges.contains_key(edge));
+            if by_counts.as_ref().map_or(is_last_call, BTreeMap::is_empty) {
                 return None;
             }
             let has_last_edges = remainder > 0
@@ -64,8 +66,7 @@ pub(super) fn wait<'w>(group: &Group<'_>, kind: Kind, budget: &mut Budget) -> Op
         }
     }
     // Other algorithms than trees leave a remainder for good.
-    let is_doubtful = group.has_moved_on(latest.last);
-    if readings.is_empty() && ((remainder == 0 && leaves_whole_calls) || is_doubtful) {
+    if readings.is_empty() && is_doubtful {
         return None;
     }
     Some(Wait { is_doubtful, ..group.wait(kind, latest, senders, readings) })

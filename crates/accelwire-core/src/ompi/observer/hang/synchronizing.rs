@@ -17,6 +17,8 @@ use crate::ompi::observer::counts::Count;
 
 /// A barrier of this many ranks goes round rings. One host's part of it has ranks half as far apart.
 const FEWEST_FOR_RING_BARRIER: u32 = 64;
+/// This is well over the number of ranks that can be named.
+const MOST_READINGS: usize = 16;
 
 pub(super) fn wait<'w>(
     view: &View<'_>,
@@ -48,44 +50,70 @@ pub(super) fn wait<'w>(
             algorithm.first_heard(*rank).any(|from| !inside.contains(&from))
         })
     };
-    let outside = (0..group.size()).filter(|rank| !inside.contains(rank));
-    let (held, absent): (Vec<_>, Vec<_>) = outside.partition(may_be_held);
-    let reading = Reading { absent: group.world_ranks(absent), held: group.world_ranks(held) };
+    let outside = || (0..group.size()).filter(|rank| !inside.contains(rank));
+    let absent: Vec<_> = outside().filter(|rank| !may_be_held(rank)).collect();
     // A rank that has never answered a hello is missing from the size, and so from the algorithm.
     let has_dialer = group.job.members.iter().any(|member| member.dials > 0);
-    let is_understood =
-        (algorithm.is_some() || !is_whole || has_dialer) && !reading.absent.is_empty();
-    let mut readings = Vec::from_iter(is_understood.then_some(reading));
-    if let Some(rank) = stopped_within(&used, &ahead, &inside).filter(|_| is_understood) {
-        let others = (0..group.size()).filter(|other| *other != rank && !inside.contains(other));
-        readings
-            .push(Reading { absent: group.world_ranks([rank]), held: group.world_ranks(others) });
+    let is_understood = (algorithm.is_some() || !is_whole || has_dialer)
+        && !group.world_ranks(absent.iter().copied()).is_empty();
+
+    // A rank whose last message is of this kind may be within the call, though it is not ahead.
+    let is_last = |&&((from, _), count): &&(Edge, Count)| {
+        group
+            .world_rank(from)
+            .and_then(|rank| group.job.member(rank))
+            .is_some_and(|it| it.last_send == count.last)
+    };
+    let within: BTreeMap<_, _> =
+        used.iter().filter(is_last).map(|((from, _), count)| (*from, count.last)).collect();
+    let mut turns = BTreeSet::new();
+    // It may have stopped there and let others finish. One that begins by receiving has then sent last.
+    let mut awaited = BTreeMap::new();
+    for &((_, to), count) in used.iter().rev().filter(|(edge, _)| ahead.contains_key(edge)) {
+        awaited.insert(to, count.last);
+    }
+    for (rank, since) in awaited.into_iter().filter(|(to, _)| !inside.contains(to)) {
+        let has_stopped =
+            within.get(&rank).is_some_and(|&last| last > since || !may_be_held(&rank));
+        turns.extend(has_stopped.then(|| Vec::from([rank])));
+    }
+    // Ranks that disagree on the count take different steps, so any of them may be the odd one out.
+    let lengths =
+        || used.iter().filter(|(edge, _)| ahead.contains_key(edge)).map(|(_, count)| count.length);
+    if lengths().max().map(|most| most / u64::from(2 * group.size())) > lengths().min() {
+        turns.extend(inside.iter().map(|&rank| Vec::from([rank])));
+    }
+    // Its lead is cancelled if it sends to a rank in one step and hears from that rank in another.
+    let strangers: Vec<_> =
+        absent.iter().copied().filter(|rank| !within.contains_key(rank)).collect();
+    if strangers.is_empty() {
+        turns.extend(absent.iter().map(|&rank| [rank].into()));
+    } else if kind != Kind::Allreduce {
+        turns.insert(strangers);
+    }
+    turns.remove(&absent);
+    let reading = |absent: Vec<u32>| Reading {
+        held: group.world_ranks(outside().filter(|rank| absent.binary_search(rank).is_err())),
+        absent: group.world_ranks(absent),
+    };
+    let readings = [absent]
+        .into_iter()
+        .chain(turns.into_iter().take(MOST_READINGS))
+        .filter(|_| is_understood)
+        .map(reading)
+        .collect();
+    let mut calls = BTreeMap::<_, u64>::new();
+    for ((from, _), count) in used.iter().filter(|((from, _), _)| inside.contains(from)) {
+        calls
+            .entry(from)
+            .and_modify(|most| *most = count.messages.max(*most))
+            .or_insert(count.messages);
     }
     Some(Wait {
         blocks_senders: true,
+        is_one_call: calls.values().min() == calls.values().max(),
         ..group.wait(kind, latest, group.world_ranks(inside), readings)
     })
-}
-
-/// A rank that stops in mid-call lets some others finish, which then look absent. It is the one that
-/// all are ahead of, if one of those others has taken part in the call.
-fn stopped_within(
-    used: &[(Edge, Count)],
-    ahead: &BTreeMap<Edge, u64>,
-    inside: &BTreeSet<u32>,
-) -> Option<u32> {
-    let awaited: BTreeSet<_> =
-        ahead.keys().map(|edge| edge.1).filter(|to| !inside.contains(to)).collect();
-    let rank = *awaited.first().filter(|_| awaited.len() == 1)?;
-    let waits =
-        || used.iter().filter(|(edge, _)| ahead.contains_key(edge)).map(|(_, count)| count.last);
-    let (first, last) = (waits().min()?, waits().max()?);
-    let is_other = |other| other != rank && !inside.contains(&other);
-    let is_active = |&((from, to), count): &(Edge, Count)| {
-        (is_other(from) && count.last > first)
-            || (is_other(to) && count.last > last && last > first)
-    };
-    used.iter().any(is_active).then_some(rank)
 }
 
 /// The edges that are further ahead than completed calls explain, and by how much.
@@ -102,7 +130,10 @@ fn ahead(leads: &BTreeMap<Edge, i64>, kind: Kind, size: u32) -> BTreeMap<Edge, u
         // An allreduce's ring takes whole rounds, and a smaller call may have taken one message off.
         let round = i64::from(size - 1);
         if kind == Kind::Allreduce && size > 2 {
-            (lead + lead.signum()) / round * round
+            let whole = lead + lead.signum();
+            // Among three ranks every odd lead is one short of a round, so both rounds must fit.
+            let is_short = least < most && (size > 3 || whole % (2 * round) == 0);
+            (if is_short { whole } else { lead }) / round * round
         } else {
             lead
         }

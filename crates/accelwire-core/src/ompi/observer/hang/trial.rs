@@ -2,6 +2,9 @@
 //!
 //! The rank on trial may have done anything. Every other must have a reason for each absence: it is
 //! held up in a wait, or in a receive, that goes back to the rank on trial.
+//!
+//! There are two standards. A rank is named only if one passes on what the traffic shows, but a rank is
+//! ruled out only if it also fails when given the benefit of the doubt.
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::vec::Vec;
@@ -9,20 +12,26 @@ use alloc::vec::Vec;
 use super::algorithm::Budget;
 use super::receives::Receives;
 use super::view::View;
-use super::wait::{Ranks, Reading, Subject, Wait};
-use crate::ompi::Rank;
+use super::wait::{Ranks, Reading, Wait};
+use crate::ompi::{Rank, Tag};
 
 /// What a step of a trial costs, in steps of a [`Budget`].
 const TRIAL_COST: u64 = 8;
 
 pub(super) struct Trial<'a> {
     waits: &'a [Wait<'a>],
-    /// By rank: the wait that it cannot have left, and the readings from which it is absent.
-    pub inside: BTreeMap<Rank, usize>,
+    /// The ranks that have sent in a collective, and those of them that cannot have left it.
+    callers: Ranks,
+    pub inside: Ranks,
+    /// By rank: the wait that it is inside, if that is one call.
+    calls: BTreeMap<Rank, usize>,
+    /// By rank: each wait and reading from which it is absent.
     absences: BTreeMap<Rank, Vec<(usize, usize)>>,
-    /// How many waits are evidence, and in how many of those each rank is the only sender.
+    /// How many waits are evidence, and those in which each rank is the only sender.
     evidence: usize,
-    alone_in: BTreeMap<Rank, usize>,
+    alone_in: BTreeMap<Rank, Vec<usize>>,
+    /// By the tag of a collective: the ranks that have sent in one, on any communicator.
+    by_kind: BTreeMap<Option<Tag>, Ranks>,
     /// The ranks whose hello is unanswered. They wait for some rank that is outside MPI.
     pub dialers: Ranks,
     receives: &'a Receives,
@@ -37,103 +46,124 @@ impl<'a> Trial<'a> {
             .filter(|member| member.dials > 0)
             .map(|member| member.rank)
             .collect();
-        let (inside, absences, evidence, alone_in) = Default::default();
-        let mut trial = Self { waits, inside, absences, evidence, alone_in, dialers, receives };
+        let (inside, calls, callers, absences, evidence, alone_in, by_kind) = Default::default();
+        let mut trial = Self {
+            waits,
+            inside,
+            calls,
+            callers,
+            absences,
+            evidence,
+            alone_in,
+            by_kind,
+            dialers,
+            receives,
+        };
         for (index, wait) in waits.iter().enumerate() {
             for (nth, reading) in wait.readings.iter().enumerate() {
-                reading
-                    .absent
-                    .iter()
-                    .for_each(|&rank| trial.absences.entry(rank).or_default().push((index, nth)));
+                for &rank in &reading.absent {
+                    trial.absences.entry(rank).or_default().push((index, nth));
+                }
+            }
+            if let Some(kind) = wait.kind() {
+                trial.by_kind.entry(kind.tag()).or_default().extend(&wait.senders);
             }
             if wait.is_evidence() {
                 trial.evidence += 1;
-                trial.inside.extend(
-                    wait.senders.iter().filter(|_| wait.blocks_senders).map(|&rank| (rank, index)),
+                trial.inside.extend(wait.senders.iter().filter(|_| wait.blocks_senders));
+                trial.calls.extend(
+                    wait.senders.iter().filter(|_| wait.is_one_call).map(|&rank| (rank, index)),
                 );
-                only_sender(wait)
-                    .into_iter()
-                    .for_each(|rank| *trial.alone_in.entry(rank).or_default() += 1);
+                trial.callers.extend(wait.senders.iter().filter(|_| wait.is_collective()));
+                for &rank in wait.senders.iter().filter(|_| wait.senders.len() == 1) {
+                    trial.alone_in.entry(rank).or_default().push(index);
+                }
             }
         }
         trial
     }
 
-    /// The rank that is the only sender in every wait, if there is one.
-    pub(super) fn lone_rank(&self) -> Option<Rank> {
-        self.alone_in.iter().find(|&(_, &waits)| waits == self.evidence).map(|(&rank, _)| rank)
-    }
-
     /// Whether it is seen to be inside an MPI call.
     pub(super) fn is_in_mpi(&self, rank: Rank) -> bool {
-        self.inside.contains_key(&rank) || self.dialers.contains(&rank)
+        self.inside.contains(&rank) || self.dialers.contains(&rank)
     }
 
-    /// Whether a fault of `culprit` alone accounts for every wait, from which `absent` ranks are
-    /// missing in all. It is `None` if the budget has run out.
-    pub(super) fn accounts_for_all(
-        &self,
-        culprit: Rank,
-        absent: usize,
-        budget: &mut Budget,
-    ) -> Option<bool> {
-        // A call that only the culprit has made needs no other reason.
-        let mut unexplained = self.evidence - self.alone_in.get(&culprit).unwrap_or(&0);
-        if unexplained == 0 {
-            // But if many have stayed away, it is as likely that they wait in receives for one of them.
-            return Some(absent == 1);
+    /// Whether a fault of `culprit` alone accounts for every wait, as far as the traffic shows.
+    pub(super) fn accounts_for_all(&self, culprit: Rank, budget: &mut Budget) -> bool {
+        self.own_waits(culprit).len() < self.evidence
+            && self.follow(culprit, None, budget) == Some(true)
+    }
+
+    /// Whether it would, if ranks were waiting for it of which the traffic shows no sign.
+    pub(super) fn may_account_for_all(&self, culprit: Rank, budget: &mut Budget) -> bool {
+        let own = self.own_waits(culprit);
+        if own.len() == self.evidence {
+            return !self.receives.has_exchange_without(culprit);
         }
-        let (mut stuck, mut queue) = (Ranks::new(), Vec::from([culprit]));
-        let (mut excused, mut explained) = (BTreeMap::new(), BTreeSet::new());
+        // Those that are absent from a call that only it has made may be in the right one.
+        let is_odd =
+            |wait: &&Wait<'_>| wait.kind().is_some_and(|kind| self.by_kind[&kind.tag()].len() == 1);
+        let mut unseen: Ranks = own
+            .iter()
+            .map(|&index| &self.waits[index])
+            .filter(is_odd)
+            .flat_map(Wait::absent)
+            .collect();
+        // Its peers may be in an exchange that it has not come to.
+        if !self.receives.is_exchanging(culprit) && !self.callers.contains(&culprit) {
+            unseen.extend(self.receives.waiting_for(culprit, true));
+        }
+        unseen.retain(|rank| !self.inside.contains(rank));
+        self.follow(culprit, Some(unseen), budget) == Some(true)
+    }
+
+    /// A rank that is absent from a tree, and is in a call that others have entered after their part of
+    /// the tree, has not been held up.
+    fn has_skipped(&self, wait: &Wait<'_>, reading: &Reading, culprit: Rank) -> bool {
+        let calls = |ranks: &Ranks| -> BTreeSet<_> {
+            ranks
+                .iter()
+                .filter(|&&rank| rank != culprit)
+                .filter_map(|rank| self.calls.get(rank))
+                .collect()
+        };
+        wait.is_collective()
+            && !wait.blocks_senders
+            && !calls(&wait.senders).is_disjoint(&calls(&reading.absent))
+    }
+
+    fn own_waits(&self, rank: Rank) -> &[usize] {
+        self.alone_in.get(&rank).map_or(&[], Vec::as_slice)
+    }
+
+    /// Follows the waits outwards from `culprit`, and says whether they reach all. If ranks may be waiting
+    /// `unseen`, so may those that a rank inside a call owes a message. It is `None` once the budget is spent.
+    fn follow(&self, culprit: Rank, unseen: Option<Ranks>, budget: &mut Budget) -> Option<bool> {
+        let (is_lenient, mut stuck) = (unseen.is_some(), unseen.unwrap_or_default());
+        // A call that only the culprit has made needs no other reason.
+        let mut explained = BTreeSet::from_iter(self.own_waits(culprit).iter().copied());
+        stuck.insert(culprit);
+        let (mut queue, mut excused) = (Vec::from_iter(stuck.iter().copied()), BTreeMap::new());
         while let Some(rank) = queue.pop() {
-            // The culprit comes up a second time if its own fault holds it up.
-            let (is_again, is_free) =
-                (rank == culprit && stuck.contains(&rank), !self.inside.contains_key(&rank));
-            let may_be_in_exchange =
-                is_free && (stuck.contains(&rank) || self.receives.is_in_debt(rank));
-            let receivers = self.receives.waiting_for(rank, may_be_in_exchange);
-            let mut behind: Vec<_> =
-                receivers.filter(|rank| !self.inside.contains_key(rank)).collect();
-            for &(index, nth) in
-                self.absences.get(&rank).filter(|_| !is_again).into_iter().flatten()
-            {
+            let mut behind = Vec::new();
+            if is_lenient || rank == culprit || !self.inside.contains(&rank) {
+                behind.extend(self.receives.waiting_for(rank, rank != culprit));
+                behind.retain(|rank| !self.inside.contains(rank));
+            }
+            for &(index, nth) in self.absences.get(&rank).into_iter().flatten() {
                 let (wait, count) = (&self.waits[index], excused.entry((index, nth)).or_insert(0));
                 let reading = &wait.readings[nth];
                 *count += 1;
                 budget.spend(TRIAL_COST)?;
-                if *count == reading.absent.len() && self.is_in_order(index, reading, culprit) {
-                    behind.extend(
-                        reading
-                            .held
-                            .iter()
-                            .chain(wait.senders.iter().filter(|_| wait.blocks_senders)),
-                    );
-                    let is_counted = wait.is_evidence() && only_sender(wait) != Some(culprit);
-                    unexplained -= usize::from(explained.insert(index) && is_counted);
+                if *count == reading.absent.len() && !self.has_skipped(wait, reading, culprit) {
+                    behind.extend(&reading.held);
+                    behind.extend(wait.senders.iter().filter(|_| wait.blocks_senders));
+                    explained.extend(wait.is_evidence().then_some(index));
                 }
             }
-            budget.spend(TRIAL_COST * (1 + behind.len() as u64))?;
+            budget.spend(TRIAL_COST * (1 + self.receives.peers(rank) + behind.len()) as u64)?;
             queue.extend(behind.into_iter().filter(|&rank| stuck.insert(rank)));
         }
-        Some(unexplained == 0)
+        Some(explained.len() == self.evidence)
     }
-
-    /// A rank that is inside a later call, which others have entered after their part in this one, has
-    /// not been held up. It has skipped this one.
-    fn is_in_order(&self, index: usize, reading: &Reading, culprit: Rank) -> bool {
-        let calls = |ranks: &Ranks| -> BTreeSet<usize> {
-            let others = ranks.iter().filter(|&&rank| rank != culprit);
-            others
-                .filter_map(|rank| self.inside.get(rank).copied())
-                .filter(|&call| call != index)
-                .collect()
-        };
-        let wait = &self.waits[index];
-        matches!(wait.subject, Subject::Send(_))
-            || calls(&wait.senders).is_disjoint(&calls(&reading.absent))
-    }
-}
-
-fn only_sender(wait: &Wait<'_>) -> Option<Rank> {
-    wait.senders.first().copied().filter(|_| wait.senders.len() == 1)
 }

@@ -17,6 +17,8 @@ pub(super) struct Wait<'a> {
     pub senders: Ranks,
     /// Whether the senders cannot have left it. In a tree, or after `MPI_Isend`, they can.
     pub blocks_senders: bool,
+    /// Whether they are blocked in the very same call. A rank that stops in one lets some go on to the next.
+    pub is_one_call: bool,
     /// Each way to read its messages. With none, any rank may be waiting for any other.
     pub readings: Vec<Reading>,
     /// Whether it may have ended after all. Then it can excuse a rank, but proves nothing.
@@ -47,6 +49,7 @@ impl<'a> Wait<'a> {
             subject: Subject::Send(send),
             senders: [waiter].into(),
             blocks_senders: false,
+            is_one_call: false,
             readings: [Reading { absent: [holder].into(), held: [waiter].into() }].into(),
             is_doubtful: false,
             since: send.ended,
@@ -56,6 +59,22 @@ impl<'a> Wait<'a> {
     /// Whether it shows that some rank is waited for.
     pub(super) fn is_evidence(&self) -> bool {
         !self.is_doubtful && !self.readings.is_empty()
+    }
+
+    /// The collective that it is, or is a message of.
+    pub(super) fn kind(&self) -> Option<Kind> {
+        match self.subject {
+            Subject::Collective(kind, _) => Some(kind),
+            Subject::Send(send) => Kind::of_tag(send.tag),
+        }
+    }
+
+    pub(super) fn is_call(&self, call: (Kind, Context)) -> bool {
+        matches!(self.subject, Subject::Collective(kind, context) if (kind, context) == call)
+    }
+
+    pub(super) fn is_collective(&self) -> bool {
+        matches!(self.subject, Subject::Collective(..))
     }
 
     pub(super) fn absent(&self) -> impl Iterator<Item = Rank> {

@@ -73,9 +73,14 @@ pub(super) fn finding(
         finding.evidence += " It is a deadlock, unless the sends are non-blocking.";
     }
     finding.evidence += &match (verdict.is_conclusive, &suspects[..]) {
-        (true, _) if listed == absent && wait.readings.len() == 1 => String::new(),
+        (true, [only]) if verdict.idle.is_some() => {
+            format!(" Rank {only} was outside MPI, as it left messages unread.")
+        }
+        (true, [_]) if listed == absent => String::new(),
         (true, [only]) => format!(" All the waits go back to rank {only}."),
-        (true, [first, second]) => format!(" The cause lies with rank {first} or rank {second}."),
+        (true, [first, second]) => format!(
+            " The cause lies with rank {first} or rank {second}; the traffic does not tell which."
+        ),
         _ if !view.is_whole() => {
             format!(" Look at {} first, but the cause may lie out of view.", ranks(&listed))
         }
