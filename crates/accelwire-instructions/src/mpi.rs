@@ -51,7 +51,8 @@ pub fn messages_at_once() -> u64 {
     let [sender, receiver] = &mut job.ranks;
     when_warm(TIMES, || {
         assert!(sender.send_now(Envelope::new(Rank(1), TAG), &bufs[0]));
-        assert!(receiver.receive_now(Pattern::new(Rank(0), TAG), &mut bufs[1], || false).is_some());
+        let (from, room) = (Pattern::new(Rank(0), TAG), Some(&mut bufs[1][..]));
+        assert!(receiver.receive_now(from, |_| room, || false).is_some());
     })
 }
 

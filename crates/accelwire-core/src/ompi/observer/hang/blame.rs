@@ -82,9 +82,14 @@ pub(super) fn judge<'a>(
     // Those that wait, seen or unseen, are inside MPI, where they read whatever comes.
     let mut idle = view.job.members.iter().filter(|member| member.is_outside_mpi).map(|it| it.rank);
     let idle = idle.next().filter(|_| idle.next().is_none());
-    let idle = idle.filter(|rank| suspects.contains(rank) || absent.contains(rank));
+    let is_awaited = |rank: &Rank| suspects.contains(rank) || absent.contains(rank);
+    let (idle, stranger) = (idle.filter(is_awaited), idle.filter(|rank| !is_awaited(rank)));
     if let Some(rank) = idle {
         (suspects, is_conclusive) = ([rank].into(), view.is_whole());
+    } else if let Some(rank) = stranger {
+        // It may be waited for in a way that leaves no trace.
+        suspects.insert(rank);
+        is_conclusive &= suspects.len() <= 2;
     }
 
     let last_bytes = |rank| view.job.member(rank).map(|member| member.last_bytes);
