@@ -7,5 +7,10 @@ use accelwire_testkit::ompi::contract::{Simulation, check};
 libfuzzer_sys::fuzz_target!(|script: &[u8]| {
     let mut choices = script.iter().map(|&choice| usize::from(choice));
     let steps = (script.len() / 4).min(1000);
-    check(&mut Simulation::default(), steps, |n| choices.next().unwrap_or(0) % n);
+    // The bytes that fill no step choose the transport.
+    let mut job = match script.len() % 4 {
+        0 | 1 => Simulation::default(),
+        count => Simulation::in_shared_memory(count, steps % 3 > 0),
+    };
+    check(&mut job, steps, |n| choices.next().unwrap_or(0) % n);
 });

@@ -62,6 +62,25 @@ fn the_next_receive_hears_that_the_sender_failed_half_way() {
 }
 
 #[test]
+fn no_receive_passes_in_silence_over_a_message_that_died_with_its_sender() {
+    for is_abandoned_first in [true, false] {
+        let (mut us, link) = connected();
+        let first = us.endpoint.receive(from(1, 1), vec![0; 4]);
+        us.feed(link, &[rendezvous(1, 0, 4, b"ab"), eager(2, 1, b"next")].concat());
+        if is_abandoned_first {
+            abandon(&mut us, first);
+        }
+        us.reset(link);
+        if !is_abandoned_first {
+            abandon(&mut us, first);
+        }
+        let retry = us.endpoint.receive(from(1, 1), vec![0; 4]);
+        assert_eq!(blame(us.received(retry).unwrap().1), (1, Cause::Lost));
+        assert_eq!(next(&mut us), b"next");
+    }
+}
+
+#[test]
 fn a_short_buffer_leaves_the_whole_message_for_the_next_receive() {
     let (mut us, link) = connected();
     let shorts = [0; 2].map(|_| us.endpoint.receive(Pattern::ANY, vec![0; 1]));

@@ -133,6 +133,22 @@ fn a_death_in_the_middle_of_a_push_ends_the_wait() {
 }
 
 #[test]
+fn a_fifo_that_is_a_loop_fails_the_receives_behind_it() {
+    // A goodbye, and a fragment whose flags make no sense.
+    for description in [0x80, 0xff41] {
+        let mut network = Network::new(3, &Config::default(), 1);
+        let segments = network.share_memory(&[0, 1, 2], true, &shm::Config::default());
+        let (at, reference) = (|segment, offset| Location { segment, offset }, 1 << 32 | 8192);
+        segments.store(at(1, 8192), reference);
+        segments.store(at(1, 8192 + 16), description);
+        segments.store(at(0, 0), reference);
+        let rank = &mut network.ranks[0];
+        let receive = rank.endpoint.receive(to(2).into(), vec![0; 8]);
+        assert_eq!(cause(rank.received(receive).unwrap().1), Cause::Corrupt, "{description:x}");
+    }
+}
+
+#[test]
 fn only_beside_real_ranks_does_a_sleeper_need_a_timer_and_that_lengthens() {
     let rank = &mut host(2, true).ranks[0];
     rank.run();

@@ -8,7 +8,7 @@ use core::mem;
 
 use super::buffers::Target;
 use super::collectives::Collected;
-use super::{Error, Status};
+use super::{Cause, Error, Status};
 use crate::ompi::matching::Posted;
 use crate::ompi::reassembly::Token;
 use crate::ompi::wire::Handle;
@@ -84,7 +84,21 @@ pub(super) enum State {
     Arriving(Token),
     /// The message is in the receive's buffer, unless it is given here.
     Whole(Status, Option<Vec<u8>>),
+    /// Its sender has gone before all of the message came. That keeps its place in the order, so
+    /// that no receive passes over it in silence.
+    Lost(Status, Cause),
     Failed(Error),
+}
+
+impl State {
+    /// Why an ended receive has no message.
+    pub(super) fn error(&self) -> Error {
+        match *self {
+            Self::Lost(status, cause) => Error::Peer { peer: status.envelope.rank, cause },
+            Self::Failed(error) => error,
+            _ => unreachable!("it has ended with no message"),
+        }
+    }
 }
 
 impl Requests {

@@ -12,6 +12,8 @@ pub(super) struct Ledger {
     pub messages: Vec<Message>,
     /// Every receive that was posted, with its rank.
     pub wishes: Vec<(usize, Wish)>,
+    /// Every receive that has failed with the news that the rank it names has gone.
+    pub bereft: Vec<(usize, Wish)>,
     /// Senders that have had the failure of a send, each with its destination.
     pub told: BTreeSet<(usize, usize)>,
 }
@@ -84,7 +86,12 @@ impl Ledger {
         let stored = wish.capacity.unwrap_or(usize::MAX).min(bytes.len());
         assert!(buf.len() == wish.capacity.unwrap_or(stored) && buf[..stored] == bytes[..stored]);
 
-        // Only an earlier receive can have an older message that this one fits.
+        // Only an earlier receive can have an older message that this one fits, or have told of its loss.
+        let bereft = self
+            .bereft
+            .iter()
+            .filter(|(it, wish)| *it == rank && wish.source == Some(status.envelope.rank));
+        let earlier = Vec::from_iter(earlier.iter().chain(bereft.map(|(_, wish)| wish)));
         let is_overtaken = |older: &&Message| {
             (older.from, older.to, older.is_received) == (message.from, rank, false)
                 && older.result == Some(Ok(()))

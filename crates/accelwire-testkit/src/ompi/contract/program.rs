@@ -179,7 +179,10 @@ impl<J: Job> Program<'_, J> {
                 Err(Error::Cancelled) => None,
                 Err(Error::Freed { .. }) if self.is_freed(wish.communicator) => None,
                 Err(Error::NoPeers) if self.open_ranks().len() == 1 => None,
-                Err(error) => Some(error),
+                Err(error) => {
+                    self.ledger.bereft.push((rank, Wish { source: error.peer(), ..wish }));
+                    Some(error)
+                }
             },
             (_, outcome) => panic!("{outcome:?} ends another kind of request"),
         };

@@ -6,11 +6,11 @@
 use alloc::vec::Vec;
 
 use super::Mailbox;
+use crate::ompi::Rank;
 use crate::ompi::endpoint::buffers::Target;
 use crate::ompi::endpoint::requests::{Slot, State};
-use crate::ompi::endpoint::{Stage, Status};
+use crate::ompi::endpoint::{Error, Stage, Status};
 use crate::ompi::reassembly::{Token, Window};
-use crate::ompi::{Envelope, Rank};
 
 pub(super) struct Incoming {
     pub status: Status,
@@ -97,18 +97,27 @@ impl Mailbox {
         self.finish_if_done(token);
     }
 
-    /// Forgets the messages that `peer` will never finish, and gives their receives.
-    pub(super) fn drop_incoming(&mut self, peer: Rank) -> Vec<Slot> {
-        let mut slots = Vec::new();
+    /// Ends the messages that `peer` will never finish, oldest first.
+    pub(super) fn lose_incoming(&mut self, peer: Rank, error: Error) {
+        let mut lost = Vec::new();
         self.incoming.retain(|_, &mut Incoming { status, receive, .. }| {
-            let Envelope { rank, .. } = status.envelope;
-            if rank == peer {
-                slots.extend(receive);
-                self.stats.dropped_unreceived_messages += u64::from(self.returned.remove(status));
-            }
-            rank != peer
+            lost.extend((status.envelope.rank == peer).then_some((status, receive)));
+            status.envelope.rank != peer
         });
-        slots
+        lost.sort_unstable_by_key(|(status, _)| status.order.0);
+        for (status, receive) in lost {
+            match (receive, error) {
+                (Some(slot), Error::Peer { cause, .. }) => {
+                    self.end_receive(slot, State::Lost(status, cause));
+                }
+                (Some(slot), _) => self.end_receive(slot, State::Failed(error)),
+                (None, Error::Peer { cause, .. }) => self.returned.set_lost(status, cause),
+                (None, _) => {
+                    self.stats.dropped_unreceived_messages +=
+                        u64::from(self.returned.remove(status));
+                }
+            }
+        }
     }
 
     #[inline]

@@ -191,9 +191,8 @@ impl Mailbox {
     /// Fails every receive that waits on `peer`.
     pub(super) fn fail_waiting_on(&mut self, peer: Rank, error: Error) {
         self.settle();
-        let mut slots = self.waiting.on(peer).to_vec();
-        slots.extend(self.drop_incoming(peer));
-        self.fail_each(slots, error);
+        self.lose_incoming(peer, error);
+        self.fail_each(self.waiting.on(peer).to_vec(), error);
         self.waiting.forget(peer);
     }
 
@@ -212,8 +211,7 @@ impl Mailbox {
     fn end_transfer(&mut self, slot: Slot, loan: Loan) {
         let result = match self.requests.receive(slot).state {
             State::Whole(status, _) => Ok(status.len),
-            State::Failed(error) => Err(error),
-            _ => unreachable!("only those end a receive"),
+            ref state => Err(state.error()),
         };
         if let Ok(len) = result {
             self.count_stored(len, loan.len);

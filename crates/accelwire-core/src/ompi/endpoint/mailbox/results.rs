@@ -144,10 +144,9 @@ impl Mailbox {
                     (Target::Caller(mut memory), State::Whole(status, spill)) => {
                         (self.fill(&mut memory, status, spill), memory.into_parts())
                     }
-                    (Target::Caller(memory), State::Failed(e)) => (Err(e), memory.into_parts()),
+                    (Target::Caller(memory), state) => (Err(state.error()), memory.into_parts()),
                     (_, State::Whole(status, _)) => (Ok(status), Default::default()),
-                    (_, State::Failed(error)) => (Err(error), Default::default()),
-                    _ => unreachable!("it has ended"),
+                    (_, state) => (Err(state.error()), Default::default()),
                 };
                 let result = self.collectives.communicators.for_caller(result);
                 Event::Received { request, buf, values, result }

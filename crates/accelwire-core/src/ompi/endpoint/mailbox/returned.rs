@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use super::Mailbox;
 use crate::ompi::endpoint::buffers::{Memory, Target};
 use crate::ompi::endpoint::requests::{Receive, Slot, State, Work};
-use crate::ompi::endpoint::{Error, Status};
+use crate::ompi::endpoint::{Cause, Error, Status};
 use crate::ompi::reassembly::Token;
 use crate::ompi::{Context, Pattern, Rank};
 
@@ -27,6 +27,7 @@ pub(super) struct Returned {
 enum Body {
     Arriving(Token),
     Whole(Vec<u8>),
+    Lost(Cause),
 }
 
 impl Returned {
@@ -43,6 +44,11 @@ impl Returned {
     /// Does nothing to a message that has been dropped.
     pub(super) fn set_whole(&mut self, status: Status, bytes: Vec<u8>) {
         self.messages.entry(status.order.0).and_modify(|(_, body)| *body = Body::Whole(bytes));
+    }
+
+    /// Does nothing to a message that has been dropped.
+    pub(super) fn set_lost(&mut self, status: Status, cause: Cause) {
+        self.messages.entry(status.order.0).and_modify(|(_, body)| *body = Body::Lost(cause));
     }
 
     /// Takes back a whole message.
@@ -87,6 +93,7 @@ impl Mailbox {
     pub(in crate::ompi::endpoint) fn take_returned(&mut self, status: Status, slot: Slot) {
         match self.returned.messages.remove(&status.order.0).expect("it was found").1 {
             Body::Whole(bytes) => self.end_receive(slot, State::Whole(status, Some(bytes))),
+            Body::Lost(cause) => self.end_receive(slot, State::Lost(status, cause)),
             Body::Arriving(token) => {
                 self.incoming[token.0 as usize].receive = Some(slot);
                 self.set_state(slot, State::Arriving(token));
@@ -123,7 +130,7 @@ impl Mailbox {
             let has = match self.requests.receive(request.slot).state {
                 State::Posted(..) | State::Failed(Error::Peer { .. } | Error::NoPeers) => u64::MAX,
                 State::Arriving(token) => self.incoming[token.0 as usize].status.order.0,
-                State::Whole(status, _) => status.order.0,
+                State::Whole(status, _) | State::Lost(status, _) => status.order.0,
                 State::New | State::Failed(_) => continue,
             };
             if let Some(older) = self.returned.oldest(pattern, has) {
@@ -150,7 +157,9 @@ impl Mailbox {
     /// Parts a receive from its place in the matcher, or from its message.
     fn return_message(&mut self, slot: Slot) {
         self.unpost(slot);
-        if !self.spill(slot) {
+        if let State::Lost(status, cause) = self.requests.receive(slot).state {
+            return self.returned.add(status, Body::Lost(cause));
+        } else if !self.spill(slot) {
             return;
         }
         match &mut self.requests.receive(slot).state {
@@ -163,7 +172,7 @@ impl Mailbox {
                 self.returned.add_whole(*status, spill.take().unwrap_or_default());
                 self.stats.messages_received -= 1;
             }
-            State::New | State::Posted(..) | State::Failed(_) => {}
+            _ => {}
         }
     }
 
@@ -179,7 +188,7 @@ impl Mailbox {
                 (incoming.status, &mut incoming.spill, incoming.stored_end)
             }
             State::Whole(status, spill) => (*status, spill, usize::MAX),
-            State::New | State::Posted(..) | State::Failed(_) => return false,
+            State::New | State::Posted(..) | State::Lost(..) | State::Failed(_) => return false,
         };
         spill.get_or_insert_with(|| {
             let room = memory.bytes();

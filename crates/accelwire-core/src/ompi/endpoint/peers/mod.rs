@@ -15,7 +15,7 @@ use super::link::End;
 use super::links::Links;
 use super::mailbox::Mailbox;
 use super::peer::{Peer, Stop};
-use super::requests::Slot;
+use super::requests::{Slot, State};
 use super::unexpected::{Held, cost};
 use super::{Cause, Config, Error, Event, Link, Stage, Status};
 use crate::Time;
@@ -236,11 +236,12 @@ impl Peers {
             return self.queue_for_service(rank);
         }
         let len = mailbox.unexpected.message_len(&held);
+        let status = Status { envelope, len, order: held.order };
         if held.bytes.len() as u64 == len {
-            mailbox.deliver_whole(slot, Status { envelope, len, order: held.order }, &held.bytes);
+            mailbox.deliver_whole(slot, status, &held.bytes);
         } else {
             let cause = self.gone.get(&rank).copied().unwrap_or(Cause::Lost);
-            mailbox.fail(slot, Error::Peer { peer: rank, cause });
+            mailbox.end_receive(slot, State::Lost(status, cause));
         }
         mailbox.unexpected.release(held);
     }

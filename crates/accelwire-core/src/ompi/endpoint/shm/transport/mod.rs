@@ -306,11 +306,13 @@ impl Transport {
         let farewell = [Farewell::Goodbye, Farewell::Abort].into_iter().find(|f| *f as u8 == tag);
         let queued = u32::try_from(channel.queue.len()).ok().and_then(|n| n.checked_mul(BODY));
         if farewell.is_some() && channel.neighbour.is_ours {
-            channel.farewell = farewell;
-        } else if channel.is_corrupt {
-            return Ok(());
+            // There is only one, so a second shows that the list is a loop.
+            mem::replace(&mut channel.farewell, farewell).map_or(Ok(()), |_| Err(Corrupt))?;
         } else if self.segments.holds(Location { offset: 0, ..fragment }, queued.ok_or(Corrupt)?) {
             channel.queue.push_back(fragment.offset);
+            if channel.is_corrupt {
+                return Ok(());
+            }
         } else {
             // More fragments than its segment has room for: the list is a loop.
             return Err(Corrupt);
