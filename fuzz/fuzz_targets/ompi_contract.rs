@@ -10,7 +10,7 @@ libfuzzer_sys::fuzz_target!(|script: &[u8]| {
     // The bytes that fill no step choose the transport.
     let mut job = match script.len() % 4 {
         0 | 1 => Simulation::default(),
-        count => Simulation::in_shared_memory(count, steps % 3 > 0),
+        count => Simulation::in_shared_memory(count, !steps.is_multiple_of(3)),
     };
     check(&mut job, steps, |n| choices.next().unwrap_or(0) % n);
 });
