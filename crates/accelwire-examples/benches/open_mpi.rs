@@ -73,7 +73,7 @@ fn pair(ours: &mut Job, theirs: &mut Job) {
 
     compare("8 B latency", jobs, "latency 1000", MICROSECONDS, Target::AtMost(0.8));
     compare("8 B rate, 64 posted", jobs, "posted 6400", RATE, Target::AtLeast(25.0));
-    compare("8 B rate, blocking", jobs, "blocking 4000", RATE, Target::AtLeast(0.9));
+    compare("8 B rate, blocking", jobs, "blocking 4000", RATE, Target::AtLeast(1.0));
     compare("1 MiB bandwidth", jobs, "large 64", GIGABYTES, Target::AtLeast(1.13));
 
     let [ours, theirs] = jobs.each_mut().map(|job| Samples(vec![job.ask("idle 1000") * 100.0]));

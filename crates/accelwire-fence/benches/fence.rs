@@ -57,7 +57,7 @@ fn few_pending(count: usize) {
     let target = Target::AtMost(if count < 16 { 1.05 } else { 1.0 });
     report(&name("in index order"), &in_order, &theirs, "us", target);
     report(&name("in random order"), &shuffled, &theirs_shuffled, "us", target);
-    report(&name("with a timeout, which TFLite lacks"), &timed, &theirs, "us", Target::None);
+    report(&name("with a timeout, which TFLite lacks"), &timed, &theirs, "us", target);
 }
 
 /// The median microseconds of CPU that `wait` takes for a frame of `count` eventfds.

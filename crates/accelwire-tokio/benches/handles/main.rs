@@ -10,7 +10,7 @@ mod ompi;
 
 use accelwire_testkit::ratio::{Target, report, rounds};
 
-const TARGET: Target = Target::AtLeast(0.85);
+const TARGET: Target = Target::AtLeast(0.9);
 
 fn main() {
     armnn::run();
