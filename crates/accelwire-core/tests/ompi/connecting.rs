@@ -164,6 +164,19 @@ fn nobody_connects_to_an_endpoint_that_has_shut_down() {
     assert_eq!([before, after].map(|link| rejection(&us, link)), [Some(Rejection::TooLate); 2]);
 }
 
+/// Otherwise each of the two would refuse the other's dial, again and again.
+#[test]
+fn a_rank_that_shuts_down_gets_through_to_a_lower_one_that_dials_it() {
+    let ((mut lower, own_dial), (mut leaving, first)) = (dialing(0, 1, 2), dialing(1, 0, 2));
+    leaving.endpoint.shutdown();
+    leaving.end(first);
+    leaving.wait(Duration::from_secs(1));
+    let (redial, accepted) = (leaving.dials[1].0, lower.accept());
+    lower.feed(accepted, &leaving.output(redial));
+    lower.end(own_dial);
+    assert!(lower.output(accepted).starts_with(&lower.hello(0)));
+}
+
 #[test]
 fn a_dialer_that_does_not_wait_for_our_answer_is_dropped() {
     let (mut us, _) = dialing(0, 1, 2);

@@ -235,8 +235,9 @@ impl Connector {
         self.schedule(rank, Some(rival_at));
         parts.links.start_timer(link, self.config.hello_timeout);
         self.say_hello(link, parts.links);
-        // Only the lower rank refuses.
-        if rank < self.name.rank && matches!(self.config.dialect, Dialect::Ob1(_)) {
+        // Only the lower rank refuses, and it must not once we no longer accept its own dial.
+        let is_spare = rank < self.name.rank && !parts.peers.is_leaving();
+        if is_spare && matches!(self.config.dialect, Dialect::Ob1(_)) {
             Hello::mark_as_spare(parts.links.state(link).outbox.tail());
         }
     }
