@@ -40,14 +40,15 @@ impl Default for Simulation {
 }
 
 impl Simulation {
-    /// The first `count` ranks share a host. Unless they `are_ours`, they treat each other as real
-    /// ranks, which say no goodbye.
+    /// The first `count` ranks share a host. Unless all `are_ours`, rank 0 stands for a real rank, with
+    /// which there are no goodbyes. Three such would wait for ever in a ring of unmatched sends, as real
+    /// ones do.
     pub fn in_shared_memory(count: usize, are_ours: bool) -> Self {
         let (mut job, config) = (Self::default(), shared_memory());
-        let neighbour = |rank| Neighbour::new(Rank(rank), are_ours, true);
-        let all = Vec::from_iter((0..count as u32).map(neighbour));
         let segments = Segments::new(count, &config);
-        for rank in &mut job.ranks[..count] {
+        for (us, rank) in job.ranks[..count].iter_mut().enumerate() {
+            let neighbour = |n| Neighbour::new(Rank(n), are_ours || (us > 0 && n > 0), true);
+            let all = Vec::from_iter((0..count as u32).map(neighbour));
             rank.endpoint.share_memory(segments.clone(), &all, config.clone());
         }
         job
