@@ -164,17 +164,17 @@ fn nobody_connects_to_an_endpoint_that_has_shut_down() {
     assert_eq!([before, after].map(|link| rejection(&us, link)), [Some(Rejection::TooLate); 2]);
 }
 
-/// Otherwise each of the two would refuse the other's dial, again and again.
+/// Otherwise two ranks could refuse each other's dials until one gave up.
 #[test]
-fn a_rank_that_shuts_down_gets_through_to_a_lower_one_that_dials_it() {
-    let ((mut lower, own_dial), (mut leaving, first)) = (dialing(0, 1, 2), dialing(1, 0, 2));
-    leaving.endpoint.shutdown();
-    leaving.end(first);
-    leaving.wait(Duration::from_secs(1));
-    let (redial, accepted) = (leaving.dials[1].0, lower.accept());
-    lower.feed(accepted, &leaving.output(redial));
-    lower.end(own_dial);
-    assert!(lower.output(accepted).starts_with(&lower.hello(0)));
+fn while_it_shuts_down_only_a_rank_that_is_owed_a_message_connects() {
+    let (mut us, own_dial) = dialing(1, 0, 2);
+    us.endpoint.shutdown();
+    us.end(own_dial);
+    let [owed, other, silent] = [(); 3].map(|()| us.accept());
+    us.feed(other, &us.hello(2));
+    us.feed(owed, &us.hello(0));
+    assert!(us.output(owed).windows(6).any(|bytes| bytes == b"queued"));
+    assert_eq!([other, silent].map(|link| rejection(&us, link)), [Some(Rejection::TooLate); 2]);
 }
 
 #[test]

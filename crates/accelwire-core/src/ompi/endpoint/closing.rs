@@ -50,6 +50,7 @@ impl Endpoint {
     pub fn abort(&mut self) {
         self.leave(Error::Aborted);
         self.peers.abort(&mut self.mailbox);
+        self.reject_awaiting_hello();
         self.connector.forget_all();
         self.links.close_all(Cause::Aborted);
     }
@@ -68,6 +69,8 @@ impl Endpoint {
     pub(super) fn advance_close(&mut self) -> bool {
         if !self.peers.is_leaving() && self.mailbox.collectives.is_idle() {
             self.leave(Error::Cancelled);
+        } else if self.peers.has_left() && self.connector.awaits_a_hello() {
+            self.reject_awaiting_hello();
         } else if self.last_dials.expired(self.now).is_some() {
             self.peers.fail_unconnected(&mut self.mailbox);
         } else {
@@ -81,9 +84,12 @@ impl Endpoint {
         self.is_closing = true;
         self.mailbox.fail_posted(error, |_| true);
         if !self.peers.is_leaving() {
-            let (connector, mut parts) = self.connecting();
-            parts.peers.leave(parts.links, parts.mailbox);
-            connector.reject_awaiting_hello(&mut parts);
+            self.peers.leave(&mut self.links, &mut self.mailbox);
         }
+    }
+
+    fn reject_awaiting_hello(&mut self) {
+        let (connector, mut parts) = self.connecting();
+        connector.reject_awaiting_hello(&mut parts);
     }
 }

@@ -82,8 +82,14 @@ impl Peers {
         self.leaving
     }
 
-    pub(super) fn has_gone(&self, rank: Rank) -> bool {
-        self.gone.contains_key(&rank)
+    /// Whether we are leaving, and have nothing left to do with any rank.
+    pub(super) fn has_left(&self) -> bool {
+        self.leaving && self.table.is_empty()
+    }
+
+    /// While we leave, a rank that we still have something for may be the one to make the link.
+    pub(super) fn is_done_with(&self, rank: Rank) -> bool {
+        self.gone.contains_key(&rank) || (self.leaving && !self.table.contains_key(&rank))
     }
 
     pub(super) fn link_count(&self, rank: Rank) -> usize {

@@ -55,7 +55,7 @@ impl Connector {
         let link = parts.links.accept();
         parts.links.start_timer(link, self.config.hello_timeout);
         self.awaiting_hello.insert(link);
-        if parts.peers.is_leaving() {
+        if parts.peers.has_left() {
             self.reject(link, Rejection::TooLate, parts);
         } else if self.awaiting_hello.len() > self.config.pending_link_limit(self.size)
             && let Some(&oldest) = self.awaiting_hello.first()
@@ -213,6 +213,10 @@ impl Connector {
         dials.deferred.into_iter().for_each(|link| links.close(link));
     }
 
+    pub(in crate::ompi::endpoint) fn awaits_a_hello(&self) -> bool {
+        !self.awaiting_hello.is_empty()
+    }
+
     /// Closes the accepted links that have sent no hello.
     pub(in crate::ompi::endpoint) fn reject_awaiting_hello(&mut self, parts: &mut Parts<'_>) {
         while let Some(&link) = self.awaiting_hello.first() {
@@ -235,9 +239,8 @@ impl Connector {
         self.schedule(rank, Some(rival_at));
         parts.links.start_timer(link, self.config.hello_timeout);
         self.say_hello(link, parts.links);
-        // Only the lower rank refuses, and it must not once we no longer accept its own dial.
-        let is_spare = rank < self.name.rank && !parts.peers.is_leaving();
-        if is_spare && matches!(self.config.dialect, Dialect::Ob1(_)) {
+        // Only the lower rank refuses.
+        if rank < self.name.rank && matches!(self.config.dialect, Dialect::Ob1(_)) {
             Hello::mark_as_spare(parts.links.state(link).outbox.tail());
         }
     }
@@ -256,7 +259,7 @@ impl Connector {
     fn answer_hello(&mut self, link: Link, rank: Rank, parts: &mut Parts<'_>) {
         let (open, dials) = (parts.peers.link_count(rank), self.dials.get_mut(&rank));
         let is_through = open > 0 || dials.as_ref().is_some_and(|dials| dials.has_connected());
-        if parts.peers.has_gone(rank) {
+        if parts.peers.is_done_with(rank) {
             self.reject(link, Rejection::TooLate, parts);
         } else if is_through && self.name.rank < rank && parts.links.state(link).is_spare {
             self.awaiting_hello.remove(&link);
