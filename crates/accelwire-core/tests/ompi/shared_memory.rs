@@ -73,6 +73,21 @@ fn a_rank_that_takes_nothing_holds_up_no_other() {
 }
 
 #[test]
+fn a_large_message_goes_on_after_a_short_one_has_found_room_in_a_full_box() {
+    let mut network = host(2, false);
+    let short = Envelope::new(Rank(1), Tag(8));
+    (0..20).for_each(|_| assert!(network.ranks[0].endpoint.send_now(short, b"makes a box")));
+    network.ranks[0].endpoint.send(to(1), payload(100_000, 1));
+    let receive = network.ranks[1].endpoint.receive_resized(to(0).into(), Vec::new());
+    [0, 1].into_iter().for_each(|rank| _ = network.ranks[rank].run());
+    while network.ranks[0].endpoint.send_now(short, b"") {}
+    [0, 1].into_iter().for_each(|rank| _ = network.ranks[rank].run());
+    assert!(network.ranks[0].endpoint.send_now(short, b""));
+    network.settle();
+    assert!(network.ranks[1].received(receive).unwrap().0 == payload(100_000, 1));
+}
+
+#[test]
 fn messages_come_before_a_goodbye_an_abort_or_a_death() {
     for (ending, expected) in
         [(0, Cause::Closed), (1, Cause::Died), (2, Cause::Died), (3, Cause::Died)]

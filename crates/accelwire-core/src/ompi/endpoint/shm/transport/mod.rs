@@ -47,8 +47,8 @@ pub(super) struct Transport {
     boxed: Vec<u32>,
     /// The neighbours for which we have found no room.
     blocked: Vec<u32>,
-    /// A fragment has come back since we last looked at those.
-    has_returns: bool,
+    /// Since we last looked at those, a fragment has come back or a write has found room.
+    has_seen_room: bool,
     to_ring: Vec<u32>,
     config: Config,
 }
@@ -99,7 +99,7 @@ impl Transport {
             pool: Pool::new(layout),
             boxed: Vec::new(),
             blocked: Vec::new(),
-            has_returns: false,
+            has_seen_room: false,
             to_ring: Vec::new(),
             config,
         }
@@ -165,7 +165,7 @@ impl Transport {
                 self.set_ready(to);
             }
         }
-        self.has_returns = false;
+        self.has_seen_room = false;
         if self.is_fifo_corrupt { Err(Corrupt) } else { Ok(()) }
     }
 
@@ -288,7 +288,7 @@ impl Transport {
 
     fn may_have_room(&self, to: u32) -> bool {
         let writer = self.channels[to as usize].writer.as_ref();
-        self.has_returns || writer.is_some_and(|writer| writer.has_moved(self.memory()))
+        self.has_seen_room || writer.is_some_and(|writer| writer.has_moved(self.memory()))
     }
 
     fn push(&mut self, to: u32, fragment: Location) -> bool {
@@ -298,7 +298,7 @@ impl Transport {
     fn sort(&mut self, fragment: Location) -> Result<(), Corrupt> {
         let from = fragment.segment;
         if from == self.segments.own {
-            self.has_returns = true;
+            self.has_seen_room = true;
             return self.pool.give_back(fragment.offset).map(drop).ok_or(Corrupt);
         }
         let channel = &mut self.channels[from as usize];

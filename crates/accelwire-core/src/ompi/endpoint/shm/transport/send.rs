@@ -18,6 +18,8 @@ impl Transport {
             _ => self.send_fragment(to, body),
         };
         if is_sent {
+            // The box no longer counts as full, so it will not wake the output that waits.
+            self.has_seen_room |= self.channels[to as usize].is_blocked;
             self.owe(to, News::Input);
         }
         is_sent
