@@ -11,6 +11,7 @@ use super::{EAGER_LEN, Ending, GiveUp, Job, Outcome, RANKS, Start};
 /// Every rank makes this many collectives. Every other one is a `dup`.
 const COLLECTIVES: usize = 6;
 const LENGTHS: [usize; 5] = [12, 40, EAGER_LEN, EAGER_LEN + 1, 900];
+const UNUSED_TAG: Tag = Tag(2);
 const TICK: Duration = Duration::from_millis(25);
 const DAYS: Duration = Duration::from_secs(3 * 24 * 3600);
 
@@ -339,11 +340,15 @@ impl<J: Job> Program<'_, J> {
                 let is_receive = |(_, purpose): &(_, _)| matches!(purpose, Purpose::Receive(_));
                 let owed =
                     program.owed().map(|n| &program.ledger.messages[n]).find(|m| m.to == rank);
+                let oldest = program.ranks[rank].requests.iter().position(is_receive);
                 if let Some(&Message { from, communicator, .. }) = owed {
-                    let oldest = program.ranks[rank].requests.iter().position(is_receive);
                     oldest.inspect(|&at| program.finish_request(rank, at, Some(GiveUp::Interrupt)));
                     let source = Some(Rank(from as u32));
                     program.post(rank, Wish { communicator, source, tag: None, capacity: None });
+                } else if oldest.is_none() {
+                    // It waits for the others in a call. One that computed for ever would hold them up.
+                    let tag = Some(UNUSED_TAG);
+                    program.post(rank, Wish { communicator: 0, source: None, tag, capacity: None });
                 }
             }
             program.owed().next().is_none()
