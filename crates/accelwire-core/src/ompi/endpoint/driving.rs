@@ -101,7 +101,7 @@ impl Endpoint {
     /// Nothing is left to do.
     #[inline]
     fn wait_or_finish(&mut self) -> Step {
-        let is_over = self.peers.is_leaving() && self.peers.is_empty() && self.links.len() == 0;
+        let is_over = self.peers.has_left() && self.links.len() == 0;
         if is_over && !mem::replace(&mut self.finished, true) {
             return Step::Event(Event::Finished);
         }
