@@ -1,4 +1,4 @@
-/* Open MPI's side of ../collectives.rs. Each order is "TEST BYTES REPEATS", and its answer the seconds per call. */
+/* Open MPI's side of benches/collectives.rs. Each order is "TEST BYTES REPEATS", and its answer the seconds per call. */
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>

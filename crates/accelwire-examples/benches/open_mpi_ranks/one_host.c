@@ -1,4 +1,4 @@
-/* Open MPI's side of ../shared_memory.rs. Each order is "TEST BYTES COUNT", and its answer the
+/* Open MPI's side of benches/shared_memory.rs. Each order is "TEST BYTES COUNT", and its answer the
  * seconds per call. */
 #include <mpi.h>
 #include <stdio.h>
